@@ -1,0 +1,1 @@
+"""Differential tests for Android NNAPI drivers against TFLite's CPU."""

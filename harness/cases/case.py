@@ -1,0 +1,81 @@
+"""A case: a model and the inputs to run it on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from harness.graph.model import Array, Graph, Model
+from harness.graph.tflite_reader import read_tflite
+from harness.graph.tflite_writer import write_tflite
+
+
+@dataclass(frozen=True, slots=True)
+class Expected:
+    """What a zip test's author says that an output holds."""
+
+    values: Array | None
+    """Flat. Floating-point values for a quantized output are real values; integers are stored ones."""
+    shape: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Invocation:
+    inputs: list[Array]
+    """One for each input of the graph, in its order and of its type. An input is resized to the array's shape."""
+    expected: dict[int, Expected] = field(default_factory=dict)
+    """By position among the graph's outputs."""
+
+
+@dataclass
+class Case:
+    """State starts at zero and carries from one invocation to the next."""
+
+    label: str
+    flatbuffer: bytes
+    invocations: list[Invocation]
+    signature: str | None = None
+    """The signature to run. None is the main graph."""
+    seeded: bool = False
+    """The model came without inputs, so these were drawn at random."""
+
+    @classmethod
+    def of(cls, label: str, model: Model, invocations: list[Invocation]) -> Case:
+        case = cls(label, write_tflite(model), invocations)
+        case.model = model
+        return case
+
+    @cached_property
+    def model(self) -> Model:
+        return read_tflite(self.flatbuffer, self.label)
+
+    @property
+    def graph(self) -> Graph:
+        """The graph that is invoked."""
+        model = self.model
+        return model.graphs[next((s.graph for s in model.signatures if s.key == self.signature), 0)]
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "model"}
+
+
+@dataclass(frozen=True, slots=True)
+class Recipe:
+    """A case that is not built or read yet. It is small and can be pickled, so that a worker can load it."""
+
+    label: str
+    load: Callable[[], Case]
+    """Raises InputError where the case's own files are at fault."""
+    origin: str
+    """The INPUT that gives this case again: its label, or the file that holds it."""
+
+
+def family_of(label: str) -> str:
+    """`conv` for `conv/conv_k=v` and for `out/zips/conv_k=v`. A model's is its folder, or itself."""
+    head, equals, _ = label.partition("=")
+    folder, _, name = head.rpartition("/")
+    family = folder.rpartition("/")[2]
+    if equals and not name.startswith(family + "_"):
+        return name.partition("_")[0]
+    return family or name

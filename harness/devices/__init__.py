@@ -1,0 +1,1 @@
+"""Phones, emulators, qemu and the virtual device, behind one interface."""

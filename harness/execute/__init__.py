@@ -1,0 +1,1 @@
+"""Runs: batches, retries, recovery and the run folder."""

@@ -1,0 +1,58 @@
+"""The run folder: run.json, results.jsonl and the evidence for each failure."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from harness.errors import InputError
+from harness.files import read_text, write_atomically
+from harness.judge.outcome import Result
+from harness.judge.record import FORMAT_VERSION, RunInfo
+
+INFO = "run.json"
+RESULTS = "results.jsonl"
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+@dataclass
+class Run:
+    path: Path
+    info: RunInfo
+
+    @classmethod
+    def open(cls, path: Path | str) -> Run:
+        path = Path(path)
+        if not (path / INFO).is_file():
+            raise InputError(f"{path}: not a run folder (no {INFO}). Give the folder that `run --out` wrote.")
+        text = read_text(path / INFO)
+        try:
+            version = msgspec.json.decode(text, type=_Versioned).format
+            if version > FORMAT_VERSION:
+                raise InputError(f"{path}: its format {version} is newer than this release's. Upgrade nnapi-harness.")
+            return cls(path, msgspec.json.decode(text, type=RunInfo))
+        except msgspec.DecodeError as error:
+            raise InputError(f"{path / INFO}: {error}. Restore the file or run again.") from None
+
+    def save(self) -> None:
+        write_atomically(self.path / INFO, msgspec.json.format(msgspec.json.encode(self.info)) + b"\n")
+
+    def results(self) -> Iterator[Result]:
+        """Streams the results. A last line that a kill or a full disk cut short is not one."""
+        path, decoder = self.path / RESULTS, msgspec.json.Decoder(Result)
+        if not path.exists():
+            return
+        with path.open("rb") as lines:
+            for number, line in enumerate(lines, 1):
+                try:
+                    if line.strip():
+                        yield decoder.decode(line)
+                except (msgspec.DecodeError, UnicodeDecodeError) as error:
+                    if line.endswith(b"\n"):
+                        raise InputError(f"{path}:{number}: {error}. Delete that line, then resume the run.") from None

@@ -1,0 +1,64 @@
+"""Reading what users type, writing what must not be lost, and finding what the package ships."""
+
+import hashlib
+import os
+import re
+import shutil
+import uuid
+from pathlib import Path
+
+from harness.errors import InputError
+
+MAX_TEXT_BYTES = 64 << 20
+
+
+def decode_text(data: bytes, subject: object) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{subject}: byte {error.start} is not UTF-8 text. Save the file as UTF-8.") from None
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            # The size check spares reading a huge file; the bounded read covers pipes, which have no size.
+            size = os.fstat(file.fileno()).st_size
+            data = b"" if size > limit else file.read((size or limit) + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
+    if max(size, len(data)) > limit:
+        raise InputError(f"{path}: larger than the limit of {limit >> 20} MiB. Check that it is the right file.")
+    return data
+
+
+def read_text(path: Path) -> str:
+    """A file that a person typed. Line endings are left as they are."""
+    return decode_text(read_bytes(path, MAX_TEXT_BYTES), path)
+
+
+def write_atomically(path: Path, data: bytes | str) -> None:
+    """Leaves the old content or the new, whatever interrupts it."""
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        draft.write_bytes(data.encode() if isinstance(data, str) else data)
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def safe_name(text: str) -> str:
+    """One path component that every file system takes. Plain names stay as they are; others get a hash."""
+    plain = re.sub(r"[^A-Za-z0-9_.+-]+", "_", text)[:60].strip(".")
+    return text if plain == text and text else f"{plain}-{hashlib.sha256(text.encode()).hexdigest()[:10]}"
+
+
+def shipped(name: str) -> Path:
+    """The repository's `device` or `manifests` folder, which a wheel carries inside the package."""
+    package = Path(__file__).parent
+    in_wheel = package / "_shipped" / name
+    return in_wheel if in_wheel.exists() else package.parent / name

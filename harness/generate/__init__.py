@@ -1,0 +1,1 @@
+"""Cases built from their labels."""

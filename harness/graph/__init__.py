@@ -1,0 +1,1 @@
+"""The graph type, its file formats, and what cuts, matches and rewrites it."""

@@ -1,0 +1,1 @@
+"""The host's reference, and the verdict of the numbers."""

@@ -1,0 +1,108 @@
+"""What happened to a case on a target, and how that compares with what was expected."""
+
+from enum import StrEnum
+
+import msgspec
+
+UNBOUNDED = 1e9
+"""The error of a NaN, an infinity or a shape that is wrong. JSON has no infinity."""
+
+
+class Outcome(StrEnum):
+    PASS = "pass"
+    PARTIAL = "partial"
+    UNSUPPORTED = "unsupported"
+    MISMATCH = "mismatch"
+    ERROR = "error"
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+    INVALID = "invalid"
+
+    @property
+    def declined(self) -> bool:
+        """Nothing went wrong, but not everything ran on the accelerator."""
+        return self in (Outcome.PARTIAL, Outcome.UNSUPPORTED)
+
+    @property
+    def faulty(self) -> bool:
+        """The device did something wrong."""
+        return self in (Outcome.MISMATCH, Outcome.ERROR, Outcome.CRASH, Outcome.TIMEOUT)
+
+
+class Verdict(StrEnum):
+    EXPECTED = "expected"
+    UNEXPECTED = "unexpected"
+    FIXED = "fixed"
+    FLAKY = "flaky"
+
+
+class Worst(msgspec.Struct, frozen=True):
+    """The element that is furthest out of bounds. Values are text, since they may be NaN, strings or shapes."""
+
+    output: int
+    invocation: int
+    index: tuple[int, ...]
+    expected: str
+    actual: str
+    allowed: float
+    wrong: int
+    """How many of that output's elements are out of bounds."""
+    total: int
+
+
+class NodeRef(msgspec.Struct, frozen=True):
+    op: str
+    index: int
+    graph: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.op} #{self.index}" + (f" of subgraph {self.graph}" if self.graph else "")
+
+
+class Judgement(msgspec.Struct, kw_only=True):
+    """One attempt at one case."""
+
+    outcome: Outcome
+    message: str = ""
+    nodes: int = 0
+    delegated: int = 0
+    cpu_nodes: tuple[NodeRef, ...] = ()
+    dtype: str = ""
+    """The type that the case computes in."""
+    error: float | None = None
+    """The largest difference from the reference: in steps for integers, else over the largest expected magnitude."""
+    worst: Worst | None = None
+    culprit: NodeRef | None = None
+    """The first node that is wrong when run alone on the reference's tensors."""
+    unjudged: int = 0
+    """Nodes that could not be run alone."""
+    fits_fp16: bool = False
+    """A mismatch that the fp16 bounds would accept."""
+    weak: bool = False
+    """An unwritten or echoed buffer would not show in this case's outputs."""
+    seeded: bool = False
+    phase: str = ""
+    signal: str = ""
+    compile_ms: float | None = None
+    invoke_ms: float | None = None
+
+
+class Result(Judgement, kw_only=True):
+    """A line of results.jsonl: the first attempt that did not pass, else the last, set against the lists."""
+
+    case: str
+    target: str
+    verdict: Verdict
+    attempts: tuple[Outcome, ...]
+    red: bool = False
+    """This result fails the run: it is unexpected, or an unlisted flake."""
+    reason: str = ""
+    """Why the verdict is what it is, where the outcome alone does not say."""
+    origin: str = ""
+    """The INPUT that gives this case again, unless its label does."""
+    after: str = ""
+    """The case that must run before this one for it to fail."""
+    right_on: tuple[str, ...] = ()
+    """For a model that fails: the accelerators and options on which it is right."""
+    evidence: str = ""
+    """The folder, relative to the run's, with the failing case as a zip test, the outputs and the log."""

@@ -1,0 +1,138 @@
+"""The identity of devices, targets and runs, as run.json stores it."""
+
+from enum import StrEnum
+
+import msgspec
+
+FORMAT_VERSION = 1
+REFERENCE_ACCELERATOR = "nnapi-reference"
+AUTO = "auto"
+
+
+class Delegate(StrEnum):
+    NNAPI = "nnapi"
+    XNNPACK = "xnnpack"
+    GPU = "gpu"
+    CPU = "cpu"
+    """No delegate: the device's own TFLite kernels."""
+
+
+class Preference(StrEnum):
+    LOW_POWER = "low-power"
+    FAST_SINGLE_ANSWER = "fast-single-answer"
+    SUSTAINED_SPEED = "sustained-speed"
+
+
+class Tolerance(StrEnum):
+    DEFAULT = "default"
+    ZIP = "zip"
+    CTS = "cts"
+
+
+class Backend(msgspec.Struct, frozen=True, kw_only=True):
+    """How the runner executes a batch."""
+
+    delegate: Delegate = Delegate.NNAPI
+    accelerator: str = AUTO
+    fp16: bool = False
+    max_partitions: int = 0
+    """0 is no limit."""
+    preference: Preference | None = None
+    compilation_cache: bool = False
+    timeout: float = 30.0
+    """Seconds for one case."""
+
+    @property
+    def name(self) -> str:
+        """The accelerator's part of a target's name."""
+        base = self.accelerator if self.delegate is Delegate.NNAPI else f"delegate-{self.delegate}"
+        return base + ("+fp16" if self.fp16 else "")
+
+
+class Accelerator(msgspec.Struct, frozen=True):
+    name: str
+    version: str = ""
+    type: str = ""
+    feature_level: int = 0
+
+
+class DeviceInfo(msgspec.Struct, frozen=True, kw_only=True):
+    spec: str
+    """What `--device` takes to reach it."""
+    kind: str
+    """phone, emulator, qemu or virtual."""
+    name: str
+    """ro.product.device, which names its lists."""
+    model: str = ""
+    fingerprint: str = ""
+    api: int = 0
+    abi: str = ""
+    runtime: str = ""
+    """The version of the TFLite that runs on it."""
+    accelerators: tuple[Accelerator, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+class Target(msgspec.Struct, frozen=True):
+    device: DeviceInfo
+    backend: Backend
+
+    @property
+    def name(self) -> str:
+        """`<device>/<accelerator>`, as in results.jsonl."""
+        return f"{self.device.name}/{self.backend.name}"
+
+
+class Selection(msgspec.Struct, frozen=True, kw_only=True):
+    """Which cases."""
+
+    inputs: tuple[str, ...] = ()
+    """None, with no random graphs, means the built-in suite."""
+    random: int = 0
+    seed: int = 0
+    include_disabled: bool = False
+    shapes: dict[str, tuple[int, ...]] = {}
+    """For a model's inputs of dynamic size, by name."""
+    only: tuple[str, ...] = ()
+    """Labels, with `*` as the wildcard, that narrow the inputs."""
+    smoke: bool = False
+    dtypes: tuple[str, ...] = ()
+    failed_from: str | None = None
+    shard: tuple[int, int] | None = None
+    """(I, N), counted from 1."""
+
+
+class Policy(msgspec.Struct, frozen=True, kw_only=True):
+    """How cases are judged and how long a run keeps trying."""
+
+    lists: str = "manifests"
+    tolerance: Tolerance = Tolerance.DEFAULT
+    strict: bool = False
+    repeat: int = 1
+    max_failures: int | None = None
+    reconnect: float = 120.0
+    """Seconds to wait for a lost device."""
+
+
+class RunInfo(msgspec.Struct, kw_only=True):
+    """run.json."""
+
+    format: int = FORMAT_VERSION
+    command: tuple[str, ...] = ()
+    directory: str = ""
+    """The working directory that the selection's paths are relative to."""
+    started: str
+    finished: str | None = None
+    """None while cases remain."""
+    versions: dict[str, str] = {}
+    runtime: str | None = None
+    """The user's own AAR."""
+    selection: Selection = msgspec.field(default_factory=Selection)
+    policy: Policy = Policy()
+    targets: tuple[Target, ...] = ()
+    cases: int = 0
+    """How many were selected."""
+    problems: tuple[str, ...] = ()
+    """What fails the run apart from any case: a vanished accelerator, a target that ran nothing."""
+    stopped: tuple[str, ...] = ()
+    """Why some cases were not run."""

@@ -1,0 +1,1 @@
+"""Many devices on many hosts, every night."""

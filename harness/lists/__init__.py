@@ -1,0 +1,1 @@
+"""Known failures, cases not supported, and verdicts against them."""

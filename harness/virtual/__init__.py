@@ -1,0 +1,1 @@
+"""An NNAPI driver in NumPy, in which defects can be planted."""
