@@ -1,0 +1,89 @@
+"""A device that is a process on this Linux host: what qemu and the virtual device share."""
+
+import os
+import select
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from harness.devices.transport import Process, Transport
+from harness.errors import DeviceLost, LabError
+
+_READ_BYTES = 1 << 20
+
+
+class LocalTransport(Transport):
+    """Starts programs as `launcher program arguments`, in this environment on top of the host's."""
+
+    def __init__(
+        self,
+        spec: str,
+        kind: str,
+        launcher: Sequence[str],
+        properties: Mapping[str, str],
+        environment: Mapping[str, str] | None = None,
+    ) -> None:
+        self.spec, self.kind = spec, kind
+        self._launcher, self._properties = list(launcher), dict(properties)
+        self._environment = {**os.environ, **(environment or {})}
+        self._temporary = tempfile.TemporaryDirectory(prefix="nnapi-harness-", ignore_cleanup_errors=True)
+
+    def properties(self) -> dict[str, str]:
+        return self._properties
+
+    def install(self, file: Path) -> str:
+        return str(file)
+
+    def push(self, data: bytes) -> str:
+        scratch = Path(self._temporary.name, "scratch")
+        shutil.rmtree(scratch, ignore_errors=True)
+        try:
+            scratch.mkdir(parents=True)
+            (scratch / "batch").write_bytes(data)
+        except OSError as error:
+            raise LabError(f"{scratch}: {error.strerror}. Free some space, or set TMPDIR to another folder.") from None
+        return str(scratch / "batch")
+
+    def start(self, program: str, arguments: Sequence[str]) -> Process:
+        return _LocalProcess(self.spec, [*self._launcher, program, *arguments], self._environment)
+
+    def close(self) -> None:
+        self._temporary.cleanup()
+
+
+class _LocalProcess(Process):
+    def __init__(self, spec: str, command: list[str], environment: dict[str, str]) -> None:
+        self._spec = spec
+        try:
+            # In a session of its own, Ctrl-C cannot kill it first and so pass for a crash.
+            self._child = subprocess.Popen(
+                command,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                bufsize=0,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise LabError(f"{spec}: cannot start {command[0]} ({error.strerror}). Check that it runs.") from None
+        assert self._child.stdout
+        self._output = self._child.stdout
+        self._poll = select.poll()
+        self._poll.register(self._output, select.POLLIN)
+
+    def read(self, timeout: float) -> bytes:
+        if not self._poll.poll(timeout * 1000):
+            raise DeviceLost(f"{self._spec}: silent for {timeout:.0f} s. Check that the host is not overloaded.")
+        return self._output.read(_READ_BYTES)
+
+    def status(self) -> int:
+        code = self._child.wait()
+        return code if code >= 0 else 128 - code
+
+    def close(self) -> None:
+        self._child.kill()
+        self._child.wait()
+        self._output.close()

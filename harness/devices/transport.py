@@ -1,0 +1,78 @@
+"""All that differs between a phone, an emulator, qemu and the virtual device."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.errors import LabError
+
+
+@dataclass(frozen=True, slots=True)
+class Health:
+    """None is unknown."""
+
+    battery: int | None = None
+    """Percent."""
+    temperature: float | None = None
+    """The battery's, in degrees Celsius."""
+    thermal_status: int | None = None
+    """Android's own scale, from 0 (not throttled) to 6 (shutting down)."""
+
+
+class Process(ABC):
+    """A program on the device."""
+
+    @abstractmethod
+    def read(self, timeout: float) -> bytes:
+        """Some of what it printed, or b"" once it has ended. Raises DeviceLost on silence or a dropped link."""
+
+    @abstractmethod
+    def status(self) -> int:
+        """Once it has ended: its exit code, or 128 plus the signal that killed it."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Stops it if it still runs."""
+
+
+class Transport(ABC):
+    """Any method may raise DeviceLost. Paths on the device are strings."""
+
+    spec: str
+    kind: str
+    identity: str | None = None
+    """What one run at a time may hold. None where each transport is a device of its own."""
+
+    @abstractmethod
+    def properties(self) -> dict[str, str]:
+        """Android's system properties."""
+
+    @abstractmethod
+    def install(self, file: Path) -> str:
+        """Puts a program or library on the device, unless it is there already."""
+
+    @abstractmethod
+    def push(self, data: bytes) -> str:
+        """Writes a file into an otherwise empty scratch folder, which lasts until the next push or `close`."""
+
+    @abstractmethod
+    def start(self, program: str, arguments: Sequence[str]) -> Process: ...
+
+    @abstractmethod
+    def close(self) -> None:
+        """Never raises DeviceLost."""
+
+    def reconnect(self) -> None:
+        """One attempt to reach a lost device."""
+        return
+
+    def crash_log(self, pid: int) -> str:
+        """What the system logged about that process, or a service, dying just now."""
+        return ""
+
+    def health(self) -> Health:
+        return Health()
+
+    def reboot(self) -> None:
+        raise LabError(f"{self.spec}: a {self.kind} device cannot be rebooted. Open it again instead.")
