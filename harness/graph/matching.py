@@ -1,0 +1,148 @@
+"""Finds a pattern's occurrences in a model, and acts on them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+from harness.errors import InputError
+from harness.graph.attributes import attributes
+from harness.graph.editing import Editor
+from harness.graph.model import Graph, Model, Node
+from harness.graph.patterns import Edge, Pattern, PatternNode
+
+T = TypeVar("T")
+
+MAX_STEPS = 1_000_000
+"""Nodes tried in one graph. A pattern can occur exponentially often."""
+
+
+@dataclass(frozen=True)
+class Match:
+    editor: Editor
+    """The graph's wiring, through which an action changes it."""
+    graph: int
+    """The subgraph's index."""
+    nodes: dict[str, Node]
+    """By the pattern's names, in its order."""
+
+    def __getitem__(self, name: str) -> Node:
+        return self.nodes[name]
+
+    def used_outside(self, name: str) -> bool:
+        """Whether an output of that node is an output of the graph, or is read by a node that is not in the match."""
+        editor, inside = self.editor, set(self.nodes.values())
+        return any(
+            editor.is_output(tensor) or any(reader not in inside for reader in editor.readers(tensor))
+            for tensor in self[name].outputs
+        )
+
+
+def find_matches(pattern: Pattern, model: Model) -> Iterator[Match]:
+    """Every way to map the pattern's nodes to distinct nodes of one subgraph. Edges that it lacks do not matter."""
+    for index, graph in enumerate(model.graphs):
+        yield from _matches(pattern, Editor(graph), index)
+
+
+def occurs(pattern: Pattern, model: Model | Graph) -> bool:
+    return any(find_matches(pattern, Model([model]) if isinstance(model, Graph) else model))
+
+
+def apply(pattern: Pattern, model: Model, action: Callable[[Match], bool]) -> int:
+    """Calls `action` on each occurrence that no earlier call has destroyed. Counts the calls that return True."""
+    changes = 0
+    for index, graph in enumerate(model.graphs):
+        with Editor(graph) as editor:
+            for match in list(_matches(pattern, editor, index)):
+                if _still_holds(pattern, match):
+                    changes += action(match)
+    return changes
+
+
+def _matches(pattern: Pattern, editor: Editor, index: int) -> Iterator[Match]:
+    return (Match(editor, index, nodes) for nodes in _Search(pattern, editor).run())
+
+
+def _accepts(wanted: PatternNode, node: Node) -> bool:
+    return wanted.accepts_op(node.op) and (not wanted.conditions or wanted.accepts_attributes(attributes(node)))
+
+
+def _at(tensors: list[T], port: int | None) -> list[T]:
+    return tensors if port is None else tensors[port : port + 1]
+
+
+def _connected(edge: Edge, source: Node, target: Node) -> bool:
+    return not set(_at(source.outputs, edge.output)).isdisjoint(_at(target.inputs, edge.input))
+
+
+def _still_holds(pattern: Pattern, match: Match) -> bool:
+    return all(match[n.name] in match.editor and _accepts(n, match[n.name]) for n in pattern.nodes) and all(
+        _connected(edge, match[edge.source], match[edge.target]) for edge in pattern.edges
+    )
+
+
+class _Search:
+    def __init__(self, pattern: Pattern, editor: Editor) -> None:
+        self.pattern, self.editor, self.steps = pattern, editor, 0
+        self.candidates = {
+            wanted.name: dict.fromkeys(node for node in editor.graph.nodes if _accepts(wanted, node))
+            for wanted in pattern.nodes
+        }
+
+    @cached_property
+    def plan(self) -> list[tuple[str, list[Edge]]]:
+        """The names in an order in which each touches an earlier one, with its edges to those and to itself."""
+        edges, order = self.pattern.edges, [self.pattern.nodes[0].name]
+        for name in order:
+            touching = (e.target if e.source == name else e.source for e in edges if name in (e.source, e.target))
+            order.extend(other for other in dict.fromkeys(touching) if other not in order)
+        last = {edge: max(edge.source, edge.target, key=order.index) for edge in edges}
+        ordered = sorted(edges, key=lambda edge: edge.source == edge.target)
+        return [(name, [edge for edge in ordered if last[edge] == name]) for name in order]
+
+    def run(self) -> Iterator[dict[str, Node]]:
+        if all(self.candidates.values()):
+            self.drop_dead_ends()
+            yield from self.extend({})
+
+    def drop_dead_ends(self) -> None:
+        """Keeps the candidates from which the later nodes can be reached, so that a chain never backtracks."""
+        for name, edges in reversed(self.plan[1:]):
+            edge = edges[0]
+            if edge.target == name:
+                read = {tensor for node in self.candidates[name] for tensor in _at(node.inputs, edge.input)}
+                sources = self.candidates[edge.source]
+                self.candidates[edge.source] = {n: None for n in sources if read & set(_at(n.outputs, edge.output))}
+            else:
+                made = {tensor for node in self.candidates[name] for tensor in _at(node.outputs, edge.output)}
+                targets = self.candidates[edge.target]
+                self.candidates[edge.target] = {n: None for n in targets if made & set(_at(n.inputs, edge.input))}
+
+    def extend(self, chosen: dict[str, Node]) -> Iterator[dict[str, Node]]:
+        if len(chosen) == len(self.plan):
+            yield {wanted.name: chosen[wanted.name] for wanted in self.pattern.nodes}
+            return
+        name, edges = self.plan[len(chosen)]
+        for node in self.neighbours(name, edges[0], chosen) if chosen else self.candidates[name]:
+            self.count_step()
+            if node in self.candidates[name] and node not in chosen.values():
+                tried = chosen | {name: node}
+                if all(_connected(edge, tried[edge.source], tried[edge.target]) for edge in edges):
+                    yield from self.extend(tried)
+
+    def neighbours(self, name: str, edge: Edge, chosen: dict[str, Node]) -> dict[Node, None]:
+        if edge.target == name:
+            outputs = _at(chosen[edge.source].outputs, edge.output)
+            return dict.fromkeys(reader for tensor in outputs for reader in self.editor.readers(tensor))
+        inputs = _at(chosen[edge.target].inputs, edge.input)
+        return dict.fromkeys(writer for tensor in inputs if tensor and (writer := self.editor.writer(tensor)))
+
+    def count_step(self) -> None:
+        self.steps += 1
+        if self.steps > MAX_STEPS:
+            raise InputError(
+                f"pattern '{self.pattern}': matching it takes more than {MAX_STEPS:,} steps in this graph. "
+                "Add conditions or ports to narrow it."
+            )
