@@ -1,0 +1,182 @@
+"""One line of a list: `LABEL [OUTCOME...] [KEY=VALUE...] [# reason]`."""
+
+from __future__ import annotations
+
+import json
+import re
+from enum import IntEnum, StrEnum
+from functools import lru_cache
+from pathlib import Path
+
+import msgspec
+
+from harness.errors import InputError
+from harness.graph.patterns import Pattern, parse_pattern
+from harness.judge.outcome import Outcome
+
+FLAKY = "flaky"
+MAX_LINE = 1 << 16
+
+_OPERATOR = r"[A-Z][A-Z0-9_]*+(?=[\s\[>;|]|$)"
+_ANY_OPERATOR = r"\*(?=\s*+>|\[\s*+[A-Za-z_]\w*+\s*+[!<>]?=)"
+_JOINING_SPACE = r"(?<=[>;|:)])\s++|\s++(?=[>;|\[])"
+# This only finds where a pattern starts and ends. harness.graph.patterns reads it.
+_PATTERN = re.compile(
+    rf"(?:\w++:\s*+)?(?:{_OPERATOR}|{_ANY_OPERATOR})(?:\[[^\]]*+\]?|\([^)]*+\)?|[^\s#]|{_JOINING_SPACE})*+"
+)
+_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*+"(?=\s|$)')
+_PLAIN = re.compile(r'[^\s"#]\S*')
+
+
+class Kind(StrEnum):
+    """The two lists, by file name."""
+
+    KNOWN_FAILURES = "known_failures.txt"
+    NOT_SUPPORTED = "not_supported.txt"
+
+
+class Scope(IntEnum):
+    """Where a list lies in the stack, the most specific first."""
+
+    TARGET = 0
+    SHARED = 1
+    PACKAGE = 2
+
+
+_BARE = {
+    Kind.KNOWN_FAILURES: frozenset(outcome for outcome in Outcome if outcome.faulty or outcome.declined),
+    Kind.NOT_SUPPORTED: frozenset({Outcome.UNSUPPORTED, Outcome.PARTIAL, Outcome.ERROR}),
+}
+_USUAL = {
+    Kind.KNOWN_FAILURES: "mismatch, error, crash, timeout or flaky",
+    Kind.NOT_SUPPORTED: "unsupported, partial or error",
+}
+
+
+class Terms(msgspec.Struct, frozen=True):
+    """What a line says between its label and its reason."""
+
+    outcomes: frozenset[Outcome] = frozenset()
+    flaky: bool = False
+    error: float | None = None
+    cpu: int | None = None
+    """How many nodes stayed on the CPU."""
+
+    def __str__(self) -> str:
+        words = [outcome.value for outcome in Outcome if outcome in self.outcomes]
+        if self.flaky:
+            words.append(FLAKY)
+        if self.error is not None:
+            words.append(f"error={self.error:g}")
+        if self.cpu is not None:
+            words.append(f"cpu={self.cpu}")
+        return " ".join(words)
+
+
+class ListFile(msgspec.Struct, frozen=True):
+    path: Path
+    kind: Kind
+    scope: Scope
+
+
+class Entry(msgspec.Struct, frozen=True, gc=False):
+    label: str
+    """A label, with `*` as the wildcard, or a known cause's graph pattern."""
+    terms: Terms
+    reason: str
+    file: ListFile
+    line: int
+    pattern: Pattern | None = None
+    """Set on a known cause, and only there."""
+    beneath: tuple[Entry, ...] = ()
+    """From a lookup: the less specific lines that match the same label, in order."""
+
+    @property
+    def outcomes(self) -> frozenset[Outcome]:
+        """Those that the line accepts."""
+        return self.terms.outcomes or _BARE[self.file.kind]
+
+    @property
+    def place(self) -> str:
+        return f"{self.file.path}:{self.line}"
+
+
+def parse_line(text: str, file: ListFile, line: int) -> Entry | None:
+    """None for a blank line or a comment."""
+    text = text.strip()
+    if not text or text[0] == "#":
+        return None
+    try:
+        if len(text) > MAX_LINE:
+            raise ValueError(f"the line is longer than {MAX_LINE} characters. Check that it is the right file.")
+        label, rest, is_pattern = _split_label(text)
+        if is_pattern and file.kind is not Kind.KNOWN_FAILURES:
+            raise ValueError(
+                f"a graph pattern belongs in {Kind.KNOWN_FAILURES}. Move it, or quote it if it is a label."
+            )
+        pattern = parse_pattern(label, f"{file.path}:{line}") if is_pattern else None
+        words, _, reason = rest.partition("#")
+        return Entry(label, _parse_terms(words, file.kind), reason.strip(), file, line, pattern)
+    except ValueError as error:
+        raise InputError(f"{file.path}:{line}: {error}") from None
+
+
+def format_line(label: str, terms: Terms, reason: str) -> str:
+    if not label.isprintable():
+        label = json.dumps(label)
+    elif not _PLAIN.fullmatch(label) or _PATTERN.match(label):
+        label = json.dumps(label, ensure_ascii=False)
+    return " ".join(part for part in (label, str(terms), reason and f"# {reason}") if part)
+
+
+def _split_label(text: str) -> tuple[str, str, bool]:
+    if text[0] == '"':
+        return *_split_quoted(text), False
+    if pattern := _PATTERN.match(text):
+        return pattern[0], text[pattern.end() :], True
+    label = text.split(maxsplit=1)[0]
+    return label, text[len(label) :], False
+
+
+def _split_quoted(text: str) -> tuple[str, str]:
+    quoted = _QUOTED.match(text)
+    if not quoted:
+        raise ValueError("the label's quote is not closed. End the label with a double quote and a space.")
+    try:
+        return json.loads(quoted[0], strict=False), text[quoted.end() :]
+    except json.JSONDecodeError:
+        raise ValueError(r"the quoted label has a bad escape. Write a backslash as \\.") from None
+
+
+@lru_cache(maxsize=4096)
+def _parse_terms(text: str, kind: Kind) -> Terms:
+    words = text.split()
+    outcomes = frozenset(_outcome(word, kind) for word in words if "=" not in word and word != FLAKY)
+    limits = dict(word.split("=", 1) for word in words if "=" in word)
+    if unknown := limits.keys() - {"error", "cpu"}:
+        raise ValueError(
+            f"{min(unknown)[:60]!r} is not a key. Use error=NUMBER or cpu=COUNT, or start a reason with #."
+        )
+    if Outcome.PASS in outcomes and len(words) > 1:
+        raise ValueError("'pass' stands alone. For a case that only sometimes fails, add flaky to its outcome.")
+    return Terms(outcomes, FLAKY in words, _error(limits.get("error")), _count(limits.get("cpu")))
+
+
+def _outcome(word: str, kind: Kind) -> Outcome:
+    try:
+        return Outcome(word)
+    except ValueError:
+        hint = "" if word.isalpha() else " Put a label that holds spaces in double quotes."
+        raise ValueError(f"{word[:60]!r} is not an outcome. Use {_USUAL[kind]}.{hint}") from None
+
+
+def _error(text: str | None) -> float | None:
+    if text is not None and not re.fullmatch(r"inf|([0-9]++\.?[0-9]*+|\.[0-9]++)([eE][+-]?[0-9]++)?", text):
+        raise ValueError(f"{text[:60]!r} is not the size of an error. Write a number, as in error=0.25.")
+    return None if text is None else float(text)
+
+
+def _count(text: str | None) -> int | None:
+    if text is not None and not re.fullmatch(r"[0-9]{1,9}", text):
+        raise ValueError(f"{text[:60]!r} is not a count of nodes. Write a whole number, as in cpu=2.")
+    return None if text is None else int(text)

@@ -1,0 +1,70 @@
+"""The stack of lists that applies to a target."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from harness.errors import InputError
+from harness.files import read_text, safe_name, shipped
+from harness.judge.record import AUTO, Backend, Delegate, DeviceInfo, Target
+from harness.lists.entry import Entry, Kind, ListFile, Scope, parse_line
+from harness.lists.index import Index, specificity, winner
+
+LINE_END = re.compile(r"(\r\n|\n|\r)")
+
+
+class Expectations:
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        entries = list(entries)
+        self.causes = sorted((entry for entry in entries if entry.pattern), key=specificity)
+        """The lines that hold a graph `pattern`, the most specific first."""
+        self._index = Index(entry for entry in entries if not entry.pattern)
+
+    @classmethod
+    def load(cls, folder: Path, target: Target) -> Expectations:
+        return cls(entry for file in stack(folder, target) for entry in read_entries(file))
+
+    def lookup(self, label: str) -> Entry | None:
+        """The most specific line that matches."""
+        return winner(self._index.matching(label))
+
+
+def stack(folder: Path, target: Target) -> list[ListFile]:
+    """The files that speak for a target, whether or not they exist."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder}: not a folder. Give --lists the folder that holds {Kind.KNOWN_FAILURES}.")
+    package = shipped("manifests")
+    is_nnapi = target.backend.delegate is Delegate.NNAPI
+    folders = {Scope.TARGET: folder / safe_name(target.device.name) / safe_name(target.backend.name)}
+    if folder.resolve() != package.resolve():
+        folders[Scope.SHARED] = folder
+        if is_nnapi:
+            folders[Scope.PACKAGE] = package
+    elif is_nnapi:
+        folders[Scope.SHARED] = folder
+    return [ListFile(place / kind, kind, scope) for scope, place in folders.items() for kind in Kind]
+
+
+def read_entries(file: ListFile) -> list[Entry]:
+    # A link to nowhere is a list that the user has lost, not an empty one.
+    if not file.path.exists() and not file.path.is_symlink():
+        return []
+    return parse_lines(LINE_END.split(read_text(file.path))[::2], file)
+
+
+def parse_lines(lines: Iterable[str], file: ListFile) -> list[Entry]:
+    return [entry for number, text in enumerate(lines, 1) if (entry := parse_line(text, file, number))]
+
+
+def vanished(folder: Path, device: DeviceInfo) -> list[str]:
+    """The accelerators that have lists for this device, which it no longer offers."""
+    backends = [Backend(accelerator=name) for name in (AUTO, *(each.name for each in device.accelerators))]
+    backends += [Backend(delegate=delegate) for delegate in Delegate]
+    present = {safe_name(replace(backend, fp16=fp16).name) for backend in backends for fp16 in (False, True)}
+    home = folder / safe_name(device.name)
+    listed = {path.parent.name for kind in Kind for path in home.glob(f"*/{kind}")}
+    return sorted({name.removesuffix("+fp16") for name in listed - present})

@@ -1,0 +1,64 @@
+"""Finds the lines that match a label without trying every wildcard."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from harness.cases.wildcard import matches
+from harness.lists.entry import Entry, Kind
+
+
+@dataclass(slots=True)
+class _Branch:
+    """Wildcards by their literal pieces. A label that lacks a piece matches nothing under it."""
+
+    entries: list[Entry] = field(default_factory=list)
+    pieces: dict[str, _Branch] = field(default_factory=dict)
+
+
+class Index:
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self._exact: dict[str, list[Entry]] = {}
+        self._by_prefix: dict[str, _Branch] = {}
+        for entry in entries:
+            if "*" in entry.label:
+                self._add_wildcard(entry)
+            else:
+                self._exact.setdefault(entry.label, []).append(entry)
+        self._prefix_lengths = sorted({len(prefix) for prefix in self._by_prefix})
+
+    def matching(self, label: str) -> list[Entry]:
+        """The most specific first."""
+        wildcards = (entry for entry in self._candidates(label) if matches(entry.label, label))
+        return sorted((*self._exact.get(label, ()), *wildcards), key=specificity)
+
+    def _add_wildcard(self, entry: Entry) -> None:
+        prefix, *pieces = entry.label.split("*")
+        branch = self._by_prefix.setdefault(prefix, _Branch())
+        for piece in filter(None, pieces):
+            branch = branch.pieces.setdefault(piece, _Branch())
+        branch.entries.append(entry)
+
+    def _candidates(self, label: str) -> Iterator[Entry]:
+        prefixes = (label[:length] for length in self._prefix_lengths if length <= len(label))
+        branches = [self._by_prefix[prefix] for prefix in prefixes if prefix in self._by_prefix]
+        while branches:
+            branch = branches.pop()
+            yield from branch.entries
+            branches += [branch.pieces[piece] for piece in branch.pieces if piece in label]
+
+
+def specificity(entry: Entry) -> tuple[int, bool, int, bool, int]:
+    """Sorts the line that wins first."""
+    stars = entry.label.count("*")
+    return entry.file.scope, stars > 0, stars - len(entry.label), entry.file.kind is Kind.NOT_SUPPORTED, entry.line
+
+
+def winner(lines: list[Entry]) -> Entry | None:
+    """The first of the lines that match a label, with the others beneath it."""
+    if len(lines) > 1:
+        return replace(lines[0], beneath=tuple(lines[1:]))
+    return lines[0] if lines else None

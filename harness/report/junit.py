@@ -1,0 +1,148 @@
+"""junit.xml, as Jenkins and GitLab read it: a suite for each target, and a class for each family on it."""
+
+import re
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import IO
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+from harness.cases.case import family_of
+from harness.execute.folder import Run
+from harness.judge.outcome import Outcome, Result, Verdict
+from harness.judge.record import RunInfo, Target
+
+JUNIT = "junit.xml"
+MAX_TEXT = 10_000
+
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+class _Status(StrEnum):
+    FAILURE = "failure"
+    ERROR = "error"
+    SKIPPED = "skipped"
+
+
+@dataclass
+class _Suite:
+    """Its cases wait in a file, since the counts come first and the results of targets are interleaved."""
+
+    cases: IO[bytes]
+    properties: dict[str, str] = field(default_factory=dict)
+    counts: Counter[str] = field(default_factory=Counter)
+    seconds: float = 0
+
+    def add(self, case: Element) -> None:
+        self.counts.update(("tests", *(child.tag for child in case)))
+        self.seconds += float(case.get("time", 0))
+        self.cases.write(_serialize(case) + b"\n")
+
+
+def write_junit(run: Run) -> None:
+    targets = {target.name: target for target in run.info.targets}
+    with ExitStack() as stack:
+        suites: dict[str, _Suite] = {}
+        for name, case in _cases(run):
+            if name not in suites:
+                spool = stack.enter_context(tempfile.TemporaryFile())
+                suites[name] = _Suite(spool, _properties(targets[name]) if name in targets else {})
+            suites[name].add(case)
+        draft = run.path / f".{JUNIT}.tmp"
+        stack.callback(draft.unlink, missing_ok=True)
+        with draft.open("wb") as out:
+            totals = sum((suite.counts for suite in suites.values()), Counter[str]())
+            out.write(b'<?xml version="1.0" encoding="UTF-8"?>\n')
+            out.write(_opening(Element("testsuites", _counts("nnapi-harness", totals))))
+            for name, suite in suites.items():
+                _write_suite(out, name, suite)
+            out.write(b"</testsuites>\n")
+        draft.replace(run.path / JUNIT)
+
+
+def explain(result: Result) -> str:
+    """All that a result says about why it is not a plain pass."""
+    lines = [f"{result.outcome}: {result.message}" if result.message else result.outcome, result.reason]
+    if worst := result.worst:
+        lines.append(f"output {worst.output} at {list(worst.index)}: expected {worst.expected}, got {worst.actual}")
+    facts = {
+        "first wrong node": result.culprit,
+        "on the CPU": ", ".join(map(str, result.cpu_nodes)),
+        "only after": result.after,
+        "evidence": result.evidence,
+    }
+    lines += [f"{name}: {value}" for name, value in facts.items() if value]
+    return "\n".join(line[:MAX_TEXT] for line in lines if line)
+
+
+def _cases(run: Run) -> Iterator[tuple[str, Element]]:
+    for number, problem in enumerate(_problems(run.info), 1):
+        case = Element("testcase", classname="nnapi-harness", name=f"problem {number}: {problem[:200]}")
+        SubElement(case, _Status.ERROR, type="run", message=problem[:MAX_TEXT]).text = problem[:MAX_TEXT]
+        yield "nnapi-harness", case
+    for result in run.results():
+        yield result.target, _case(result)
+
+
+def _problems(info: RunInfo) -> list[str]:
+    unfinished = ["The run has not finished."] if info.finished is None else []
+    return [*info.problems, *(info.stopped or unfinished)]
+
+
+def _case(result: Result) -> Element:
+    # Jenkins splits a class name into package and class at its last dot.
+    classname = ".".join(part.replace(".", "_") for part in (result.target, family_of(result.case)))
+    seconds = ((result.compile_ms or 0) + (result.invoke_ms or 0)) / 1000
+    case = Element("testcase", classname=classname, name=result.case, time=f"{seconds:.3f}")
+    text = explain(result)
+    if status := _status(result):
+        kind = result.outcome if result.verdict in (Verdict.EXPECTED, Verdict.UNEXPECTED) else result.verdict
+        # GitLab shows the element's text and Jenkins its message.
+        SubElement(case, status, type=kind, message=f"{result.verdict} {text.splitlines()[0]}").text = text
+    elif result.verdict is not Verdict.EXPECTED:
+        SubElement(case, "system-out").text = f"{result.verdict} {text}"
+    return case
+
+
+def _status(result: Result) -> _Status | None:
+    if result.red:
+        return _Status.ERROR if result.outcome is Outcome.INVALID else _Status.FAILURE
+    return None if result.outcome is Outcome.PASS else _Status.SKIPPED
+
+
+def _properties(target: Target) -> dict[str, str]:
+    device = target.device
+    properties = {"kind": device.kind, "model": device.model, "fingerprint": device.fingerprint}
+    drivers = {f"driver {accelerator.name}": accelerator.version for accelerator in device.accelerators}
+    return properties | {"runtime": device.runtime} | drivers
+
+
+def _write_suite(out: IO[bytes], name: str, suite: _Suite) -> None:
+    attributes = _counts(name, suite.counts)
+    attributes |= {"skipped": str(suite.counts[_Status.SKIPPED]), "time": f"{suite.seconds:.3f}"}
+    out.write(_opening(Element("testsuite", attributes)))
+    properties = Element("properties")
+    properties.extend([Element("property", name=key, value=value) for key, value in suite.properties.items() if value])
+    if len(properties):
+        out.write(_serialize(properties) + b"\n")
+    suite.cases.seek(0)
+    shutil.copyfileobj(suite.cases, out)
+    out.write(b"</testsuite>\n")
+
+
+def _counts(name: str, counts: Counter[str]) -> dict[str, str]:
+    numbers = {"tests": counts["tests"], "failures": counts[_Status.FAILURE], "errors": counts[_Status.ERROR]}
+    return {"name": name} | {key: str(number) for key, number in numbers.items()}
+
+
+def _opening(empty: Element) -> bytes:
+    return _serialize(empty).removesuffix(b" />") + b">\n"
+
+
+def _serialize(element: Element) -> bytes:
+    """Characters that XML cannot hold in any form are spelled as escapes."""
+    return _NOT_XML.sub(lambda found: ascii(found[0])[1:-1], tostring(element, "unicode")).encode()

@@ -1,0 +1,75 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness.cases.wildcard import matches
+from harness.errors import InputError
+from harness.judge.record import Delegate
+from harness.lists import expectations
+from harness.lists.entry import Kind, ListFile, Scope
+from harness.lists.expectations import Expectations, parse_lines, stack, vanished
+from harness.lists.index import Index
+from harness.lists.verdict import rule
+from tests.lists.runs import PHONE, attempt, target, write
+
+
+@pytest.fixture
+def package(tmp_path, monkeypatch):
+    write(tmp_path / "package", {"known_failures.txt": "a crash\nb crash\nc crash"})
+    monkeypatch.setattr(expectations, "shipped", lambda name: tmp_path / "package")
+    return tmp_path / "package"
+
+
+def test_the_target_comes_before_the_top_and_the_top_before_the_package(tmp_path, package):
+    write(tmp_path, {"not_supported.txt": "a\nb*", "phone/npu/known_failures.txt": "a*"})
+    lists = Expectations.load(tmp_path, PHONE)
+    assert [lists.lookup(label).file.scope for label in "abc"] == [Scope.TARGET, Scope.SHARED, Scope.PACKAGE]
+    assert lists.lookup("d") is None
+
+
+def test_the_package_counts_once_and_for_nnapi_only(tmp_path, package):
+    assert Expectations.load(package, PHONE).lookup("a").beneath == ()
+    for folder in (package, tmp_path / "missing"):
+        assert Expectations.load(folder, target(delegate=Delegate.XNNPACK)).lookup("a") is None
+
+
+def test_names_from_the_device_stay_inside_the_folder(tmp_path):
+    own = stack(tmp_path, target("../..", "/etc"))[0].path
+    assert own.resolve().parents[2] == tmp_path
+
+
+@pytest.mark.parametrize("text", ["\ufeffa mismatch\r\nb\r\n", "\n  a \t mismatch  \n\n\tb", "a\xa0mismatch#why\rb\r"])
+def test_a_list_reads_the_same_however_it_was_saved(tmp_path, text):
+    write(tmp_path, {"known_failures.txt": text})
+    lists = Expectations.load(tmp_path, PHONE)
+    assert [str(lists.lookup(label).terms) for label in "ab"] == ["mismatch", ""]
+
+
+def test_a_file_in_place_of_the_folder_is_refused(tmp_path):
+    write(tmp_path, {"known_failures.txt": ""})
+    with pytest.raises(InputError, match="not a folder"):
+        Expectations.load(tmp_path / "known_failures.txt", PHONE)
+
+
+def test_the_aosp_lists_work_as_they_are(data):
+    lists = Expectations.load(data / "aosp-2019", PHONE)
+    labels = (data / "aosp-2019" / "not_supported.txt").read_text().split()
+    assert len(labels) == 536
+    for label in labels:
+        assert not rule([attempt("error")], lists.lookup(label)).red
+        assert rule([attempt("mismatch")], lists.lookup(label)).red
+
+
+@given(st.lists(st.text("ab*", min_size=1, max_size=6), max_size=20), st.text("ab", max_size=6))
+def test_the_index_finds_exactly_the_lines_that_match(patterns, label):
+    entries = parse_lines(patterns, ListFile(None, Kind.KNOWN_FAILURES, Scope.TARGET))
+    found = sorted(entry.line for entry in Index(entries).matching(label))
+    assert found == [entry.line for entry in entries if matches(entry.label, label)]
+
+
+def test_an_accelerator_with_lists_that_the_device_lacks_has_vanished(tmp_path):
+    names = ["npu", "npu+fp16", "auto", "delegate-gpu+fp16", "dsp", "dsp+fp16", "tpu+fp16"]
+    write(tmp_path, {f"phone/{name}/not_supported.txt": "" for name in names})
+    write(tmp_path, {"phone/notes/README": "", "tablet/gpu/known_failures.txt": ""})
+    assert vanished(tmp_path, PHONE.device) == ["dsp", "tpu"]
+    assert vanished(tmp_path / "missing", PHONE.device) == []
