@@ -1,0 +1,197 @@
+"""The `@family` decorator, and the families that it has recorded."""
+
+import difflib
+import importlib
+import inspect
+import typing
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import Any, TypeVar
+
+import msgspec
+
+from harness.errors import InputError
+from harness.generate.labels import FAMILY_NAME, Label, join_label, spell, spell_value
+from harness.generate.pairs import cover_pairs
+from harness.graph.model import DType, Tensor
+
+ENTRY_POINTS = "nnapi_harness.families"
+SHUFFLED = "shuffled"
+"""A parameter of every family: True gives the tensors their indices in a drawn order."""
+
+_BUILTIN_MODULES = (
+    "harness.generate.families.aosp_arithmetic",
+    "harness.generate.families.aosp_layers",
+    "harness.generate.families.aosp_shapes",
+)
+
+Grid = Mapping[str, Sequence[Any]]
+Definition = TypeVar("Definition", bound=Callable[..., Tensor | Sequence[Tensor]])
+
+
+@dataclass
+class Form:
+    """One function of a family. A family may have several, which labels tell apart by their keys."""
+
+    family: str
+    function: Callable[..., Tensor | Sequence[Tensor]]
+    grids: list[Grid] = field(default_factory=list)
+
+    @property
+    def builtin(self) -> bool:
+        return self.function.__module__.startswith("harness.")
+
+    @cached_property
+    def keys(self) -> dict[str, bool]:
+        """Each parameter, and whether a label must give it."""
+        _, *parameters = inspect.signature(self.function).parameters.values()
+        return {parameter.name: parameter.default is parameter.empty for parameter in parameters} | {SHUFFLED: False}
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return list(dict.fromkeys(label for grid in self.grids for label in _grid_labels(self.family, grid)))
+
+    def misfits(self, keys: Iterable[str]) -> tuple[list[str], list[str]]:
+        """The keys that are unknown, and those that are missing."""
+        unknown = [key for key in keys if key not in self.keys]
+        return unknown, [key for key, required in self.keys.items() if required and key not in keys]
+
+    def arguments(self, label: Label) -> dict[str, Any]:
+        """The label's values, checked against the function's annotations."""
+        arguments = {}
+        for key, value in label.parameters.items():
+            hint = self._hints.get(key, Any)
+            try:
+                arguments[key] = msgspec.convert(value, hint)
+                if hint is not DType or arguments[key] in (self._examples(key) or DType):
+                    continue
+                fact = "this family has no such type"
+            except msgspec.ValidationError as error:
+                fact = str(error).replace("`", "").replace("$", key)
+            examples = ", ".join(map(spell_value, self._examples(key)[:6]))
+            advice = f"Use a value such as {examples}." if examples else "Correct the value."
+            raise InputError(f"{label}: {spell(key, value)} does not fit ({fact}). {advice}")
+        return arguments
+
+    @cached_property
+    def _hints(self) -> dict[str, Any]:
+        return typing.get_type_hints(self.function, include_extras=True) | {SHUFFLED: bool}
+
+    def _examples(self, key: str) -> list[Any]:
+        values = [value for grid in self.grids for value in grid.get(key, ())]
+        return [value for index, value in enumerate(values) if value not in values[:index]]
+
+
+_forms: dict[str, list[Form]] = {}
+
+
+def family(name: str = "", /, **grid: Sequence[Any]) -> Callable[[Definition], Definition]:
+    """Makes a family of a function that takes a Builder and parameters, and returns the graph's outputs.
+
+    The family's labels cover every pair of the values given here, for each `dtype`. Stack the decorator for values
+    that do not go together. With no values, the family has no labels of its own, but builds any that it is given.
+    """
+
+    def record(function: Definition) -> Definition:
+        form = _form_for(name or function.__name__, function)
+        if grid:
+            if not form.builtin:
+                _check_grid(form, grid)
+            form.grids.insert(0, grid)
+        return function
+
+    return record
+
+
+def _form_for(name: str, function: Callable[..., Tensor | Sequence[Tensor]]) -> Form:
+    new = Form(name, function)
+    if not FAMILY_NAME.fullmatch(name):
+        raise InputError(f"'{name}' cannot name a family. Use lower-case letters, digits and underscores.")
+    if not new.builtin and name in builtin_families():
+        raise InputError(f"{function.__module__}: '{name}' is a built-in family. Give yours another name.")
+    forms = _forms.setdefault(name, [])
+    for form in forms:
+        if form.function is function:
+            return form
+        if not new.builtin and form.keys == new.keys:
+            raise InputError(f"{function.__module__}: {form.function.__module__} has a family '{name}'. Rename one.")
+    forms.append(new)
+    return new
+
+
+def _check_grid(form: Form, grid: Grid) -> None:
+    subject = f"{form.function.__module__}: family '{form.family}'"
+    unknown, missing = form.misfits(grid)
+    if unknown or missing:
+        raise InputError(f"{subject} {_describe(unknown, missing)}. Give @family the function's own parameters.")
+    for key, values in grid.items():
+        if isinstance(values, str) or not isinstance(values, Sequence) or not values:
+            raise InputError(f"{subject} has no list of values for '{key}'. Write {key}=[VALUE, ...].")
+
+
+def _grid_labels(name: str, grid: Grid) -> Iterator[str]:
+    keys = sorted(grid)
+    spelled = {key: ["" if key == SHUFFLED and not value else spell(key, value) for value in grid[key]] for key in keys}
+    # A driver has a kernel for each type, so each type gets every pair.
+    for turn, dtype in enumerate(spelled.get("dtype", [""])):
+        columns = [[dtype] if key == "dtype" else spelled[key] for key in keys]
+        for row in cover_pairs([len(column) for column in columns], turn):
+            yield join_label(
+                name, [text for column, index in zip(columns, row, strict=True) if (text := column[index])]
+            )
+
+
+@cache
+def builtin_families() -> dict[str, list[Form]]:
+    for module in _BUILTIN_MODULES:
+        importlib.import_module(module)
+    return {name: forms for name, forms in sorted(_forms.items()) if forms[0].builtin}
+
+
+def all_families() -> dict[str, list[Form]]:
+    builtin_families()
+    _load_plugins()
+    return dict(sorted(_forms.items()))
+
+
+@cache
+def _load_plugins() -> None:
+    from importlib.metadata import entry_points  # Slow to import and to scan, and most runs need no plugin.
+
+    for entry in entry_points(group=ENTRY_POINTS):
+        try:
+            entry.load()
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"{entry.value}: these families do not load ({error!r}). Mend or uninstall them."
+            ) from error
+
+
+def forms_of(name: str) -> list[Form]:
+    forms = builtin_families().get(name) or all_families().get(name)
+    if not forms:
+        close = difflib.get_close_matches(name[:100].lower(), all_families(), 3)
+        advice = f"Did you mean {' or '.join(close)}?" if close else "docs/coverage.md lists the families."
+        raise InputError(f"there is no family '{name[:100]}'. {advice}")
+    return forms
+
+
+def form_of(label: Label) -> Form:
+    try:
+        forms = forms_of(label.family)
+    except InputError as error:
+        raise InputError(f"{label}: {error}") from None
+    form = min(forms, key=lambda form: sum(map(len, form.misfits(label.parameters))))
+    unknown, missing = form.misfits(label.parameters)
+    if unknown or missing:
+        example = f"A whole label is {form.labels[0]}" if form.labels else f"Its keys are {', '.join(form.keys)}."
+        raise InputError(f"{label}: the label {_describe(unknown, missing)}. {example}")
+    return form
+
+
+def _describe(unknown: list[str], missing: list[str]) -> str:
+    facts = (("has the unknown key", unknown), ("lacks", missing))
+    return " and ".join(f"{fact} {', '.join(map(repr, keys))}" for fact, keys in facts if keys)

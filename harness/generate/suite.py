@@ -1,0 +1,79 @@
+"""From names, labels and patterns to cases."""
+
+import struct
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+from harness.cases.case import Case, Recipe
+from harness.cases.wildcard import matches
+from harness.errors import InputError
+from harness.generate.builder import Builder
+from harness.generate.labels import MAX_LENGTH, parse_label
+from harness.generate.registry import SHUFFLED, Form, all_families, builtin_families, form_of, forms_of
+from harness.graph.model import Array, Tensor
+
+
+def builtin_labels() -> list[str]:
+    return _labels(builtin_families().values())
+
+
+def build(label: str) -> Case:
+    """The case, inputs included, is a pure function of the label."""
+    return _build(label)[0]
+
+
+def recipes(text: str) -> list[Recipe]:
+    """The cases that a family's name, a label or a pattern with `*` stands for."""
+    return [Recipe(label, partial(build, label), label) for label in _select(text.strip())]
+
+
+def is_aosp(label: str) -> bool:
+    """Whether the label has the parameters of one of AOSP's zip tests, so that TensorFlow can build it too."""
+    return form_of(parse_label(label)).function.__module__.startswith("harness.generate.families.aosp_")
+
+
+def drawn_constants(label: str) -> dict[str, Array]:
+    """What was drawn for an AOSP label's constants, by TensorFlow's names and in its layouts."""
+    return _build(label)[1].named
+
+
+def _build(text: str) -> tuple[Case, Builder]:
+    label = parse_label(text)
+    form = form_of(label)
+    arguments = form.arguments(label)
+    shuffled = arguments.pop(SHUFFLED, False)
+    g = Builder(str(label))
+    try:
+        outputs = form.function(g, **arguments)
+        return g.case([outputs] if isinstance(outputs, Tensor) else outputs, shuffled), g
+    except InputError as error:
+        raise InputError(f"{label}: {error}") from None
+    except (ArithmeticError, LookupError, TypeError, ValueError, struct.error) as error:
+        raise InputError(f"{label}: its parameters do not fit together ({error}). Check them.") from error
+
+
+def _select(text: str) -> Sequence[str]:
+    if "*" in text and len(text) <= MAX_LENGTH:
+        return _matching(text)
+    if "/" in text or "=" in text:
+        label = parse_label(text)
+        form_of(label).arguments(label)
+        return [str(label)]
+    forms = forms_of(text)
+    if labels := _labels([forms]):
+        return labels
+    raise InputError(f"{text}: this family has no labels of its own. Give a label with {', '.join(forms[0].keys)}.")
+
+
+def _matching(pattern: str) -> list[str]:
+    name, slash, _ = pattern.partition("/")
+    one_family = slash and "*" not in name
+    labels = _labels([forms_of(name)] if one_family else all_families().values())
+    if found := [label for label in labels if matches(pattern, label)]:
+        return found
+    example = f"Labels look like {labels[0]}" if labels else "Give a whole label."
+    raise InputError(f"{pattern}: no label of the suite matches. A pattern covers the whole label. {example}")
+
+
+def _labels(families: Iterable[list[Form]]) -> list[str]:
+    return [label for forms in families for form in forms for label in form.labels]
