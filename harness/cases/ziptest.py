@@ -1,0 +1,112 @@
+"""Zip tests: a model `P.bin`, a script `P_tests.txt` and perhaps `P.inputs`, listed in a manifest."""
+
+import posixpath
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.cases import textproto
+from harness.cases.archives import Archive, member_name, open_archive
+from harness.cases.case import Case
+from harness.cases.destination import open_destination
+from harness.cases.manifest import DISABLED, format_line
+from harness.cases.script_reader import examples_as_script, read_script
+from harness.cases.script_writer import Layout, format_script
+from harness.errors import InputError
+from harness.files import decode_text, safe_name
+from harness.graph.tflite_reader import MAX_MODEL_BYTES
+
+__all__ = ["Layout", "ZipTest", "encode", "load_zip_test", "write_encoded", "write_zip_tests"]
+
+MODEL, SCRIPT, EXAMPLES = ".bin", "_tests.txt", ".inputs"
+MAX_SCRIPT_BYTES = 1 << 30
+MAX_NAME = 245
+"""With the longest ending, this fills the 255 bytes that a file name may have."""
+
+_PLAIN_PART = re.compile(r"(?!(?i:con|prn|aux|nul|com\d|lpt\d)(?:\.|$))[\w(\[][\w.,=+@%'()\[\]-]*", re.ASCII)
+
+
+@dataclass(frozen=True, slots=True)
+class ZipTest:
+    """A case as the bytes of its files. Making these is the slow part of writing, and suits a worker process."""
+
+    label: str
+    flatbuffer: bytes
+    script: bytes
+
+
+def load_zip_test(path: Path, stem: str, label: str) -> Case:
+    archive = open_archive(path)
+    only_examples = stem + SCRIPT not in archive and stem + EXAMPLES in archive
+    subject = path / (stem + SCRIPT)
+    script = textproto.Message() if only_examples else textproto.parse(_text(archive, stem + SCRIPT), subject)
+    case = Case(label, archive.read(_model_name(script, stem, subject), MAX_MODEL_BYTES), [])
+    if not script.children("invoke") and stem + EXAMPLES in archive:
+        subject = path / (stem + EXAMPLES)
+        script.fields += examples_as_script(_text(archive, stem + EXAMPLES), subject).fields
+    case.signature, case.invocations = read_script(script, case.model, subject)
+    return case
+
+
+def write_zip_tests(cases: Iterable[Case], out: Path, layout: Layout | str = Layout.AOSP) -> int:
+    """Writes the cases and their manifest to a folder, a `.zip` or a `.tar`, and returns how many there were.
+
+    `out` changes only once all is written, and not at all if there are no cases. Nothing is replaced but what an
+    earlier call wrote.
+    """
+    return write_encoded((encode(case, Layout(layout)) for case in cases), out, Layout(layout))
+
+
+def encode(case: Case, layout: Layout) -> ZipTest:
+    if not case.label.isprintable() or not re.fullmatch(r"[^\s#]\S*", case.label):
+        raise InputError(f"{case.label!r}: a manifest cannot hold this label. Use one without spaces or a leading #.")
+    test = ZipTest(case.label, case.flatbuffer, format_script(case, layout))
+    if len(test.script) > MAX_SCRIPT_BYTES - 1024:
+        raise InputError(f"{case.label}: its script would pass the limit of 1 GiB. Use smaller inputs.")
+    return test
+
+
+def write_encoded(tests: Iterable[ZipTest], out: Path, layout: Layout) -> int:
+    """`write_zip_tests`, for cases that are encoded already."""
+    stems: dict[str, str] = {}
+    taken: set[str] = set()
+    with open_destination(out, layout) as destination:
+        for test in tests:
+            if test.label in stems:
+                raise InputError(f"{test.label}: two cases have this label. Write them to different places.")
+            stem = stems[test.label] = _stem(test.label, taken)
+            taken.add(stem.casefold())
+            load_model = f"load_model: {textproto.quote(posixpath.basename(stem) + MODEL)}\n"
+            destination.add(layout.prefix + stem + MODEL, test.flatbuffer)
+            destination.add(layout.prefix + stem + SCRIPT, load_model.encode() + test.script)
+        if stems:
+            destination.commit("".join(format_line(stem, label) for label, stem in stems.items()).encode())
+    return len(stems)
+
+
+def _text(archive: Archive, name: str) -> str:
+    return decode_text(archive.read(name, MAX_SCRIPT_BYTES), archive.path / name)
+
+
+def _model_name(script: textproto.Message, stem: str, subject: object) -> str:
+    named = script.values("load_model")
+    if not named:
+        return stem + MODEL
+    if len(named) > 1:
+        raise InputError(f"{subject}: it has {len(named)} load_model lines. Give each model a script of its own.")
+    name = member_name(named[0])
+    if name is None or re.match(r"[/\\]|[A-Za-z]:", named[0]):
+        raise InputError(f"{subject}: load_model {named[0][:200]!r} leaves the script's folder. Put the model there.")
+    return posixpath.join(posixpath.dirname(stem), name)
+
+
+def _stem(label: str, taken: set[str]) -> str:
+    """The label itself where every file system takes it as a path, and tells it from the others."""
+    *folders, name = label.split("/")
+    plain = all(len(part) <= MAX_NAME and _PLAIN_PART.fullmatch(part) for part in (*folders, name))
+    clashes = label.casefold() in taken or any(f.lower().endswith((MODEL, ".txt", ".")) for f in folders)
+    if plain and not clashes and len(label) <= 2 * MAX_NAME and not label.startswith(DISABLED):
+        return label
+    # The hash in a name that is not plain keeps it the same whatever else is written.
+    return "renamed/" + safe_name(f"{label} ").lstrip("-")
