@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from harness.errors import InputError
-from harness.files import read_text, safe_name, shipped
+from harness.files import safe_name, shipped
 from harness.judge.record import AUTO, Backend, Delegate, DeviceInfo, Target
-from harness.lists.entry import Entry, Kind, ListFile, Scope, parse_line
+from harness.lists.document import Document, read_list
+from harness.lists.entry import Entry, Kind, ListFile, Scope
 from harness.lists.index import Index, specificity, winner
-
-LINE_END = re.compile(r"(\r\n|\n|\r)")
 
 
 class Expectations:
@@ -50,14 +48,7 @@ def stack(folder: Path, target: Target) -> list[ListFile]:
 
 
 def read_entries(file: ListFile) -> list[Entry]:
-    # A link to nowhere is a list that the user has lost, not an empty one.
-    if not file.path.exists() and not file.path.is_symlink():
-        return []
-    return parse_lines(LINE_END.split(read_text(file.path))[::2], file)
-
-
-def parse_lines(lines: Iterable[str], file: ListFile) -> list[Entry]:
-    return [entry for number, text in enumerate(lines, 1) if (entry := parse_line(text, file, number))]
+    return Document.parse(file, read_list(file) or b"").entries
 
 
 def vanished(folder: Path, device: DeviceInfo) -> list[str]:

@@ -81,7 +81,7 @@ def _rule_once(attempt: Judgement, entry: Entry | None) -> Ruling:
 
 def _was_hidden_by_a_fault(attempt: Judgement, entry: Entry) -> bool:
     """Whether a listed fault has gone, and left the partial delegation that another line records."""
-    return all(outcome.faulty for outcome in entry.outcomes) and any(
+    return all(outcome.faulty or outcome is Outcome.INVALID for outcome in entry.outcomes) and any(
         Outcome.PARTIAL in line.outcomes and not _within_limits(attempt, line).red for line in entry.beneath
     )
 

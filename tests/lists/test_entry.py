@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from harness.errors import InputError
 from harness.graph.patterns import parse_pattern
 from harness.judge.outcome import Outcome
+from harness.lists.document import LINE_END
 from harness.lists.entry import Kind, ListFile, Scope, Terms, format_line, parse_line
-from harness.lists.expectations import LINE_END
 
 FILE = ListFile(Path("known_failures.txt"), Kind.KNOWN_FAILURES, Scope.TARGET)
 TRICKY = st.text('aAB_ *#"\\[]()>;:|=\t\n\r\x85é', min_size=1)

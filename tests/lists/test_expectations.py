@@ -6,8 +6,9 @@ from harness.cases.wildcard import matches
 from harness.errors import InputError
 from harness.judge.record import Delegate
 from harness.lists import expectations
+from harness.lists.document import Document
 from harness.lists.entry import Kind, ListFile, Scope
-from harness.lists.expectations import Expectations, parse_lines, stack, vanished
+from harness.lists.expectations import Expectations, stack, vanished
 from harness.lists.index import Index
 from harness.lists.verdict import rule
 from tests.lists.runs import PHONE, attempt, target, write
@@ -62,7 +63,7 @@ def test_the_aosp_lists_work_as_they_are(data):
 
 @given(st.lists(st.text("ab*", min_size=1, max_size=6), max_size=20), st.text("ab", max_size=6))
 def test_the_index_finds_exactly_the_lines_that_match(patterns, label):
-    entries = parse_lines(patterns, ListFile(None, Kind.KNOWN_FAILURES, Scope.TARGET))
+    entries = Document.parse(ListFile(None, Kind.KNOWN_FAILURES, Scope.TARGET), "\n".join(patterns).encode()).entries
     found = sorted(entry.line for entry in Index(entries).matching(label))
     assert found == [entry.line for entry in entries if matches(entry.label, label)]
 

@@ -1,0 +1,29 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from harness.cli import options
+
+
+def command(
+    old: Annotated[Path, Argument(metavar="OLD", help="A run folder.")],
+    new: Annotated[Path, Argument(metavar="NEW", help="Another run folder, or the same one.")],
+    old_target: Annotated[str | None, Option(metavar="NAME", help="Take only this target of OLD.")] = None,
+    new_target: Annotated[str | None, Option(metavar="NAME", help="Take only this target of NEW.")] = None,
+    everything: Annotated[bool, Option("--all", help="Name every case that changed.")] = False,
+    check: Annotated[bool, Option("--check", help="Exit 1 if anything but latency got worse or is missing.")] = False,
+    json: options.Json = False,
+) -> None:
+    """Show what changed between two runs."""
+    from harness.cli.output import print_json
+    from harness.execute.folder import Run
+    from harness.report.compare import compare
+    from harness.report.compare_text import describe
+
+    comparison = compare(Run.open(old), Run.open(new), old_target=old_target, new_target=new_target)
+    if json:
+        print_json(comparison)
+    else:
+        print(describe(comparison, everything=everything))
+    raise Exit(int(check and comparison.regressed))

@@ -1,0 +1,70 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from harness.cli import options
+
+if TYPE_CHECKING:
+    from harness.lists.update import Update
+
+MAX_NAMED = 20
+
+
+def command(
+    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Run folders. Give all the shards of a run at once.")],
+    lists: options.Lists = Path("manifests"),
+    shared: Annotated[
+        bool, Option("--shared", help="Write the top-level lists, from what all the runs agree on.")
+    ] = False,
+    check: Annotated[bool, Option("--check", help="Write nothing, and exit 1 if the lists would change.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the changes, and write nothing.")] = False,
+    json: options.Json = False,
+) -> None:
+    """Bring the lists into line with runs."""
+    from harness.cli.output import print_json
+    from harness.execute.folder import Run
+    from harness.generate.suite import builtin_labels
+    from harness.lists.update import plan_update
+
+    update = plan_update([Run.open(path) for path in runs], lists, shared=shared, suite=builtin_labels())
+    written = bool(update.changes) and not (check or dry_run)
+    if written:
+        update.apply()
+    if json:
+        print_json(_as_json(update, written))
+    else:
+        print("\n".join(_as_text(update, written)))
+    raise Exit(int(check and bool(update.changes)))
+
+
+def _as_json(update: Update, written: bool) -> dict[str, object]:
+    return {
+        "written": written,
+        "changes": [{"file": str(c.file.path), "added": c.added, "removed": c.removed} for c in update.changes],
+        "unmatched": [{"file": str(e.file.path), "line": e.line, "label": e.label} for e in update.unmatched],
+        "disputed": update.disputed,
+        "notes": update.notes,
+    }
+
+
+def _as_text(update: Update, written: bool) -> list[str]:
+    lines = []
+    for change in update.changes:
+        old, new = (change.file.path if data is not None else "(no file)" for data in (change.before, change.after))
+        lines += [f"--- {old}", f"+++ {new}", *change.diff(), ""]
+    unmatched = [f"{entry.place}: {entry.label}" for entry in update.unmatched]
+    lines += _section("Kept, but matching no case of these runs or of the built-in suite", unmatched)
+    lines += _section("Left alone, since the runs do not agree or not every target ran them", update.disputed)
+    lines += update.notes
+    if not update.changes:
+        return [*lines, "The lists are up to date."]
+    added, removed = sum(len(c.added) for c in update.changes), sum(len(c.removed) for c in update.changes)
+    return [*lines, f"{'Written' if written else 'Not written'}: {added} lines added, {removed} removed."]
+
+
+def _section(title: str, items: list[str]) -> list[str]:
+    more = [f"and {len(items) - MAX_NAMED} more (--json names them all)"] if len(items) > MAX_NAMED else []
+    return [f"{title}:", *(f"  {item}" for item in items[:MAX_NAMED] + more), ""] if items else []

@@ -1,0 +1,80 @@
+"""What runs saw of one case, and the line that says so."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from decimal import ROUND_CEILING, Context
+from functools import cached_property
+from typing import TypeVar
+
+from harness.judge.outcome import UNBOUNDED, Judgement, Outcome, Result
+from harness.lists.entry import Entry, Terms
+from harness.lists.verdict import cpu_count, is_flake
+
+MAX_NOTE = 100
+Number = TypeVar("Number", int, float)
+
+_NOTE = re.compile(r"\[seen: [^\[\]]*\]")
+_TWO_DIGITS_UP = Context(prec=2, rounding=ROUND_CEILING)
+
+
+@dataclass
+class Observation:
+    results: list[Result]
+
+    @cached_property
+    def attempts(self) -> list[Judgement]:
+        """A result has the details of one attempt, and only the outcomes of the others."""
+        return [
+            result if outcome is result.outcome else Judgement(outcome=outcome)
+            for result in self.results
+            for outcome in result.attempts or (result.outcome,)
+        ]
+
+    @cached_property
+    def outcomes(self) -> frozenset[Outcome]:
+        return frozenset(attempt.outcome for attempt in self.attempts)
+
+    @cached_property
+    def terms(self) -> Terms:
+        errors = [result.error for result in self.results if result.outcome is Outcome.MISMATCH and result.error]
+        counts = [cpu_count(result) for result in self.results if _count_matters(result)]
+        failures = self.outcomes - {Outcome.PASS}
+        return Terms(
+            failures or self.outcomes,
+            is_flake(list(self.outcomes)),
+            _round_up(max(errors)) if errors else None,
+            None if Outcome.UNSUPPORTED in failures else largest(counts),
+        )
+
+    def reason(self, earlier: Iterable[Entry]) -> str:
+        """What people wrote on the case's earlier lines, after a note that an update may rewrite."""
+        remarks = dict.fromkeys(_NOTE.sub("", entry.reason).strip() for entry in earlier)
+        return " ".join(filter(None, (self._note(), *remarks)))
+
+    def _note(self) -> str:
+        failure = next((result for result in self.results if result.outcome is not Outcome.PASS), None)
+        if failure is None:
+            return ""
+        on_cpu = ", ".join(dict.fromkeys(node.op for node in failure.cpu_nodes))
+        text = failure.message or (f"{on_cpu} on the CPU" if on_cpu else failure.outcome)
+        if failure.after:
+            text = f"after {failure.after}"
+        text = "".join(letter if letter.isprintable() else " " for letter in text[:MAX_NOTE])
+        return f"[seen: {' '.join(text.split()).replace('[', '(').replace(']', ')')}]"
+
+
+def largest(numbers: Iterable[Number | None]) -> Number | None:
+    return max((number for number in numbers if number is not None), default=None)
+
+
+def _count_matters(result: Result) -> bool:
+    return result.outcome is Outcome.PARTIAL or (result.outcome is Outcome.MISMATCH and result.nodes > 1)
+
+
+def _round_up(error: float) -> float:
+    """Upward, so that an error which was once too large for a line is also too large to be kept in its place."""
+    return math.inf if error >= UNBOUNDED else float(_TWO_DIGITS_UP.create_decimal(repr(error)))

@@ -1,0 +1,152 @@
+"""Edits one folder's two lists until every case that ran is expected."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from harness.judge.outcome import Outcome, Verdict
+from harness.lists.document import Document, Edits
+from harness.lists.entry import Entry, Kind, Scope, Terms, format_line
+from harness.lists.index import Index, winner
+from harness.lists.narrow import narrow
+from harness.lists.observation import Observation, largest
+from harness.lists.verdict import ERROR_GROWTH, rule
+
+STEADY_ATTEMPTS = 20
+"""A flake is over when this many attempts show no sign of it."""
+
+
+class Revision:
+    """The documents' entries have the target's scope, whichever folder they are in: they are the ones to keep exact."""
+
+    def __init__(self, documents: list[Document], wider: list[Entry], *, record_cpu: bool) -> None:
+        self.documents = {document.file.kind: document for document in documents}
+        self._wider = wider
+        self._record_cpu = record_cpu
+        self._edits: dict[Kind, Edits] = defaultdict(Edits)
+
+    def revise(self, seen: Mapping[str, Observation], suite: frozenset[str]) -> None:
+        index = self._index()
+        while self._narrow_wildcards(index, seen, suite):
+            self._commit()
+            index = self._index()
+        for label, observation in seen.items():
+            self._revise_case(label, observation, index.matching(label))
+        self._commit()
+
+    def _index(self) -> Index:
+        own = (entry for document in self.documents.values() for entry in document.entries)
+        return Index(entry for entry in (*own, *self._wider) if not entry.pattern)
+
+    def _commit(self) -> None:
+        for kind, edits in self._edits.items():
+            self.documents[kind] = self.documents[kind].edited(edits)
+        self._edits.clear()
+
+    def _narrow_wildcards(self, index: Index, seen: Mapping[str, Observation], suite: frozenset[str]) -> bool:
+        """Only where all that a wildcard covers is known and ran. Elsewhere a fixed case gets a line of its own."""
+        covered: dict[Entry, dict[str, list[Entry]]] = defaultdict(dict)
+        for label in seen.keys() | suite:
+            lines = index.matching(label)
+            for line in lines:
+                if line.file.scope is Scope.TARGET and "*" in line.label:
+                    covered[line][label] = lines
+        for wildcard, cases in covered.items():
+            if not all(label in seen and label in suite for label in cases):
+                continue
+            ruled = {label: _verdict(seen[label], lines) for label, lines in cases.items() if lines[0] is wildcard}
+            if Verdict.FIXED in ruled.values():
+                keep = {label for label, verdict in ruled.items() if verdict is Verdict.EXPECTED}
+                labels = narrow(wildcard.label, keep, cases.keys() - keep)
+                self._replace(wildcard, [format_line(label, wildcard.terms, wildcard.reason) for label in labels])
+        return bool(self._edits)
+
+    def _revise_case(self, label: str, seen: Observation, lines: list[Entry]) -> None:
+        own = [line for line in lines if line.label == label and line.file.scope is Scope.TARGET]
+        others = [line for line in lines if line not in own]
+        if not _has_steadied(own, seen) and _is_settled(seen, lines) and not _is_loose(own, seen):
+            return
+        if not any(line.terms.flaky for line in own) or _has_steadied(own, seen):
+            for kept in _ways_to_shorten(own, seen):
+                if _is_settled(seen, kept + others) and not _is_loose(kept, seen):
+                    self._delete([line for line in own if line not in kept])
+                    return
+        self._write(label, seen, own, others)
+
+    def _write(self, label: str, seen: Observation, own: list[Entry], others: list[Entry]) -> None:
+        terms = seen.terms
+        if not _has_steadied(own, seen):
+            for flake in (line for line in own if line.terms.flaky):
+                terms = _widened(flake.terms, terms)
+        if not self._record_cpu and all(line.terms.cpu is None for line in own):
+            terms = replace(terms, cpu=None)
+
+        if Outcome.PASS in terms.outcomes:
+            kind = others[0].file.kind
+        elif all(outcome.declined for outcome in terms.outcomes):
+            kind = Kind.NOT_SUPPORTED
+        else:
+            kind = Kind.KNOWN_FAILURES
+            own = [line for line in own if not _outlasts_a_fault(line, seen)]
+
+        text = format_line(label, terms, seen.reason(own))
+        self._delete(own)
+        if in_place := next((line for line in own if line.file.kind is kind), None):
+            self._replace(in_place, [text])
+        else:
+            self._edits[kind].added[label] = text
+
+    def _replace(self, line: Entry, texts: list[str]) -> None:
+        self._edits[line.file.kind].replaced[line.line] = texts
+
+    def _delete(self, lines: list[Entry]) -> None:
+        for line in lines:
+            self._replace(line, [])
+
+
+def _verdict(seen: Observation, lines: list[Entry]) -> Verdict:
+    """As a strict run would have it, with a listed flake counted as expected."""
+    ruling = rule(seen.attempts, winner(lines), strict=True)
+    return ruling.verdict if ruling.red else Verdict.EXPECTED
+
+
+def _is_settled(seen: Observation, lines: list[Entry]) -> bool:
+    return _verdict(seen, lines) is Verdict.EXPECTED
+
+
+def _has_steadied(own: list[Entry], seen: Observation) -> bool:
+    is_steady = len(seen.attempts) >= STEADY_ATTEMPTS and len(seen.outcomes) == 1
+    return is_steady and any(line.terms.flaky for line in own) and not any(each.faulty for each in seen.outcomes)
+
+
+def _is_loose(own: list[Entry], seen: Observation) -> bool:
+    """Whether the case has improved so far that its limits would let it get much worse again."""
+    for line in own:
+        recorded, now = line.terms, seen.terms
+        if recorded.flaky or not seen.outcomes <= line.outcomes:
+            continue
+        if recorded.error and now.error and recorded.error > ERROR_GROWTH * now.error:
+            return True
+        if recorded.cpu and now.cpu is not None and recorded.cpu > now.cpu:
+            return True
+    return False
+
+
+def _ways_to_shorten(own: list[Entry], seen: Observation) -> list[list[Entry]]:
+    """The lines to keep, the most first. A line that the case has outgrown is raised instead, to go on watching it."""
+    declines = [line for line in own if line.file.kind is Kind.NOT_SUPPORTED and not line.terms.flaky]
+    outgrown = any(seen.outcomes <= line.outcomes and rule(seen.attempts, line).red for line in own)
+    return [] if outgrown else [declines, []]
+
+
+def _outlasts_a_fault(line: Entry, seen: Observation) -> bool:
+    """Partial delegation will show again once the fault is fixed, unless the fault came with better delegation."""
+    is_disproved = seen.terms.cpu is not None and seen.terms.cpu < (line.terms.cpu or 0)
+    return line.file.kind is Kind.NOT_SUPPORTED and Outcome.PARTIAL in line.outcomes and not is_disproved
+
+
+def _widened(flake: Terms, now: Terms) -> Terms:
+    """What a flake did before, it may do again."""
+    outcomes = (flake.outcomes | now.outcomes) - {Outcome.PASS}
+    return Terms(outcomes, True, largest((flake.error, now.error)), largest((flake.cpu, now.cpu)))

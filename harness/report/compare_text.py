@@ -1,0 +1,95 @@
+"""A comparison for the terminal: a screenful, however many cases changed."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from harness.cases.case import family_of
+from harness.judge.outcome import UNBOUNDED
+from harness.report.compare import Aspect, Change, Comparison, Direction, Identity, TargetComparison
+
+EXAMPLES = 3
+FAMILIES = 6
+
+_TITLES = {
+    Aspect.DELEGATION: ("more nodes on the CPU", "fewer nodes on the CPU"),
+    Aspect.ERROR: ("larger error", "smaller error"),
+    Aspect.INVOKE: ("slower to run (ms)", "quicker to run (ms)"),
+    Aspect.COMPILE: ("slower to compile (ms)", "quicker to compile (ms)"),
+}
+
+
+def describe(comparison: Comparison, *, everything: bool = False) -> str:
+    lines = [line for each in comparison.targets for line in _target(each, None if everything else EXAMPLES)]
+    for side, names in (("old", comparison.only_old), ("new", comparison.only_new)):
+        if names:
+            lines.append(f"Only in the {side} run: {', '.join(names)}")
+    printable = ("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)
+    return "\n".join(printable).rstrip()
+
+
+def _target(comparison: TargetComparison, limit: int | None) -> Iterator[str]:
+    yield f"old: {_identity(comparison.old)}"
+    yield f"new: {_identity(comparison.new)}"
+    counts = (comparison.compared, len(comparison.only_old), len(comparison.only_new))
+    yield "Cases: {} in both runs, {} only in the old, {} only in the new".format(*counts)
+    for aspect, (old, new) in comparison.median_ms.items():
+        yield f"Median time to {aspect.removesuffix('_ms')}: {_value(old)} -> {_value(new)} ms"
+    yield ""
+    groups: dict[tuple[Direction, str], list[Change]] = defaultdict(list)
+    for change in sorted(comparison.changes, key=_urgency):
+        groups[change.direction, _title(change)].append(change)
+    for (direction, title), changes in groups.items():
+        yield f"{direction.capitalize()}: {title}: {_tally(changes)}"
+        yield from (f"    {_example(change)}" for change in changes[:limit])
+        if limit is not None and len(changes) > limit:
+            yield f"    and {len(changes) - limit} more (--all shows them)"
+    if not groups:
+        yield "No changes." if comparison.compared else "No case is in both runs."
+    yield ""
+
+
+def _identity(identity: Identity) -> str:
+    facts = {
+        "": ", ".join(filter(None, (identity.kind, identity.model))),
+        "API ": identity.api,
+        "build ": identity.fingerprint,
+        "driver ": identity.driver,
+        "TFLite ": identity.runtime,
+    }
+    return f"{identity.target} ({', '.join(f'{name}{value}' for name, value in facts.items() if value)})"
+
+
+def _urgency(change: Change) -> tuple[int, int, float]:
+    size = 0 if isinstance(change.old, str) or isinstance(change.new, str) else abs(change.new - change.old)
+    return list(Direction).index(change.direction), list(Aspect).index(change.aspect), -size
+
+
+def _title(change: Change) -> str:
+    if change.aspect is Aspect.OUTCOME:
+        return f"{change.old} -> {change.new}"
+    return _TITLES[change.aspect][change.direction is Direction.BETTER]
+
+
+def _tally(changes: list[Change]) -> str:
+    families = Counter[str]()
+    for change in changes:
+        families[family_of(change.case)] += change.cases
+    named = [f"{family} {count}" for family, count in families.most_common(FAMILIES)]
+    if len(families) > FAMILIES:
+        named.append(f"{len(families) - FAMILIES} more families")
+    return f"{families.total()} ({', '.join(named)})"
+
+
+def _example(change: Change) -> str:
+    if change.aspect is Aspect.OUTCOME:
+        return change.case
+    subject = f"{change.case}, median of {change.cases}" if change.cases > 1 else change.case
+    return f"{subject}: {_value(change.old)} -> {_value(change.new)}"
+
+
+def _value(value: str | float) -> str:
+    if isinstance(value, str):
+        return value
+    if value >= UNBOUNDED:
+        return "unbounded"
+    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"

@@ -1,0 +1,112 @@
+import json
+import random
+
+import pytest
+from msgspec.structs import replace
+from typer.testing import CliRunner
+
+from harness.cli.main import app
+from harness.errors import InputError
+from harness.judge.record import Accelerator, Delegate
+from harness.report.compare import compare, pair_targets
+from harness.report.compare_text import describe
+from tests.lists.runs import result, save_run, target
+
+UPDATED = target(fingerprint="build/2", driver="2.0")
+
+
+def compared(path, old, new):
+    return compare(save_run(path / "old", old), save_run(path / "new", new, [UPDATED]))
+
+
+def changes(comparison):
+    return [(c.case, c.aspect, c.direction, c.old, c.new) for c in comparison.targets[0].changes]
+
+
+def typed(device, name, kind):
+    plain = target(device, name)
+    return replace(plain, device=replace(plain.device, accelerators=(Accelerator(name, type=kind),)))
+
+
+def test_outcomes_delegation_and_error_size_are_compared(tmp_path):
+    cases = {
+        "a": ("pass", "crash,pass"),
+        "b": ("mismatch", "partial"),
+        "c": ("partial cpu=1", "partial cpu=3"),
+        "d": ("mismatch error=0.5", "mismatch error=0.1"),
+        "e": ("mismatch error=0.5", "mismatch error=0.6"),
+        "f": ("pass error=0", "pass error=1e-7"),
+        "g": ("crash", "timeout"),
+    }
+    old, new = ([result(case, pair[side]) for case, pair in cases.items()] for side in (0, 1))
+    comparison = compared(tmp_path, [*old, result("gone")], new)
+    assert changes(comparison) == [
+        ("a", "outcome", "worse", "pass", "flaky crash"),
+        ("b", "outcome", "better", "mismatch", "partial"),
+        ("c", "delegation", "worse", 1, 3),
+        ("d", "error", "better", 0.5, 0.1),
+        ("g", "outcome", "other", "crash", "timeout"),
+    ]
+    assert comparison.targets[0].only_old == ["gone"]
+
+
+def test_latency_noise_is_no_change_but_a_slower_family_or_model_is(tmp_path):
+    draws = random.Random(1)
+
+    def timed(case, ms):
+        return result(case, invoke_ms=ms * draws.lognormvariate(0, 0.2) + 6 * (draws.random() < 0.02))
+
+    labels = [f"f{family}/{case}" for family in range(50) for case in range(20)]
+    old = [timed(label, 2) for label in labels] + [timed("model.tflite", 20)]
+    new = [timed(label, 5 if label.startswith("f7/") else 2) for label in labels] + [timed("model.tflite", 90)]
+    comparison = compared(tmp_path, old, new)
+    assert [each[:3] for each in changes(comparison)] == [
+        (name, "invoke_ms", "worse") for name in ("f7", "model.tflite")
+    ]
+    assert not comparison.regressed
+
+
+def test_thousands_of_changes_fit_a_screen_with_both_builds_and_drivers(tmp_path):
+    labels = [f"f{number % 40}/{number}" for number in range(3000)]
+    text = describe(compared(tmp_path, map(result, labels), [result(label, "crash") for label in labels]))
+    assert len(text.splitlines()) < 12
+    for fact in ("pass -> crash: 3000", "build build/1, driver 1.0", "build build/2, driver 2.0"):
+        assert fact in text
+
+
+@pytest.mark.parametrize(
+    ("olds", "news", "expected"),
+    [
+        ([target("a", "x"), target("a", "y")], [target("a", "y")], ["a/y a/y"]),
+        ([target("a", "x"), target("a", "y")], [target("b", "y"), target("b", "x")], ["a/x b/x", "a/y b/y"]),
+        (
+            [typed("a", "x", "gpu"), typed("a", "y", "other")],
+            [typed("b", "p", "other"), typed("b", "q", "gpu")],
+            ["a/x b/q", "a/y b/p"],
+        ),
+        (
+            [target("a", "x"), target("a", "y")],
+            [target("a", delegate=Delegate.GPU)],
+            ["a/x a/delegate-gpu", "a/y a/delegate-gpu"],
+        ),
+        ([target("a", "x"), target("a", "y")], [target("b", "p"), target("b", "q")], []),
+    ],
+)
+def test_targets_pair_by_their_closest_likeness(olds, news, expected):
+    assert [f"{old.name} {new.name}" for old, new in pair_targets(olds, news)] == expected
+
+
+def test_two_targets_of_one_run_can_be_chosen(tmp_path):
+    dsp = target(accelerator="dsp")
+    run = save_run(tmp_path, [result("a"), result("a", "crash", dsp)], [target(), dsp])
+    assert compare(run, run, old_target="npu", new_target="phone/dsp").regressed
+    with pytest.raises(InputError, match="Choose from phone/npu, phone/dsp"):
+        compare(run, run, old_target="gpu")
+
+
+def test_the_command_fails_on_a_regression_only_when_asked(tmp_path):
+    compared(tmp_path, [result("a")], [result("a", "crash")])
+    command = ["compare", str(tmp_path / "old"), str(tmp_path / "new")]
+    done = CliRunner().invoke(app, [*command, "--json"])
+    assert (done.exit_code, json.loads(done.stdout)["targets"][0]["new"]["driver"]) == (0, "2.0")
+    assert CliRunner().invoke(app, [*command, "--check"]).exit_code == 1
