@@ -1,0 +1,150 @@
+"""The virtual device: the Android runner and TFLite library on this host, over the NumPy NNAPI driver."""
+
+import os
+import platform
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import msgspec
+
+import harness
+from harness.devices.cache import cached
+from harness.devices.local import LocalTransport
+from harness.devices.toolchain import zig
+from harness.devices.transport import Transport
+from harness.errors import InputError, LabError
+from harness.files import shipped
+from harness.virtual.profile import Profile
+from harness.virtual.profile_file import load_profile
+
+LOADER = Path("/lib64/ld-linux-x86-64.so.2")
+
+_SHIM_ALIASES = ("libm.so", "libdl.so", "liblog.so", "libandroid.so")
+_SOCKET = "driver"
+# Idle BLAS threads spin, and many devices may run at once.
+_ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+def open_virtual(spec: str) -> Transport:
+    """`virtual`, `virtual:NAME` or `virtual:PROFILE.toml`. Each call makes a device of its own."""
+    if sys.platform != "linux" or platform.machine() != "x86_64" or not LOADER.exists():
+        raise InputError(
+            f"{spec}: the virtual device needs Linux on x86-64 with glibc. "
+            "Attach a phone or an emulator, or use such a container or WSL."
+        )
+    _, colon, source = spec.partition(":")
+    return VirtualTransport(spec, load_profile(os.path.expanduser(source) if colon else None))  # noqa: PTH111
+
+
+def build_libraries() -> Path:
+    """The folder that stands in for Android's system libraries."""
+    sources = shipped("device") / "virtual"
+
+    def compile_into(folder: Path) -> None:
+        command = ("cc", "-target", "x86_64-linux-gnu.2.28", "-O2", "-s", "-shared", "-fPIC")
+        shim = sources / "bionic.c"
+        versions = ("-Xlinker", f"--version-script={sources / 'bionic.map'}")
+        zig(*command, "-fno-builtin", *versions, shim, "-o", "libc.so", cwd=folder)
+        for name in _SHIM_ALIASES:
+            (folder / name).symlink_to("libc.so")
+        rest = sorted(set(sources.glob("*.c")) - {shim})
+        zig(*command, "-fvisibility=hidden", *rest, "-o", "libneuralnetworks.so", cwd=folder)
+
+    return cached("virtual", [Path(__file__), *sorted(sources.iterdir())], compile_into)
+
+
+def system_properties(profile: Profile) -> dict[str, str]:
+    return {
+        "ro.product.device": profile.name,
+        "ro.product.model": "Virtual device",
+        "ro.product.cpu.abi": "x86_64",
+        "ro.build.version.sdk": str(profile.api_level),
+        "ro.build.fingerprint": f"nnapi-harness/{profile.name}/virtual",
+    }
+
+
+class DriverService:
+    """The driver's process. It and its private `folder` last until `close`, or until this process dies."""
+
+    def __init__(self, profile: Profile) -> None:
+        self._profile = profile
+        try:
+            self.folder = Path(tempfile.mkdtemp(prefix="nnapi-harness-")).absolute()
+            # Clients queue on the socket while the service is still starting.
+            with _listen(self.folder) as listener:
+                self._child = subprocess.Popen(
+                    [sys.executable, "-m", "harness.virtual.service", str(listener.fileno()), self.folder],
+                    cwd=Path(harness.__file__).parents[1],
+                    env=os.environ | _ONE_THREAD,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.DEVNULL,
+                    pass_fds=[listener.fileno()],
+                    start_new_session=True,
+                )
+            assert self._child.stdin
+            self._lifeline = self._child.stdin
+            self._lifeline.write(msgspec.json.encode(self._profile) + b"\n")
+            self._lifeline.flush()
+        except OSError as error:
+            raise LabError(f"virtual: cannot start the driver ({error}). Check TMPDIR and its free space.") from None
+
+    @property
+    def pid(self) -> int:
+        return self._child.pid
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """What the libraries of `build_libraries` need in a process that is to use this driver."""
+        profile = self._profile
+        properties = system_properties(profile).items()
+        return {f"ANDROID_PROPERTY_{name.replace('.', '_')}": value for name, value in properties} | {
+            "NNAPI_VIRTUAL_DRIVER": str(self.folder / _SOCKET),
+            "NNAPI_VIRTUAL_VERSION": profile.driver_version,
+            "NNAPI_VIRTUAL_LEVEL": str(profile.npu_level),
+            "NNAPI_VIRTUAL_RUNTIME_LEVEL": str(profile.runtime_level),
+        }
+
+    def close(self) -> None:
+        self._child.kill()
+        self._child.wait()
+        with suppress(BrokenPipeError):
+            self._lifeline.close()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _listen(folder: Path) -> socket.socket:
+    listener = socket.socket(socket.AF_UNIX)
+    # The folder's path may be longer than a socket address.
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        listener.bind(f"/proc/self/fd/{handle}/{_SOCKET}")
+    finally:
+        os.close(handle)
+    listener.listen()
+    return listener
+
+
+class VirtualTransport(LocalTransport):
+    def __init__(self, spec: str, profile: Profile) -> None:
+        launcher = [str(LOADER), "--library-path", str(build_libraries())]
+        self.service = DriverService(profile)
+        super().__init__(spec, "virtual", launcher, system_properties(profile), self.service.environment)
+        # Batches go where the service removes them, even if this process is killed.
+        self._temporary.cleanup()
+        self._scratch = self.service.folder / "scratch"
+
+    def close(self) -> None:
+        super().close()
+        self.service.close()

@@ -1,0 +1,6 @@
+"""NNAPI's operations, written from its specification. Importing this package registers them all."""
+
+from harness.virtual.kernels import elementwise, layout, linear, lookup, recurrent, reductions, resize, windows
+from harness.virtual.registry import DEFINITIONS
+
+__all__ = ["DEFINITIONS", "elementwise", "layout", "linear", "lookup", "recurrent", "reductions", "resize", "windows"]

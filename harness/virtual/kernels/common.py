@@ -1,0 +1,62 @@
+"""What kernels of several kinds share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from harness.virtual.model import QUANTIZED, require
+from harness.virtual.registry import Inputs, real_values
+from harness.virtual.tensor import Array
+
+
+def logistic(x: Array) -> Array:
+    return 1 / (1 + np.exp(-x))
+
+
+# Fused activations have the codes up to 3. Recurrent operations take the others too.
+ACTIVATIONS: dict[int, Callable[[Array], Array]] = {
+    0: lambda x: x,
+    1: lambda x: np.maximum(x, 0),
+    2: lambda x: x.clip(-1, 1),
+    3: lambda x: x.clip(0, 6),
+    4: np.tanh,
+    6: logistic,
+}
+
+
+def fuse(x: Array, activation: int) -> Array:
+    require(0 <= activation <= 3, f"{activation} is not a fused activation")
+    return ACTIVATIONS[activation](x)
+
+
+def to_nhwc(x: Array, nchw: bool) -> Array:
+    require(x.ndim == 4, "the input must have rank 4")
+    return x.transpose(0, 2, 3, 1) if nchw else x
+
+
+def from_nhwc(x: Array, nchw: bool) -> Array:
+    return x.transpose(0, 3, 1, 2) if nchw else x
+
+
+def padded(x: Array, amounts: Any, value: float = 0) -> Array:
+    """np.pad with a constant, at a tenth of its fixed cost."""
+    require(len(amounts) == x.ndim and min(map(min, amounts)) >= 0, "each dimension needs two paddings of at least 0")
+    sizes = [(before, size, after) for (before, after), size in zip(amounts, x.shape, strict=True)]
+    result = np.full([sum(parts) for parts in sizes], value, x.dtype)
+    result[tuple(slice(before, before + size) for before, size, _ in sizes)] = x
+    return result
+
+
+def with_real_bias(inputs: Inputs) -> list[Any]:
+    """For data, weights and bias: an int32 bias counts in the product of the other two's scales."""
+    values = real_values(inputs)
+    data, weights, bias = inputs[:3]
+    assert data and weights and bias, "the input, weights and bias cannot be omitted"
+    if data.operand.type in QUANTIZED:
+        scale = data.scales * weights.scales
+        if not weights.operand.channel_scales:
+            agrees = abs(scale - bias.scales) <= 1e-6 * min(scale, bias.scales)
+            require(agrees, "the bias scale is not the product of the input and weight scales")
+        values[2] = bias.stored * scale
+    return values

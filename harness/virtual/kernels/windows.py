@@ -1,0 +1,192 @@
+"""Convolutions and pools: operations that slide a window over an image."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from harness.virtual.kernels.common import from_nhwc, fuse, padded, to_nhwc, with_real_bias
+from harness.virtual.model import Operand, require
+from harness.virtual.registry import FLOAT, QUANT8, Kernel, as_input, operation, valid
+from harness.virtual.tensor import Array
+
+SAME, VALID = 1, 2
+_MAX_PATCH_ELEMENTS = 1 << 22
+
+
+class Window(NamedTuple):
+    """The scalar operands. Pairs are (height, width), although NNAPI gives the width first."""
+
+    padding: Sequence[int]
+    """A scheme, or left, right, top and bottom."""
+    stride: tuple[int, int]
+    own: Sequence[int]
+    """Particular to the operation: a depth multiplier, a number of groups, or a pool's width and height."""
+    activation: int
+    nchw: bool
+    dilation: tuple[int, int]
+
+    @classmethod
+    def parse(cls, scalars: Sequence[Any], own: int) -> "Window":
+        layout_at = next((at for at, value in enumerate(scalars) if isinstance(value, bool)), len(scalars))
+        *padding, stride_x, stride_y = scalars[: layout_at - own - 1]
+        *particular, activation = scalars[layout_at - own - 1 : layout_at]
+        nchw, *dilation = scalars[layout_at:] or (False,)
+        dilation_x, dilation_y = dilation or (1, 1)
+        return cls(padding, (stride_y, stride_x), particular, activation, nchw, (dilation_y, dilation_x))
+
+    def margins(self, image: Sequence[int], extent: Sequence[int]) -> list[tuple[int, int]]:
+        """The padding before and after each spatial dimension."""
+        require(min(*self.stride, *self.dilation, *extent) > 0, "strides, dilations and sizes must be positive")
+        if len(self.padding) == 4:
+            left, right, top, bottom = self.padding
+            return [(top, bottom), (left, right)]
+        require(self.padding[0] in (SAME, VALID), "no such padding scheme")
+        if self.padding[0] == VALID:
+            return [(0, 0), (0, 0)]
+        totals = [
+            max((size - 1) // stride * stride + span - size, 0)
+            for size, span, stride in zip(image, extent, self.stride, strict=True)
+        ]
+        return [(total // 2, total - total // 2) for total in totals]
+
+    def slide(self, x: Array, size: Sequence[int], fill: float = 0) -> Array:
+        """A view with the axes batch, row, column, window row, window column and channel."""
+        extent = [(taps - 1) * dilation + 1 for taps, dilation in zip(size, self.dilation, strict=True)]
+        margins = self.margins(x.shape[1:3], extent)
+        x = padded(x, [(0, 0), *margins, (0, 0)], fill) if any(map(any, margins)) else np.ascontiguousarray(x)
+        rows, columns = ((x.shape[1 + axis] - extent[axis]) // self.stride[axis] + 1 for axis in (0, 1))
+        require(rows > 0 and columns > 0, "the window is larger than the padded input")
+        batch, down, right, channel = x.strides
+        steps = [step * by[axis] for by in (self.stride, self.dilation) for axis, step in enumerate((down, right))]
+        return np.ndarray((len(x), rows, columns, *size, x.shape[3]), x.dtype, x, 0, (batch, *steps, channel))
+
+
+def _filter_rule(channel_axis: int) -> Callable[[Sequence[Operand], Sequence[Operand]], None]:
+    def rule(inputs: Sequence[Operand], outputs: Sequence[Operand]) -> None:
+        weights = inputs[1]
+        valid(not weights.channel_scales or weights.channel_axis == channel_axis, "wrong channel dimension")
+
+    return rule
+
+
+def _convolution(name: str, code: int, scalars: str, own: int = 0, channel_axis: int = 0) -> Callable[[Kernel], None]:
+    def register(convolve: Kernel) -> None:
+        def kernel(x: Array, weights: Array, bias: Array, *scalars: Any) -> Array:
+            window = Window.parse(scalars, own)
+            require(weights.ndim == 4, "the filter must have rank 4")
+            require(bias.shape == (weights.shape[channel_axis],), "the bias needs a value for each output channel")
+            result = convolve(to_nhwc(x, window.nchw), weights, window)
+            result += bias
+            return from_nhwc(fuse(result, window.activation), window.nchw)
+
+        operation(
+            name,
+            code,
+            f"TWA {scalars}>T",
+            FLOAT + QUANT8,
+            read=with_real_bias,
+            rule=_filter_rule(channel_axis),
+            strides=lambda *inputs: Window.parse(inputs[3:], own).stride,
+        )(kernel)
+
+    return register
+
+
+def _dense(x: Array, weights: Array, window: Window) -> Array:
+    require(x.shape[3] == weights.shape[3], "the filter's depth is not the input's")
+    patches = window.slide(x, weights.shape[1:3])
+    matrix = weights.reshape(len(weights), -1).T
+    # Unfolding copies each pixel once for each tap, so a large image is done in bands.
+    band = max(_MAX_PATCH_ELEMENTS // patches[:, 0].size, 1)
+    result = np.empty((*patches.shape[:3], len(weights)))
+    for top in range(0, patches.shape[1], band):
+        part = result[:, top : top + band]
+        part[...] = (patches[:, top : top + band].reshape(-1, len(matrix)) @ matrix).reshape(part.shape)
+    return result
+
+
+_convolution("CONV_2D", 3, "(iii)? iiii (b(ii)?)?")(_dense)
+
+
+@_convolution("GROUPED_CONV_2D", 55, "(iii)? iiiii b", own=1)
+def grouped_conv(x: Array, weights: Array, window: Window) -> Array:
+    (groups,) = window.own
+    pairs = zip(np.split(x, groups, axis=3), np.split(weights, groups), strict=True)
+    return np.concatenate([_dense(part, filters, window) for part, filters in pairs], axis=3)
+
+
+@_convolution("DEPTHWISE_CONV_2D", 4, "(iii)? iiiii (b(ii)?)?", own=1, channel_axis=3)
+def depthwise_conv(x: Array, weights: Array, window: Window) -> Array:
+    (multiplier,) = window.own
+    fits = len(weights) == 1 and weights.shape[3] == x.shape[3] * multiplier
+    require(fits, "the filter's depth is not the input's times the multiplier")
+    patches = window.slide(x.repeat(multiplier, axis=3) if multiplier > 1 else x, weights.shape[1:3])
+    return np.einsum("nhwijc,ijc->nhwc", patches, weights[0])
+
+
+def _transposed_window(scalars: Sequence[Any]) -> Window:
+    """With a padding scheme, the output's shape comes first."""
+    return Window.parse(scalars if isinstance(scalars[0], int) else scalars[1:], 0)
+
+
+@operation(
+    "TRANSPOSE_CONV_2D",
+    91,
+    "TWA (iiii|Ii) iii b>T",
+    FLOAT + QUANT8,
+    read=with_real_bias,
+    rule=_filter_rule(0),
+    strides=lambda *inputs: _transposed_window(inputs[3:]).stride,
+)
+def transpose_conv(x: Array, weights: Array, bias: Array, *scalars: Any) -> Array:
+    window = _transposed_window(scalars)
+    x = to_nhwc(x, window.nchw)
+    size, (stride_y, stride_x) = weights.shape[1:3], window.stride
+    reach = [(x.shape[1 + axis] - 1) * window.stride[axis] + size[axis] for axis in (0, 1)]
+    if len(window.padding) == 4:
+        (top, bottom), (left, right) = window.margins((), size)
+        height, width = reach[0] - top - bottom, reach[1] - left - right
+    else:
+        height, width = scalars[0][2:4] if window.nchw else scalars[0][1:3]
+        (top, _), (left, _) = window.margins((height, width), size)
+    canvas = np.zeros((len(x), max(reach[0], top + height), max(reach[1], left + width), len(weights)))
+    for row, column in np.ndindex(*size):
+        canvas[:, row::stride_y, column::stride_x][:, : x.shape[1], : x.shape[2]] += x @ weights[:, row, column].T
+    result = canvas[:, top : top + height, left : left + width] + bias
+    return from_nhwc(fuse(result, window.activation), window.nchw)
+
+
+def _pool(reduce: Kernel) -> Kernel:
+    def kernel(x: Array, *scalars: Any) -> Array:
+        window = Window.parse(scalars, 2)
+        result = reduce(to_nhwc(x, window.nchw), window, window.own[::-1])
+        return from_nhwc(fuse(result, window.activation), window.nchw)
+
+    return kernel
+
+
+def _average(x: Array, window: Window, size: Sequence[int]) -> Array:
+    """Padding does not count."""
+    counts = window.slide(np.ones((1, *x.shape[1:3], 1)), size).sum(axis=(3, 4))
+    return window.slide(x, size).sum(axis=(3, 4)) / counts
+
+
+def _maximum(x: Array, window: Window, size: Sequence[int]) -> Array:
+    return window.slide(x, size, -np.inf).max(axis=(3, 4))
+
+
+def _root_mean_square(x: Array, window: Window, size: Sequence[int]) -> Array:
+    return np.sqrt(_average(x * x, window, size))
+
+
+pool = partial(
+    operation,
+    signature="T (iii)? iiiiii b?>T",
+    quantization=as_input,
+    strides=lambda *inputs: Window.parse(inputs[1:], 2).stride,
+)
+pool("AVERAGE_POOL_2D", 1, types=FLOAT + QUANT8)(_pool(_average))
+pool("MAX_POOL_2D", 17, types=FLOAT + QUANT8)(_pool(_maximum))
+pool("L2_POOL_2D", 12, types=FLOAT)(_pool(_root_mean_square))

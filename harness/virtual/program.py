@@ -1,0 +1,92 @@
+"""A validated model in the order in which it runs, and the running of one step."""
+
+from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from harness.virtual.kernels import DEFINITIONS
+from harness.virtual.model import QUANTIZED, TENSORS, Lifetime, NnapiError, Operand, Status, Type, require
+from harness.virtual.protocol import Build
+from harness.virtual.registry import Definition, Inputs, stored_values, valid
+from harness.virtual.tensor import Tensor
+
+_COMPUTED = (Lifetime.TEMPORARY, Lifetime.OUTPUT)
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    definition: Definition
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    last_uses: list[int] = field(default_factory=list)
+    """The temporaries that no later step reads."""
+
+
+class Program:
+    """Makes the checks of ANeuralNetworksModel_finish."""
+
+    def __init__(self, model: Build) -> None:
+        self.operands, self.inputs, self.outputs = model.operands, model.inputs, model.outputs
+        self.steps = [Step(DEFINITIONS[each.code], each.inputs, each.outputs) for each in model.operations]
+        """In the client's order."""
+        valid(self.steps, "the model has no operations")
+        self.constants: dict[int, Tensor] = {}
+        for index, operand in enumerate(self.operands):
+            if operand.type is Type.TENSOR_QUANT8_SYMM_PER_CHANNEL:
+                valid(operand.channel_scales, f"operand {index} has no channel scales")
+            if operand.lifetime is Lifetime.CONSTANT:
+                self.constants[index] = Tensor.from_bytes(operand, operand.shape, operand.value)
+        self.run_order = self._sort()
+        last_readers = {index: step for step in self.run_order for index in step.inputs}
+        for index, reader in last_readers.items():
+            if self.operands[index].lifetime is Lifetime.TEMPORARY:
+                reader.last_uses.append(index)
+
+    def _sort(self) -> list[Step]:
+        written = [index for step in self.steps for index in step.outputs]
+        computed = [index for index, operand in enumerate(self.operands) if operand.lifetime in _COMPUTED]
+        valid(sorted(written) == computed, "temporaries and outputs, and nothing else, must be written exactly once")
+        writers = {index: step for step in self.steps for index in step.outputs}
+        sources = {step: [writers[index] for index in step.inputs if index in writers] for step in self.steps}
+        if not any(sources.values()):
+            return self.steps
+        try:
+            return list(TopologicalSorter(sources).static_order())
+        except CycleError:
+            raise NnapiError(Status.BAD_DATA, "the operations form a cycle") from None
+
+    def compute(self, step: Step, inputs: Inputs) -> list[Tensor]:
+        definition = step.definition
+        try:
+            results = definition.kernel(*definition.read(inputs))
+            if not isinstance(results, tuple | list):
+                results = [results]
+            # A kernel returns its optional outputs whether or not the model has them.
+            require(len(results) >= len(step.outputs), "too many outputs")
+            first = next(tensor.operand for tensor in inputs if tensor and tensor.operand.type in TENSORS)
+            return [
+                _store(definition, first, self.operands[index], result)
+                for index, result in zip(step.outputs, results, strict=False)
+            ]
+        except Exception as error:
+            raise NnapiError(Status.OP_FAILED, f"{definition.name}: {error or repr(error)}") from error
+
+
+def _store(definition: Definition, first: Operand, output: Operand, result: Any) -> Tensor:
+    values = np.atleast_1d(result)  # NNAPI has no tensors of rank 0.
+    declared = output.shape
+    if declared and declared != values.shape:
+        fits = len(declared) == values.ndim and all(a in (0, b) for a, b in zip(declared, values.shape, strict=True))
+        require(fits, f"the output has shape {list(values.shape)}, but the model declares {list(declared)}")
+    if definition.quantization and output.type in QUANTIZED:
+        scale, zero_point = definition.quantization(first)
+        if (scale, zero_point) != (output.scale, output.zero_point):
+            # Like Android, overrule what the model says about a temporary, which the client never sees.
+            require(
+                output.lifetime is Lifetime.TEMPORARY, f"the output needs scale {scale} and zero point {zero_point}"
+            )
+            output = replace(output, scale=scale, zero_point=zero_point)
+    return (Tensor.from_stored if definition.read is stored_values else Tensor.from_real)(output, values)

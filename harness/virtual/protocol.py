@@ -1,0 +1,71 @@
+"""What libneuralnetworks.so asks of the driver service. device/virtual/link.c is the other end.
+
+A request is its size and a MessagePack array. A reply is a status, a size, and the answer or an error message.
+"""
+
+import struct
+
+from msgspec import Struct
+
+from harness.virtual.model import Operand, Operation
+
+REQUEST_HEAD = struct.Struct("<Q")
+REPLY_HEAD = struct.Struct("<qQ")
+
+
+class Check(Struct, array_like=True, tag=0):
+    """Validates one operation."""
+
+    code: int
+    inputs: list[Operand]
+    outputs: list[Operand]
+
+
+class Build(Struct, array_like=True, tag=1):
+    """A finished model. The answer has a byte for each operation: the accelerators that support it, as bits."""
+
+    id: int
+    operands: list[Operand]
+    operations: list[Operation]
+    inputs: list[int]
+    outputs: list[int]
+
+
+class Compile(Struct, array_like=True, tag=2):
+    id: int
+    model: int
+    accelerators: int
+    """As bits. With none, NNAPI chooses."""
+    cached: bool
+
+
+class Argument(Struct, array_like=True):
+    shape: tuple[int, ...]
+    data: bytes
+    """Empty if the input is omitted."""
+
+
+class Execute(Struct, array_like=True, tag=3):
+    compilation: int
+    inputs: list[Argument]
+    output_lengths: list[int]
+
+
+class Release(Struct, array_like=True, tag=4):
+    """Frees a model or a compilation. It gets no reply."""
+
+    id: int
+
+
+class Await(Struct, array_like=True, tag=5):
+    """Is answered once the accelerator is alive."""
+
+    accelerator: int
+
+
+Request = Check | Build | Compile | Execute | Release | Await
+
+
+def pack_output(shape: tuple[int, ...], data: bytes) -> bytes:
+    """One part of the answer to Execute."""
+    return struct.pack(f"<II{len(shape)}I", len(data), len(shape), *shape) + data

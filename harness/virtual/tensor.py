@@ -1,0 +1,82 @@
+"""Stored values, and the real numbers that they stand for."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.virtual.model import DTYPES, FLOATS, QUANTIZED, TENSORS, Operand, Type
+
+Array = NDArray[Any]
+
+_RANGES = {dtype: (np.iinfo(dtype).min, np.iinfo(dtype).max) for dtype in DTYPES.values() if dtype.kind in "iu"}
+
+
+class Tensor:
+    """An operand with its value. `stored` is an array, or a Python number for a scalar operand."""
+
+    __slots__ = ("_halved", "_real", "operand", "stored")
+
+    def __init__(self, operand: Operand, stored: Any) -> None:
+        self.operand, self.stored = operand, stored
+        self._real: Array | None = None
+        self._halved: Tensor | None = None
+
+    @classmethod
+    def from_bytes(cls, operand: Operand, shape: tuple[int, ...], data: bytes) -> "Tensor":
+        values = np.ndarray(shape, DTYPES[operand.type], data)
+        return cls(operand, values if operand.type in TENSORS else values.item())
+
+    @classmethod
+    def from_stored(cls, operand: Operand, values: Array) -> "Tensor":
+        """Converts as C does, except that integers saturate."""
+        dtype = DTYPES[operand.type]
+        if values.dtype != dtype:
+            if dtype in _RANGES:
+                low, high = _RANGES[dtype]
+                values = values.astype(np.float64, copy=False).clip(low, high)
+            values = values.astype(dtype)
+        return cls(operand, values)
+
+    @classmethod
+    def from_real(cls, operand: Operand, values: Array) -> "Tensor":
+        if operand.type in QUANTIZED:
+            values = values / operand.scale
+            np.rint(values, out=values)
+            values += operand.zero_point
+        return cls.from_stored(operand, values)
+
+    @property
+    def scales(self) -> Any:
+        """One number, or one for each channel."""
+        operand = self.operand
+        if operand.channel_scales:
+            return np.frombuffer(operand.channel_scales, np.float32).astype(np.float64)
+        return operand.scale
+
+    @property
+    def real(self) -> Any:
+        """Float and quantized tensors as float64, and everything else as it is stored."""
+        if self._real is None:
+            self._real = self._to_real()
+        return self._real
+
+    def _to_real(self) -> Any:
+        operand = self.operand
+        if operand.type not in FLOATS and operand.type not in QUANTIZED:
+            return self.stored
+        values = self.stored.astype(np.float64)
+        if operand.channel_scales:
+            values *= self.scales.reshape(-1, *[1] * (values.ndim - 1 - operand.channel_axis))
+        elif operand.type in QUANTIZED:
+            values -= operand.zero_point
+            values *= operand.scale
+        return values
+
+    def halved(self) -> "Tensor":
+        """As an accelerator that has only fp16 sees it."""
+        if self.operand.type is not Type.TENSOR_FLOAT32:
+            return self
+        if self._halved is None:
+            self._halved = Tensor(self.operand, self.stored.astype(np.float16).astype(np.float32))
+        return self._halved
