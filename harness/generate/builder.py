@@ -115,6 +115,10 @@ class Builder:
             self.named[name] = values
         return values
 
+    def freeze(self, tensor: Tensor) -> Tensor:
+        """Makes a constant of an input."""
+        return self._fill(tensor, self.feeds.pop(tensor)[0], constant=True)
+
     def state(self, shape: Shape, dtype: DType = DType.FLOAT32, quantization: Quantization | None = None) -> Tensor:
         """A variable that starts at zero and carries from one invocation to the next."""
         tensor = self.tensor("state", shape, dtype, quantization=quantization)

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from harness.generate import shapes
+from harness.generate import operands, shapes
 from harness.generate.builder import QUANTIZED, Builder, Span, fit, per_tensor, require
 from harness.generate.shapes import Axes, Margins, Padding, Window
 from harness.graph.model import DType, Quantization, Shape, Tensor
@@ -100,10 +100,10 @@ def conv(
 ) -> Tensor:
     require(x.shape[3] % groups == filters % groups == 0, "groups must divide the channels and the filters.")
     reach = REACH[activation]
-    operands = weights_and_bias(g, x, (filters, *window, x.shape[3] // groups), 0, weights, reach)
+    parameters = weights_and_bias(g, x, (filters, *window, x.shape[3] // groups), 0, weights, reach)
     shape = (x.shape[0], *shapes.windowed(x.shape, window, stride, padding, dilation), filters)
     options = window_options(stride, padding, dilation) | activated(around_zero(1.3 * reach), activation, x.dtype)
-    return g.op("CONV_2D", x, *operands, shape=shape, **options)
+    return g.op("CONV_2D", x, *parameters, shape=shape, **options)
 
 
 def depthwise_conv(
@@ -118,10 +118,10 @@ def depthwise_conv(
     weights: Weights = "constant",
 ) -> Tensor:
     channels, reach = x.shape[3] * multiplier, REACH[activation]
-    operands = weights_and_bias(g, x, (1, *window, channels), 3, weights, reach)
+    parameters = weights_and_bias(g, x, (1, *window, channels), 3, weights, reach)
     shape = (x.shape[0], *shapes.windowed(x.shape, window, stride, padding, dilation), channels)
     options = window_options(stride, padding, dilation) | activated(around_zero(1.3 * reach), activation, x.dtype)
-    return g.op("DEPTHWISE_CONV_2D", x, *operands, shape=shape, depth_multiplier=multiplier, **options)
+    return g.op("DEPTHWISE_CONV_2D", x, *parameters, shape=shape, depth_multiplier=multiplier, **options)
 
 
 def fully_connected(
@@ -187,31 +187,10 @@ def concatenate(g: Builder, parts: list[Tensor], axis: int, span: Span | None = 
     return g.op("CONCATENATION", *parts, shape=shapes.with_size(parts[0].shape, axis, size), span=span, axis=axis)
 
 
-def distinct_input(g: Builder, shape: Shape, dtype: DType, axis: int) -> Tensor:
-    """An input with no ties along the axis."""
-    axis = shapes.axis_of(axis, len(shape))
-    require(dtype not in QUANTIZED or shape[axis] <= 120, "8-bit values would tie on so long an axis. Use 120 at most.")
-    return g.input(shape, dtype, around_zero(100 + 2 * shape[axis]) if dtype is DType.INT32 else None, distinct=axis)
-
-
 def arg_extreme(g: Builder, op: str, shape: Shape, dtype: DType, axis: int, output_type: DType = DType.INT32) -> Tensor:
-    x = distinct_input(g, shape, dtype, axis)
+    x = operands.distinct_input(g, shape, dtype, axis)
     if x.size == shape[axis] > 1:
         # A lone answer would often be the same twice.
         g.feeds[x][1] = np.roll(g.feeds[x][0], 1)
     indices = shapes.with_size(shape, axis)
     return g.op(op, x, g.given(axis, name="axis"), shape=indices, dtype=output_type, output_type=output_type)
-
-
-def make_some_equal(g: Builder, a: Tensor, b: Tensor) -> None:
-    """Redraws two operands from three values that both can hold, since values drawn freely are never equal."""
-    choices = np.sort(g.feeds[a], axis=None)
-    if choices.size:
-        choices = choices[[0, choices.size // 2, -1]]
-        for tensor in (a, b):
-            stored = g.feeds[tensor]
-            stored[...] = choices[(g.draws.units(stored.shape) * 3).astype(np.intp)]
-        # The first elements are equal in one invocation only.
-        if b.size:
-            g.feeds[a].flat[0] = g.feeds[b].flat[0] = g.feeds[a].flat[a.size] = choices[0]
-            g.feeds[b].flat[b.size] = choices[2]

@@ -3,6 +3,7 @@
 import difflib
 import importlib
 import inspect
+import itertools
 import typing
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,10 +25,23 @@ _BUILTIN_MODULES = (
     "harness.generate.families.aosp_arithmetic",
     "harness.generate.families.aosp_layers",
     "harness.generate.families.aosp_shapes",
+    "harness.generate.families.binary",
+    "harness.generate.families.fused",
+    "harness.generate.families.lookups",
+    "harness.generate.families.moving",
+    "harness.generate.families.recurrent",
+    "harness.generate.families.reducing",
+    "harness.generate.families.spatial",
+    "harness.generate.families.unary",
+    "harness.generate.families.weighted",
 )
 
 Grid = Mapping[str, Sequence[Any]]
 Definition = TypeVar("Definition", bound=Callable[..., Tensor | Sequence[Tensor]])
+
+
+class Each(list[Any]):
+    """Values of which each one gets every pair of the other parameters' values."""
 
 
 @dataclass
@@ -134,8 +148,9 @@ def _grid_labels(name: str, grid: Grid) -> Iterator[str]:
     keys = sorted(grid)
     spelled = {key: ["" if key == SHUFFLED and not value else spell(key, value) for value in grid[key]] for key in keys}
     # A driver has a kernel for each type, so each type gets every pair.
-    for turn, dtype in enumerate(spelled.get("dtype", [""])):
-        columns = [[dtype] if key == "dtype" else spelled[key] for key in keys]
+    whole = [key for key in keys if key == "dtype" or isinstance(grid[key], Each)]
+    for turn, fixed in enumerate(itertools.product(*(spelled[key] for key in whole))):
+        columns = list((spelled | {key: [text] for key, text in zip(whole, fixed, strict=True)}).values())
         for row in cover_pairs([len(column) for column in columns], turn):
             yield join_label(
                 name, [text for column, index in zip(columns, row, strict=True) if (text := column[index])]

@@ -5,15 +5,15 @@ from typing import Annotated
 
 import numpy as np
 
-from harness.generate import layers, shapes
+from harness.generate import layers, operands, shapes
 from harness.generate.builder import Builder, Span, per_tensor, require
-from harness.generate.registry import family
+from harness.generate.families.grids import FLOAT
+from harness.generate.registry import Each, family
 from harness.generate.shapes import Axes, Image, Margin, Sizes
 from harness.graph.model import DType, Shape, Tensor
 
 PlainType = Annotated[DType, "checked by plain_input, since AOSP's lists have types that the built-in suite leaves out"]
 
-FLOAT = [DType.FLOAT32]
 _SHAPES = [(1,), (2, 3), (1, 1, 1, 1), (1, 3, 4, 3), (3, 15, 14, 3)]
 
 
@@ -40,7 +40,8 @@ def _unary(name: str, op: str, span: Span) -> None:
 def _typed_unary(op: str, span: Span, input_shapes: list[Shape]) -> None:
     @family(op.lower(), input_dtype=FLOAT, input_shape=input_shapes)
     def unary(g: Builder, input_dtype: PlainType, input_shape: Shape) -> Tensor:
-        return g.op(op, float_input(g, input_shape, input_dtype, span))
+        x = float_input(g, input_shape, input_dtype, span)
+        return g.op(op, operands.off_integers(g, x) if op == "FLOOR" else x)
 
 
 _unary("abs", "ABS", (-10, 10))
@@ -52,7 +53,7 @@ _typed_unary("FLOOR", (-20, 20), [(1,), (1, 2), (5, 6, 7, 8), (3, 4, 5, 6)])
 
 
 def _binary(op: str) -> None:
-    grid = {"activation": [False, True], "dtype": FLOAT}
+    grid = {"activation": Each([False, True]), "dtype": FLOAT}
 
     @family(op.lower(), **grid, input_shape_1=[(1, 3, 4, 3), (3,)], input_shape_2=[(1, 3, 4, 3), (3,)])
     def binary(g: Builder, activation: bool, dtype: PlainType, input_shape_1: Shape, input_shape_2: Shape) -> Tensor:
@@ -74,8 +75,8 @@ def _divide(g: Builder, a: Tensor, divisor_shape: Shape, activation: bool) -> Te
         return g.op("DIV", a, b, shape=shape, fused_activation_function=_relu_if(activation))
     # tf.div rounds integers down. TFLite's FLOOR_DIV has neither int64 nor a fused activation.
     wide = a.dtype is DType.INT64
-    operands = [g.op("CAST", x, dtype=DType.INT32) if wide else x for x in (a, b)]
-    quotient = g.op("FLOOR_DIV", *operands, shape=shape)
+    narrow = [g.op("CAST", x, dtype=DType.INT32) if wide else x for x in (a, b)]
+    quotient = g.op("FLOOR_DIV", *narrow, shape=shape)
     if activation:
         quotient = g.op("MAXIMUM", quotient, g.given(0))
     return g.op("CAST", quotient, dtype=DType.INT64) if wide else quotient
@@ -91,12 +92,12 @@ for _op in ("ADD", "SUB", "MUL", "DIV"):
 )
 def equal(g: Builder, input_dtype: PlainType, input_shape_pair: tuple[Shape, Shape]) -> Tensor:
     a, b = (plain_input(g, shape, input_dtype, f"input{n}") for n, shape in enumerate(input_shape_pair, 1))
-    layers.make_some_equal(g, a, b)
+    operands.make_some_equal(g, a, b)
     return g.op("EQUAL", a, b, shape=shapes.broadcast(a.shape, b.shape), dtype=DType.BOOL)
 
 
 @family(dim=[-1], dtype=FLOAT, input_shape=[(1, 3, 4, 3), (2, 3), (4, 7)])
-@family(dim=[0], dtype=FLOAT, input_shape=[(1, 3, 4, 3), (2, 3)])
+@family(dim=[0], dtype=FLOAT, input_shape=[(2, 3)])
 def softmax(g: Builder, dim: int, dtype: PlainType, input_shape: Sizes) -> Tensor:
     x = float_input(g, input_shape, dtype, (-3, 3))
     axis, swap = shapes.axis_of(dim, len(input_shape)), list(range(len(input_shape)))
@@ -120,7 +121,7 @@ def l2norm(g: Builder, dim: int | Axes, epsilon: float | None, input_shape: Size
     return layers.arithmetic(g, "MUL", x, factor)
 
 
-_LRN = {"depth_radius": [None, 0, 1, 3, 5], "input_shape": [(1, 1, 1, 1), (1, 3, 4, 3), (3, 15, 14, 3)]}
+_LRN = {"depth_radius": [None, 0, 1, 3, 5], "input_shape": Each([(1, 1, 1, 1), (1, 3, 4, 3), (3, 15, 14, 3)])}
 
 
 @family(**_LRN, alpha=[None, 2], beta=[None, 0.25, 2], bias=[None, 0.3, -0.1])

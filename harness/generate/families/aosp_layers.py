@@ -10,16 +10,17 @@ import numpy as np
 
 from harness.generate import layers, shapes
 from harness.generate.builder import Builder, require
-from harness.generate.families.aosp_arithmetic import FLOAT, PlainType, float_input
-from harness.generate.registry import family
+from harness.generate.families.aosp_arithmetic import PlainType, float_input
+from harness.generate.families.grids import FLOAT
+from harness.generate.registry import Each, family
 from harness.generate.shapes import Axes, Count, Image, Padding, Window
 from harness.graph.model import DType, Shape, Tensor
 
 Spatial = tuple[Literal[1], Count, Count, Literal[1]]
 Layout = Literal["NHWC"]
 
-_WINDOWED = {"data_format": ["NHWC"], "padding": ["SAME", "VALID"]}
-_FILTERED = {**_WINDOWED, "channel_multiplier": [1, 2], "constant_filter": [True, False]}
+_WINDOWED = {"data_format": ["NHWC"], "padding": Each(["SAME", "VALID"])}
+_FILTERED = {**_WINDOWED, "channel_multiplier": [1, 2], "constant_filter": Each([True, False])}
 
 
 def _weights(g: Builder, name: str, shape: Shape, terms: int, constant: bool, perm: Axes | None) -> Tensor:
@@ -37,7 +38,7 @@ def _zero_bias(g: Builder, size: int) -> Tensor:
 def _pool(name: str, op: str) -> None:
     windows = [(1, 1, 1, 1), (1, 1, 2, 1), (1, 10, 11, 1)]
 
-    @family(name, **_WINDOWED, input_shape=[(1, 15, 14, 1), (3, 15, 14, 3)], ksize=windows[1:], strides=windows)
+    @family(name, **_WINDOWED, input_shape=Each([(1, 15, 14, 1), (3, 15, 14, 3)]), ksize=windows[1:], strides=windows)
     def pool(
         g: Builder, data_format: Layout, input_shape: Image, ksize: Spatial, padding: Padding, strides: Spatial
     ) -> Tensor:
@@ -80,7 +81,7 @@ def conv(
     **_FILTERED,
     dilations=[(1, 1, 1, 1)],
     filter_size=[(1, 1), (1, 2), (3, 3)],
-    input_shape=[(1, 3, 4, 3), (1, 10, 10, 3)],
+    input_shape=Each([(1, 3, 4, 3), (1, 10, 10, 3)]),
     rate=[(1, 1)],
     strides=[(1, 1, 1, 1), (1, 3, 3, 1)],
 )

@@ -5,8 +5,9 @@ from typing import Literal
 
 from harness.generate import layers, shapes
 from harness.generate.builder import Builder, require
-from harness.generate.families.aosp_arithmetic import FLOAT, PlainType, plain_input
-from harness.generate.registry import family
+from harness.generate.families.aosp_arithmetic import PlainType, plain_input
+from harness.generate.families.grids import FLOAT
+from harness.generate.registry import Each, family
 from harness.generate.shapes import Axes, Count, Image, Margins, Sizes, Window
 from harness.graph.model import DType, Shape, Tensor
 
@@ -125,9 +126,9 @@ _SLICE = {"constant_indices": [True], "dtype": FLOAT, "index_type": [DType.INT32
 @family(
     **_SLICE,
     begin=[(0, 0, 0, 0), (1, 0, 1, 0)],
-    begin_mask=[None, 8],
+    begin_mask=Each([None, 8]),
     end=[(8, 2, 2, 3), (11, 2, 2, 5)],
-    end_mask=[None, 3],
+    end_mask=Each([None, 3]),
     input_shape=[(12, 2, 2, 5)],
     strides=[None, (2, 1, 3, 1)],
 )
