@@ -28,10 +28,11 @@ def narrow(wildcard: str, keep: set[str], drop: set[str]) -> list[str]:
 
 
 def _candidates(wildcard: str, label: str) -> Iterator[str]:
-    """The wildcard with the label's family, or one of its parameters, put in place of a star."""
+    """The wildcard with the label's family, one of its parameters or both in place of a star."""
     family = family_of(label)
     parameters = _PARAMETER.findall(label.replace(f"/{family}_", ",", 1))
-    pieces = [f"{family}/*", *(f"*{parameter}*" for parameter in parameters)]
+    tails = ["*", *(f"*{parameter}*" for parameter in parameters)]
+    pieces = [head + tail for head in ("", f"{family}/") for tail in tails]
     for star in re.finditer(r"\*", wildcard):
         for piece in pieces:
             candidate = wildcard[: star.start()] + piece + wildcard[star.end() :]
