@@ -29,6 +29,7 @@ class LocalTransport(Transport):
         self._launcher, self._properties = list(launcher), dict(properties)
         self._environment = {**os.environ, **(environment or {})}
         self._temporary = tempfile.TemporaryDirectory(prefix="nnapi-harness-", ignore_cleanup_errors=True)
+        self._scratch = Path(self._temporary.name, "scratch")
 
     def properties(self) -> dict[str, str]:
         return self._properties
@@ -37,14 +38,18 @@ class LocalTransport(Transport):
         return str(file)
 
     def push(self, data: bytes) -> str:
-        scratch = Path(self._temporary.name, "scratch")
-        shutil.rmtree(scratch, ignore_errors=True)
+        file = self._scratch / "batch"
         try:
-            scratch.mkdir(parents=True)
-            (scratch / "batch").write_bytes(data)
+            self._scratch.mkdir(parents=True, exist_ok=True)
+            # A runner that is still dying has the old file mapped.
+            file.unlink(missing_ok=True)
+            file.write_bytes(data)
         except OSError as error:
-            raise LabError(f"{scratch}: {error.strerror}. Free some space, or set TMPDIR to another folder.") from None
-        return str(scratch / "batch")
+            raise LabError(f"{file}: {error.strerror}. Free some space, or set TMPDIR to another folder.") from None
+        return str(file)
+
+    def clean(self) -> None:
+        shutil.rmtree(self._scratch, ignore_errors=True)
 
     def start(self, program: str, arguments: Sequence[str]) -> Process:
         return _LocalProcess(self.spec, [*self._launcher, program, *arguments], self._environment)

@@ -5,8 +5,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import ziglang
+
 from harness.devices.cache import cache_root
 from harness.errors import LabError
+
+COMPILER_HEADERS = Path(ziglang.__file__).parent / "lib" / "include"
+"""stddef.h and its like, which `zig clang` does not find by itself."""
 
 
 def zig(*arguments: str | Path, cwd: Path) -> None:

@@ -25,7 +25,10 @@ class Process(ABC):
 
     @abstractmethod
     def read(self, timeout: float) -> bytes:
-        """Some of what it printed, or b"" once it has ended. Raises DeviceLost on silence or a dropped link."""
+        """Some of what it printed, or b"" once it has ended. What follows the last newline is not to be trusted.
+
+        Raises DeviceLost on silence or a dropped link.
+        """
 
     @abstractmethod
     def status(self) -> int:
@@ -54,7 +57,11 @@ class Transport(ABC):
 
     @abstractmethod
     def push(self, data: bytes) -> str:
-        """Writes a file into an otherwise empty scratch folder, which lasts until the next push or `close`."""
+        """Writes a file into the scratch folder, in place of the last one."""
+
+    @abstractmethod
+    def clean(self) -> None:
+        """Empties the scratch folder, as `close` does too."""
 
     @abstractmethod
     def start(self, program: str, arguments: Sequence[str]) -> Process: ...
@@ -67,8 +74,14 @@ class Transport(ABC):
         """One attempt to reach a lost device."""
         return
 
-    def crash_log(self, pid: int) -> str:
-        """What the system logged about that process, or a service, dying just now."""
+    def page_size(self) -> int:
+        return 4096
+
+    def free_bytes(self) -> int | None:
+        return None
+
+    def crash_log(self) -> str:
+        """What the system has logged about dying processes since the last call."""
         return ""
 
     def health(self) -> Health:

@@ -1,0 +1,98 @@
+#include "delegate.h"
+
+/* Later releases append fields to these, so each leaves room for more than the library will write. */
+struct nnapi_options {
+  int preference;
+  const char *accelerator, *cache_folder, *cache_token;
+  int disallow_nnapi_cpu, allow_fp16, max_partitions;
+  void *room[32];
+};
+
+struct xnnpack_options {
+  int32_t threads;
+  uint32_t flags;
+  void *room[32];
+};
+
+struct gpu_options {
+  int32_t allow_precision_loss, preference, priorities[3];
+  int64_t flags;
+  int32_t max_partitions;
+  const char *cache_folder, *cache_token;
+  void *room[32];
+};
+
+enum { NNAPI_SUSTAINED_SPEED = 2, XNNPACK_FORCE_FP16 = 4 };
+enum { GPU_SUSTAINED_SPEED = 1, GPU_MIN_LATENCY = 2, GPU_SERIALIZATION = 8 };
+
+static void *default_options;
+static TfLiteDelegate *(*create)(const void *options);
+static void (*destroy)(TfLiteDelegate *delegate);
+
+const char *load_delegate(enum delegate_kind kind, const char *gpu_library_path) {
+  static const char *const NAMES[][3] = {
+      [DELEGATE_NNAPI] = {"TfLiteNnapiDelegateOptionsDefault", "TfLiteNnapiDelegateCreate",
+                          "TfLiteNnapiDelegateDelete"},
+      [DELEGATE_XNNPACK] = {"TfLiteXNNPackDelegateOptionsDefault", "TfLiteXNNPackDelegateCreate",
+                            "TfLiteXNNPackDelegateDelete"},
+      [DELEGATE_GPU] = {"TfLiteGpuDelegateOptionsV2Default", "TfLiteGpuDelegateV2Create", "TfLiteGpuDelegateV2Delete"},
+  };
+  if (kind == DELEGATE_NONE) return NULL;
+  void *library = kind == DELEGATE_GPU ? dlopen(gpu_library_path, RTLD_LAZY) : tflite.library;
+  if (!library) return dlerror();
+  default_options = dlsym(library, NAMES[kind][0]);
+  create = dlsym(library, NAMES[kind][1]);
+  destroy = dlsym(library, NAMES[kind][2]);
+  return default_options && create && destroy ? NULL : "the TFLite library lacks this delegate's C API";
+}
+
+static TfLiteDelegate *create_nnapi(const struct backend *backend, const char *cache_folder, const char *cache_token) {
+  struct nnapi_options options = ((struct nnapi_options (*)(void))default_options)();
+  /* Naming the accelerator turns off NNAPI's silent fallback to the CPU. */
+  options.accelerator = *backend->accelerator ? backend->accelerator : NULL;
+  options.preference = backend->preference;
+  options.allow_fp16 = backend->fp16;
+  options.max_partitions = backend->max_partitions;
+  options.cache_folder = cache_token ? cache_folder : NULL;
+  options.cache_token = cache_token;
+  return create(&options);
+}
+
+static TfLiteDelegate *create_xnnpack(const struct backend *backend) {
+  struct xnnpack_options options = ((struct xnnpack_options (*)(void))default_options)();
+  if (!backend->fp16) return create(&options);
+  options.flags |= XNNPACK_FORCE_FP16;
+  TfLiteDelegate *delegate = create(&options);
+  /* Some releases keep the flags elsewhere, and would quietly compute in fp32. */
+  int (*get_flags)(TfLiteDelegate *) = dlsym(tflite.library, "TfLiteXNNPackDelegateGetFlags");
+  if (!delegate || (get_flags && get_flags(delegate) & XNNPACK_FORCE_FP16)) return delegate;
+  destroy(delegate);
+  return NULL;
+}
+
+static TfLiteDelegate *create_gpu(const struct backend *backend, const char *cache_folder, const char *cache_token) {
+  struct gpu_options options = ((struct gpu_options (*)(void))default_options)();
+  options.max_partitions = backend->max_partitions ? backend->max_partitions : INT32_MAX;
+  if (backend->preference == NNAPI_SUSTAINED_SPEED) options.preference = GPU_SUSTAINED_SPEED;
+  if (backend->fp16) {
+    options.allow_precision_loss = true;
+    options.priorities[0] = GPU_MIN_LATENCY;
+  }
+  if (cache_token) {
+    options.flags |= GPU_SERIALIZATION;
+    options.cache_folder = cache_folder;
+    options.cache_token = cache_token;
+  }
+  return create(&options);
+}
+
+TfLiteDelegate *create_delegate(const struct backend *backend, const char *cache_folder, const char *cache_token) {
+  switch (backend->delegate) {
+    case DELEGATE_NNAPI: return create_nnapi(backend, cache_folder, cache_token);
+    case DELEGATE_XNNPACK: return create_xnnpack(backend);
+    case DELEGATE_GPU: return create_gpu(backend, cache_folder, cache_token);
+    default: return NULL;
+  }
+}
+
+void delete_delegate(TfLiteDelegate *delegate) { destroy(delegate); }

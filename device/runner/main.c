@@ -1,0 +1,18 @@
+#include "libc.h"
+#include "message.h"
+#include "stream.h"
+
+int main(int argc, char **argv) {
+  if (argc == 3 && !strcmp(argv[1], "describe")) return stream_job(&(struct job){.tflite_library = argv[2]});
+  if (argc == 8 && !strcmp(argv[1], "run"))
+    return stream_job(&(struct job){.tflite_library = argv[2],
+                                    .gpu_library = argv[3],
+                                    .batch = argv[4],
+                                    .cache_folder = argv[5],
+                                    .first = atoi(argv[6]),
+                                    .end = atoi(argv[7])});
+  put("usage: runner describe TFLITE_LIBRARY\n"
+      "       runner run TFLITE_LIBRARY GPU_LIBRARY BATCH CACHE_FOLDER FIRST END\n");
+  flush_messages();
+  return 2;
+}

@@ -1,0 +1,58 @@
+#include "message.h"
+
+#include "watchdog.h"
+
+#define MAX_PUT 256
+
+static char buffer[1 << 16];
+static size_t used;
+
+void flush_messages(void) {
+  write_output(buffer, used);
+  used = 0;
+}
+
+static char *room_for(size_t size) {
+  if (used + size > sizeof buffer) flush_messages();
+  return buffer + used;
+}
+
+void put(const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  int length = vsnprintf(room_for(MAX_PUT), MAX_PUT, format, arguments);
+  va_end(arguments);
+  used += length < MAX_PUT ? length : MAX_PUT - 1;
+}
+
+void put_text(const char *name, const char *text, size_t size) {
+  put(" %s: \"", name);
+  for (size_t at = 0; at < size; at++) {
+    unsigned char byte = text[at];
+    if (byte < ' ' || byte > '~' || byte == '"' || byte == '\\') {
+      put("\\x%02x", byte);
+    } else {
+      *room_for(1) = byte;
+      used++;
+    }
+  }
+  put("\"");
+}
+
+void put_string(const char *name, const char *text) { put_text(name, text, text ? strlen(text) : 0); }
+
+void put_base64(const char *name, const uint8_t *bytes, size_t size) {
+  static const char DIGITS[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  put(" %s: \"", name);
+  for (size_t at = 0; at < size; at += 3) {
+    size_t left = size - at;
+    uint32_t bits = bytes[at] << 16 | (left > 1 ? bytes[at + 1] << 8 : 0) | (left > 2 ? bytes[at + 2] : 0);
+    char *to = room_for(4);
+    to[0] = DIGITS[bits >> 18];
+    to[1] = DIGITS[bits >> 12 & 63];
+    to[2] = left > 1 ? DIGITS[bits >> 6 & 63] : '=';
+    to[3] = left > 2 ? DIGITS[bits & 63] : '=';
+    used += 4;
+  }
+  put("\"");
+}

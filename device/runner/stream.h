@@ -1,0 +1,9 @@
+/* Runs cases for a host, and streams the messages that harness/devices/messages.py reads and describes. */
+#pragma once
+
+struct job {
+  const char *tflite_library, *gpu_library, *batch, *cache_folder;
+  int first, end; /* The cases to run: none, to ask only what the device has. */
+};
+
+int stream_job(const struct job *job);

@@ -1,0 +1,95 @@
+#include "watchdog.h"
+
+#include "clock.h"
+
+#define TICK_MS 20
+
+struct progress {
+  int step;
+  uint32_t timeout_ms;
+  bool writing;
+};
+
+static volatile struct progress *progress; /* Shared between the two processes. */
+static int output = STDOUT_FILENO;
+static int log_pipe[2];
+
+void watchdog_start(int step, uint32_t timeout_ms) {
+  progress->step = step;
+  progress->timeout_ms = timeout_ms;
+}
+
+void write_output(const void *data, size_t size) {
+  if (progress) progress->writing = true;
+  for (const char *next = data; size;) {
+    ssize_t written = write(output, next, size);
+    if (written < 0 && errno == EINTR) continue;
+    if (written <= 0) _exit(1);
+    next += written;
+    size -= written;
+  }
+  if (progress) progress->writing = false;
+}
+
+const char *take_log(size_t *size) {
+  static char text[1 << 16];
+  fflush(NULL);
+  ssize_t count = read(log_pipe[0], text, sizeof text);
+  *size = count > 0 ? count : 0;
+  return text;
+}
+
+static struct death watch(pid_t child) {
+  int step = -1, status = 0;
+  int64_t used = 0, then = now_ns();
+  for (;;) {
+    /* With no events asked for, poll reports only a closed far end: the host's, or the child's. */
+    struct pollfd ends[] = {{.fd = output}, {.fd = log_pipe[0]}};
+    poll(ends, 2, TICK_MS);
+    if (ends[0].revents) _exit(1);
+    if (waitpid(child, &status, WNOHANG) == child)
+      return (struct death){.step = progress->step, .signal = WTERMSIG(status), .exit_code = WEXITSTATUS(status)};
+    if (ends[1].revents) poll(NULL, 0, 1);
+
+    int64_t now = now_ns();
+    if (progress->step != step) {
+      step = progress->step;
+      used = 0;
+    } else if (!progress->writing) {
+      used += now - then;
+    }
+    then = now;
+    if (progress->timeout_ms && used > progress->timeout_ms * MILLISECOND) {
+      /* No waitpid: a child that is stuck in a kernel driver may never die. */
+      kill(child, SIGKILL);
+      return (struct death){.step = step, .timed_out = true};
+    }
+  }
+}
+
+bool watchdog_fork(struct death *death) {
+  if (progress) {
+    close(log_pipe[0]);
+  } else {
+    progress = mmap(NULL, sizeof *progress, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (progress == MAP_FAILED) _exit(1);
+  }
+  *progress = (struct progress){.step = -1};
+  if (pipe(log_pipe)) _exit(1);
+  /* A driver that prints without end loses the excess, rather than blocking or filling the disk. */
+  fcntl(log_pipe[0], F_SETFL, O_NONBLOCK);
+  fcntl(log_pipe[1], F_SETFL, O_NONBLOCK);
+
+  pid_t child = fork();
+  if (child < 0) _exit(1);
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    output = dup(STDOUT_FILENO);
+    dup2(log_pipe[1], STDOUT_FILENO);
+    dup2(log_pipe[1], STDERR_FILENO);
+    return true;
+  }
+  close(log_pipe[1]);
+  *death = watch(child);
+  return false;
+}

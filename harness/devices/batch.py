@@ -1,0 +1,118 @@
+"""Writes the batch file that device/runner/batch.c reads.
+
+A number is 32 bits, little-endian, in a field of 16 bytes. A blob is its size as a number, its bytes, and 1 to 16
+zero bytes that align what follows. So the runner uses models, shapes and text where they lie.
+
+    batch      = MAGIC VERSION delegate blob(accelerator) fp16 max_partitions preference timeout_ms blob(case*)
+    case       = blob(model) blob(cache token) blob(signature) blob(blob(output name)*) blob(blob(input*)*)
+    input      = blob(name) blob(shape as int32) blob(bytes)
+"""
+
+import secrets
+import struct
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain, repeat
+
+from ai_edge_litert import schema_py_generated as fb
+
+from harness.cases.case import Case
+from harness.errors import InputError
+from harness.graph.buffers import to_buffer
+from harness.graph.model import Array
+from harness.judge.record import AUTO, Backend, Delegate, Preference
+
+PROTOCOL_VERSION = 1
+MAX_BATCH_BYTES = (1 << 31) - 1
+
+_MAGIC = int.from_bytes(b"NNHB", "little")
+_ALIGNMENT = 16
+_INT32_MAX = (1 << 31) - 1
+_DELEGATES = {Delegate.NNAPI: 0, Delegate.XNNPACK: 1, Delegate.GPU: 2, Delegate.CPU: 3}
+_PREFERENCES = {None: -1, Preference.LOW_POWER: 0, Preference.FAST_SINGLE_ANSWER: 1, Preference.SUSTAINED_SPEED: 2}
+_number = struct.Struct("<i12x").pack
+
+_Pieces = list[bytes]
+"""Joined only once, so that a large model is not copied at each level."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Entry:
+    """The signature to call, with its names in the graph's order. The main graph needs none."""
+
+    key: bytes = b""
+    inputs: Sequence[bytes] = ()
+    outputs: Sequence[bytes] = ()
+
+
+def compiles_twice(backend: Backend) -> bool:
+    return backend.compilation_cache and backend.delegate in (Delegate.NNAPI, Delegate.GPU)
+
+
+def write_batch(cases: Sequence[Case], backend: Backend) -> bytes:
+    header = [
+        _number(_MAGIC),
+        _number(PROTOCOL_VERSION),
+        _number(_DELEGATES[backend.delegate]),
+        *_blob([b"" if backend.accelerator == AUTO else backend.accelerator.encode()]),
+        _number(backend.fp16),
+        _number(min(backend.max_partitions, _INT32_MAX)),
+        _number(_PREFERENCES[backend.preference]),
+        _number(max(1, int(min(backend.timeout * 1000, _INT32_MAX)))),
+    ]
+    return b"".join(header + _list(_case(case, compiles_twice(backend)) for case in cases))
+
+
+def _blob(pieces: _Pieces) -> _Pieces:
+    size = sum(map(len, pieces))
+    if size > MAX_BATCH_BYTES:
+        raise InputError("A batch of models and inputs is larger than the limit of 2 GiB. Use smaller inputs.")
+    return [_number(size), *pieces, bytes(_ALIGNMENT - size % _ALIGNMENT)]
+
+
+def _list(items: Iterable[_Pieces]) -> _Pieces:
+    return _blob(list(chain.from_iterable(items)))
+
+
+def _case(case: Case, with_cache: bool) -> _Pieces:
+    # A driver may keep compilations under their token by itself, so no token is ever used twice.
+    token = secrets.token_hex(16).encode() if with_cache else b""
+    entry = _entry(case)
+    return [
+        *_blob([case.flatbuffer]),
+        *_blob([token]),
+        *_blob([entry.key]),
+        *_list(_blob([name]) for name in entry.outputs),
+        *_list(_list(map(_input, chain(entry.inputs, repeat(b"")), call.inputs)) for call in case.invocations),
+    ]
+
+
+def _input(name: bytes, array: Array) -> _Pieces:
+    return [*_blob([name]), *_blob([struct.pack(f"<{array.ndim}i", *array.shape)]), *_blob([to_buffer(array)])]
+
+
+def _entry(case: Case) -> _Entry:
+    """Reads only the signature's table, as reading the whole model would cost more than running it."""
+    if case.signature is None:
+        return _Entry()
+    key = case.signature.encode()
+    try:
+        model = fb.Model.GetRootAs(case.flatbuffer)
+        for signature in map(model.SignatureDefs, range(model.SignatureDefsLength())):
+            if signature.SignatureKey() == key and signature.SubgraphIndex():
+                graph = model.Subgraphs(signature.SubgraphIndex())
+                inputs = map(signature.Inputs, range(signature.InputsLength()))
+                outputs = map(signature.Outputs, range(signature.OutputsLength()))
+                return _Entry(
+                    key,
+                    _names(inputs, map(graph.Inputs, range(graph.InputsLength()))),
+                    _names(outputs, map(graph.Outputs, range(graph.OutputsLength()))),
+                )
+    except (struct.error, TypeError, AttributeError):
+        return _Entry(key)  # The runner's own verifier then says what is wrong with the model.
+    return _Entry()
+
+
+def _names(tensor_maps: Iterable[fb.TensorMap], tensors: Iterable[int]) -> list[bytes]:
+    names = {entry.TensorIndex(): entry.Name() or b"" for entry in tensor_maps}
+    return [names.get(tensor, b"") for tensor in tensors]

@@ -1,0 +1,246 @@
+"""A device that executes cases, whatever its transport."""
+
+from __future__ import annotations
+
+import posixpath
+import time
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.cases.case import Case
+from harness.cases.execution import Ending, Execution
+from harness.devices import checks
+from harness.devices.batch import compiles_twice, write_batch
+from harness.devices.build import runner_binary
+from harness.devices.discovery import connect
+from harness.devices.lock import lock_device
+from harness.devices.probes import probes, ran_delegated
+from harness.devices.runner import FalseStart, Ready, Refused, Runner
+from harness.devices.runtime import gpu_library, tflite_library
+from harness.devices.transport import Health, Transport
+from harness.errors import DeviceLost, LabError
+from harness.judge.record import AUTO, Backend, Delegate, DeviceInfo
+
+SERVICE_SECONDS = 30.0
+"""How long a driver's service may take to come back. Android's init waits 5 s between restarts."""
+_DECLINING_SECONDS = 6.0
+"""An accelerator that has declined every probe for this long is taken to be alive."""
+_STARTS = 5
+
+
+def open_device(spec: str | None = None, runtime: Path | None = None) -> Device:
+    """`spec` is what `--device` takes, and `runtime` the user's own AAR."""
+    return Device(connect(spec), runtime)
+
+
+@dataclass(frozen=True, eq=False)
+class _Batch:
+    """On the device. The probes follow the cases, so that waiting for a driver needs no push."""
+
+    path: str
+    cases: Sequence[Case]
+    backend: Backend
+
+
+class Device:
+    """Owns the transport. Use it from one thread at a time."""
+
+    def __init__(self, transport: Transport, runtime: Path | None = None) -> None:
+        self._transport, self._aar, self._spec = transport, runtime, transport.spec
+        self._batch: _Batch | None = None
+        self._runner: Runner | None = None
+        self._driver_suspect = False
+        self._probe_order = deque(range(len(probes())))
+        with ExitStack() as resources:
+            lock = resources.enter_context(ExitStack())
+            resources.callback(transport.close)
+            if transport.identity:
+                lock.callback(lock_device(self._spec, transport.identity).release)
+            self.info = self._prepare()
+            self._resources = resources.pop_all()
+
+    def __enter__(self) -> Device:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._stop_runner()
+        self._resources.close()
+
+    def health(self) -> Health:
+        return self._transport.health()
+
+    def reboot(self) -> None:
+        """Returns once the device is going down. `reconnect` waits for it."""
+        self._stop_runner()
+        self._transport.reboot()
+
+    def reconnect(self, seconds: float) -> None:
+        """Waits until the device is back with all its accelerators, or raises DeviceLost."""
+        self._stop_runner()
+        self._batch = None
+        problem = ""
+        for _ in _attempts(seconds):
+            try:
+                self._transport.reconnect()
+                info = self._prepare()
+            except DeviceLost as error:
+                problem = str(error)
+                continue
+            if (info.name, info.fingerprint) != (self.info.name, self.info.fingerprint):
+                raise DeviceLost(f"{self._spec}: it came back as another build, {info.fingerprint}. Start a new run.")
+            if not (missing := self._missing(self._ready, AUTO)):
+                return
+            problem = f"{self._spec}: {missing} is gone. Reboot the device."
+        raise DeviceLost(f"{problem} (Waited {seconds:g} s.)")
+
+    def require(self, backend: Backend) -> None:
+        """Raises, with the remedy, if this device cannot test that backend. `execute` does so too."""
+        if backend.delegate is not Delegate.NNAPI:
+            return
+        if problem := checks.nnapi_problem(self.info.api, self._properties, self._ready, backend.accelerator):
+            raise LabError(f"{self._spec}: {problem}")
+        checks.check_accelerator(self._spec, self.info.api, self.info.accelerators, backend.accelerator)
+
+    def execute(self, cases: Sequence[Case], backend: Backend) -> Generator[Execution, None, None]:
+        """One execution for each case, in order, as each finishes. A crash or a hang costs only its own case."""
+        self.require(backend)
+        batch = None
+        position = false_starts = 0
+        while position < len(cases):
+            # The caller may have run other cases, or reconnected, between two results.
+            if batch is None or batch is not self._batch:
+                batch = self._push(cases, backend)
+            try:
+                if self._driver_suspect and backend.delegate is Delegate.NNAPI:
+                    self._await_driver(batch)
+                with closing(self._run(batch, range(position, len(cases)))) as executions:
+                    for execution in executions:
+                        position, false_starts = position + 1, 0
+                        yield execution
+            except FalseStart as error:
+                if (false_starts := false_starts + 1) == _STARTS:
+                    raise self._cannot_start(error) from None
+
+    def _prepare(self) -> DeviceInfo:
+        transport = self._transport
+        properties = self._properties = transport.properties()
+        api, abi = checks.api_level(self._spec, properties), checks.abi(self._spec, properties)
+        if not self._aar:
+            checks.check_page_size(self._spec, transport.page_size())
+        files = runner_binary(abi), tflite_library(abi, self._aar)
+        transport.clean()
+        checks.check_space(self._spec, transport.free_bytes())
+        self._program, self._library = map(transport.install, files)
+        self._ready = ready = self._describe()
+        return DeviceInfo(
+            spec=self._spec,
+            kind=transport.kind,
+            name=properties.get("ro.product.device") or "unknown",
+            model=properties.get("ro.product.model", ""),
+            fingerprint=properties.get("ro.build.fingerprint", ""),
+            api=api,
+            abi=abi,
+            runtime=ready.runtime,
+            accelerators=ready.accelerators,
+            warnings=checks.warnings(api, properties, ready),
+        )
+
+    def _describe(self) -> Ready:
+        for _ in range(_STARTS):
+            try:
+                with self._start("describe", self._library) as runner:
+                    return runner.handshake()
+            except FalseStart as error:
+                last = error
+        raise self._cannot_start(last)
+
+    def _cannot_start(self, error: Exception) -> LabError:
+        advice = "Check the AAR that --runtime names." if self._aar else "Try another --runtime, or another device."
+        return LabError(f"{self._spec}: the runner cannot work there: {str(error).rstrip('.')}. {advice}")
+
+    @contextmanager
+    def _start(self, *arguments: str) -> Iterator[Runner]:
+        self._stop_runner()
+        self._runner = Runner(self._transport, self._program, arguments)
+        try:
+            with closing(self._runner) as runner:
+                yield runner
+        except Refused as error:
+            raise self._cannot_start(error) from None
+
+    def _stop_runner(self) -> None:
+        if self._runner:
+            self._runner.close()
+        self._runner = None
+
+    def _push(self, cases: Sequence[Case], backend: Backend) -> _Batch:
+        self._stop_runner()
+        earlier, self._batch = self._batch, None
+        if earlier and compiles_twice(earlier.backend):
+            self._transport.clean()
+        contents = [*cases, *probes()]
+        self._batch = _Batch(self._transport.push(write_batch(contents, backend)), contents, backend)
+        return self._batch
+
+    def _run(self, batch: _Batch, indices: range) -> Generator[Execution, None, None]:
+        """As many of these cases as one runner lives to finish."""
+        backend = batch.backend
+        gpu = (
+            self._transport.install(gpu_library(self.info.abi, self._aar)) if backend.delegate is Delegate.GPU else "-"
+        )
+        places = self._library, gpu, batch.path, posixpath.dirname(batch.path)
+        with self._start("run", *places, str(indices.start), str(indices.stop)) as runner:
+            ready = runner.handshake()
+            if backend.delegate is Delegate.NNAPI and (missing := self._missing(ready, backend.accelerator)):
+                self._driver_suspect = True
+                raise FalseStart(f"{missing} is gone")
+            for index in indices:
+                run = index, len(batch.cases[index].invocations), backend.timeout
+                execution = last = runner.execution(*run)
+                if execution.ending is Ending.FINISHED and compiles_twice(backend):
+                    execution.cached = last = runner.execution(*run)
+                # A signal means that the fault was in the runner's own process, and died with it.
+                self._driver_suspect |= last.ending in (Ending.CRASHED, Ending.TIMED_OUT) and not last.signal
+                yield execution
+                if not runner.alive:
+                    return
+
+    def _missing(self, ready: Ready, accelerator: str) -> str:
+        wanted = {found.name for found in self.info.accelerators} if accelerator == AUTO else {accelerator}
+        return ", ".join(sorted(wanted - {found.name for found in ready.accelerators}))
+
+    def _await_driver(self, batch: _Batch) -> None:
+        """A dead driver declines or fails whatever it is given, which would be blamed on the next cases."""
+        order, start, declined = self._probe_order, time.monotonic(), 0
+        for _ in _attempts(SERVICE_SECONDS, at_least=len(order)):
+            index = len(batch.cases) - len(order) + order[0]
+            execution = Execution(Ending.CRASHED)
+            with suppress(FalseStart):
+                (execution,) = self._run(batch, range(index, index + 1))
+            declined = declined + 1 if execution.ending is Ending.FINISHED else 0
+            if ran_delegated(execution) or (declined >= len(order) and time.monotonic() - start > _DECLINING_SECONDS):
+                self._driver_suspect = False
+                return
+            order.rotate(-1)
+        raise DeviceLost(
+            f"{self._spec}: the driver of {batch.backend.accelerator} has not come back. Reboot the device."
+        )
+
+
+def _attempts(seconds: float, at_least: int = 1) -> Iterator[None]:
+    """Yields at once, then after longer and longer pauses, until the time is up."""
+    deadline, pause = time.monotonic() + seconds, 0.05
+    while True:
+        yield
+        at_least -= 1
+        left = deadline - time.monotonic()
+        if left <= 0 and at_least <= 0:
+            return
+        time.sleep(max(0, min(pause, left)))
+        pause = min(2 * pause, 2)

@@ -1,0 +1,137 @@
+"""One runner process on a device, from its handshake to its death."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from harness.cases.execution import Ending, Execution
+from harness.cases.textproto import Message
+from harness.devices.batch import PROTOCOL_VERSION
+from harness.devices.messages import Garbled, Lines, Transcript, Unreadable, number, read_accelerators, read_message
+from harness.devices.transport import Transport
+from harness.errors import DeviceLost, LabError
+from harness.judge.record import Accelerator
+
+STARTUP_SECONDS = 30.0
+"""The watchdog's own limit, in device/runner/stream.c."""
+GRACE_SECONDS = 15.0
+"""Silence this far past the watchdog's limit is the link's fault."""
+
+_MAX_NOISE_BYTES = 1 << 16
+# Linux's numbers, which are not the host's on macOS or Windows.
+_SIGNALS = dict(enumerate(("HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL"), 1))
+_SIGNALS |= {11: "SEGV", 13: "PIPE", 14: "ALRM", 15: "TERM", 31: "SYS"}
+
+
+class FalseStart(Exception):
+    """The runner died when no case was to blame. Another one may do better."""
+
+
+class Refused(LabError):
+    """The runner cannot load a library or the batch."""
+
+
+@dataclass(frozen=True, slots=True)
+class Ready:
+    runtime: str
+    has_nnapi: bool
+    accelerators: tuple[Accelerator, ...]
+
+
+class Runner:
+    def __init__(self, transport: Transport, program: str, arguments: Sequence[str]) -> None:
+        self._transport = transport
+        self._process = transport.start(program, arguments)
+        self._lines = Lines(self._process)
+        self.alive = True
+        """It can go on to another case."""
+
+    def close(self) -> None:
+        self.alive = False
+        self._process.close()
+
+    def handshake(self) -> Ready:
+        try:
+            self._skip_to_hello()
+            kind, message = self._next(STARTUP_SECONDS)
+            if kind == "fatal":
+                raise Refused(message.value("message"))
+            if kind == "stopped":
+                _, why, _ = _cause_of_death(message)
+                if number(message, "timed_out"):
+                    raise DeviceLost(
+                        f"{self._transport.spec}: NNAPI hangs when it lists its drivers. Reboot the device."
+                    )
+                raise FalseStart(f"{why} {message.value('log')}".strip())
+            if kind != "ready":
+                raise Garbled(f"'{kind[:20]}' in place of 'ready'")
+            return Ready(message.value("runtime"), message.value("nnapi") == "1", read_accelerators(message))
+        except Garbled as error:
+            raise FalseStart(f"it sent {error}") from None
+
+    def _skip_to_hello(self) -> None:
+        noise = b""
+        while (line := self._lines.next(STARTUP_SECONDS + GRACE_SECONDS)) is not None:
+            if line.startswith(b"hello {"):
+                if (version := number(read_message(line)[1], "version")) != PROTOCOL_VERSION:
+                    raise Refused(f"it has version {version}, and this host needs {PROTOCOL_VERSION}")
+                return
+            noise += line + b"\n"
+            if len(noise) > _MAX_NOISE_BYTES:
+                raise Garbled(repr(noise[:80]))
+        raise FalseStart(f"it ended with status {self._process.status()}: {noise.decode(errors='replace').strip()}")
+
+    def _next(self, timeout: float) -> tuple[str, Message]:
+        if (line := self._lines.next(timeout + GRACE_SECONDS)) is not None:
+            return read_message(line)
+        # The watchdog itself is gone, so the exit status has to speak for it.
+        status = self._process.status()
+        fields = {"timed_out": 0, "signal": max(status - 128, 0), "exit_code": status}
+        return "stopped", Message([(name, str(value)) for name, value in fields.items()])
+
+    def execution(self, case: int, invocations: int, timeout: float) -> Execution:
+        """The next run of that case. Raises FalseStart if the runner ends before it has begun."""
+        transcript = Transcript(case, invocations)
+        execution = transcript.execution
+        try:
+            while not transcript.ended:
+                kind, message = self._next(timeout)
+                if kind in ("stopped", "fatal"):
+                    self._record_death(transcript, case, message)
+                    break
+                transcript.add(kind, message)
+        except Garbled as error:
+            if not transcript.begun:
+                raise FalseStart(f"it sent {error}") from None
+            execution.message = f"the runner sent {error}"
+        except Unreadable as error:
+            execution.ending, execution.message = Ending.UNLOADABLE, str(error)
+        if not transcript.ended or execution.ending is Ending.CRASHED:
+            self.close()
+        if execution.ending is Ending.CRASHED:
+            execution.log += self._transport.crash_log()
+        return execution
+
+    def _record_death(self, transcript: Transcript, case: int, stopped: Message) -> None:
+        if problem := stopped.value("message"):
+            raise Refused(problem)
+        ending, why, signal = _cause_of_death(stopped)
+        if not transcript.begun or stopped.value("case", str(case)) != str(case):
+            raise FalseStart(why)
+        execution = transcript.execution
+        execution.ending, execution.message, execution.signal = ending, why, signal
+        execution.log = stopped.value("log")
+
+
+def _cause_of_death(stopped: Message) -> tuple[Ending, str, str]:
+    """The ending, the message and the signal."""
+    if number(stopped, "timed_out"):
+        return Ending.TIMED_OUT, "no answer within the time limit", ""
+    # Where bionic cannot start debuggerd, as under qemu, it logs the signal and exits with code 1.
+    logged = re.search(r"^libc: Fatal signal (\d\d?) ", stopped.value("log"), re.MULTILINE)
+    if code := number(stopped, "signal") or (logged and int(logged[1])):
+        signal = f"SIG{_SIGNALS[code]}" if code in _SIGNALS else f"signal {code}"
+        return Ending.CRASHED, f"the runner was killed by {signal}", signal
+    return Ending.CRASHED, f"the runner exited with code {number(stopped, 'exit_code')}", ""
