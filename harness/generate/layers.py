@@ -148,8 +148,9 @@ def pool(
     g: Builder, op: str, x: Tensor, window: Window, stride: Window, padding: Padding, activation: Activation = "NONE"
 ) -> Tensor:
     shape = (x.shape[0], *shapes.windowed(x.shape, window, stride, padding), x.shape[3])
-    options = window_options(stride, padding) | {"filter_height": window[0], "filter_width": window[1]}
-    return g.op(op, x, shape=shape, fused_activation_function=activation, **options)
+    options = window_options(stride, padding)
+    options.update(filter_height=window[0], filter_width=window[1], fused_activation_function=activation)
+    return g.op(op, x, shape=shape, **options)
 
 
 def arithmetic(g: Builder, op: str, a: Tensor, b: Tensor, activation: Activation = "NONE") -> Tensor:

@@ -5,7 +5,7 @@ import importlib
 import inspect
 import itertools
 import typing
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any, TypeVar
@@ -36,7 +36,7 @@ _BUILTIN_MODULES = (
     "harness.generate.families.weighted",
 )
 
-Grid = Mapping[str, Sequence[Any]]
+Grid = dict[str, Sequence[Any]]
 Definition = TypeVar("Definition", bound=Callable[..., Tensor | Sequence[Tensor]])
 
 

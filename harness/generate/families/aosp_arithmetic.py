@@ -8,7 +8,7 @@ import numpy as np
 from harness.generate import layers, operands, shapes
 from harness.generate.builder import Builder, Span, per_tensor, require
 from harness.generate.families.grids import FLOAT
-from harness.generate.registry import Each, family
+from harness.generate.registry import Each, Grid, family
 from harness.generate.shapes import Axes, Image, Margin, Sizes
 from harness.graph.model import DType, Shape, Tensor
 
@@ -53,7 +53,7 @@ _typed_unary("FLOOR", (-20, 20), [(1,), (1, 2), (5, 6, 7, 8), (3, 4, 5, 6)])
 
 
 def _binary(op: str) -> None:
-    grid = {"activation": Each([False, True]), "dtype": FLOAT}
+    grid: Grid = {"activation": Each([False, True]), "dtype": FLOAT}
 
     @family(op.lower(), **grid, input_shape_1=[(1, 3, 4, 3), (3,)], input_shape_2=[(1, 3, 4, 3), (3,)])
     def binary(g: Builder, activation: bool, dtype: PlainType, input_shape_1: Shape, input_shape_2: Shape) -> Tensor:
@@ -121,10 +121,10 @@ def l2norm(g: Builder, dim: int | Axes, epsilon: float | None, input_shape: Size
     return layers.arithmetic(g, "MUL", x, factor)
 
 
-_LRN = {"depth_radius": [None, 0, 1, 3, 5], "input_shape": Each([(1, 1, 1, 1), (1, 3, 4, 3), (3, 15, 14, 3)])}
+_LRN: Grid = {"depth_radius": [None, 0, 1, 3, 5], "input_shape": Each([(1, 1, 1, 1), (1, 3, 4, 3), (3, 15, 14, 3)])}
 
 
-@family(**_LRN, alpha=[None, 2], beta=[None, 0.25, 2], bias=[None, 0.3, -0.1])
+@family(**_LRN, alpha=Each([None, 2]), beta=[None, 0.25, 2], bias=[None, 0.3, -0.1])
 @family(**_LRN, alpha=[-3], beta=[None, 0.25, 2], bias=[None, 0.3])
 def local_response_norm(
     g: Builder,
@@ -146,7 +146,7 @@ def local_response_norm(
     return g.op("LOCAL_RESPONSE_NORMALIZATION", x, radius=radius, bias=bias, alpha=alpha, beta=beta)
 
 
-_MEAN = {"const_axis": [True], "input_dtype": FLOAT, "keepdims": [False, True]}
+_MEAN: Grid = {"const_axis": [True], "input_dtype": FLOAT, "keepdims": [False, True]}
 
 
 @family(**_MEAN, input_shape=[(3, 3, 2, 4)], axis=[0, 1, 2, (0, 1), (2, 0), (2, 1, 0), -1, -3, (1, -1), (2, 2, 0)])
@@ -164,7 +164,7 @@ def mean(
 @family(
     input_dtype=[DType.FLOAT32, DType.INT32],
     input_shape=[(2, 3, 4, 5), (2, 3, 3), (5, 5)],
-    is_arg_max=[True, False],
+    is_arg_max=Each([True, False]),
     output_type=[DType.INT32],
 )
 def arg_min_max(

@@ -12,15 +12,15 @@ from harness.generate import layers, shapes
 from harness.generate.builder import Builder, require
 from harness.generate.families.aosp_arithmetic import PlainType, float_input
 from harness.generate.families.grids import FLOAT
-from harness.generate.registry import Each, family
+from harness.generate.registry import Each, Grid, family
 from harness.generate.shapes import Axes, Count, Image, Padding, Window
 from harness.graph.model import DType, Shape, Tensor
 
 Spatial = tuple[Literal[1], Count, Count, Literal[1]]
 Layout = Literal["NHWC"]
 
-_WINDOWED = {"data_format": ["NHWC"], "padding": Each(["SAME", "VALID"])}
-_FILTERED = {**_WINDOWED, "channel_multiplier": [1, 2], "constant_filter": Each([True, False])}
+_WINDOWED: Grid = {"data_format": ["NHWC"], "padding": Each(["SAME", "VALID"])}
+_FILTERED: Grid = {**_WINDOWED, "channel_multiplier": [1, 2], "constant_filter": Each([True, False])}
 
 
 def _weights(g: Builder, name: str, shape: Shape, terms: int, constant: bool, perm: Axes | None) -> Tensor:
@@ -49,7 +49,7 @@ _pool("avg_pool", "AVERAGE_POOL_2D")
 _pool("max_pool", "MAX_POOL_2D")
 _pool("l2_pool", "L2_POOL_2D")
 
-_CONV = {**_FILTERED, "filter_shape": [(1, 1), (2, 3), (3, 3)], "strides": [(1, 1, 1, 1), (1, 2, 3, 1)]}
+_CONV: Grid = {**_FILTERED, "filter_shape": Each([(1, 1), (2, 3), (3, 3)]), "strides": [(1, 1, 1, 1), (1, 2, 3, 1)]}
 
 
 @family(**_CONV, dilations=[(1, 1, 1, 1)], input_shape=[(1, 3, 4, 3), (4, 6, 6, 1)])
@@ -80,7 +80,7 @@ def conv(
 @family(
     **_FILTERED,
     dilations=[(1, 1, 1, 1)],
-    filter_size=[(1, 1), (1, 2), (3, 3)],
+    filter_size=Each([(1, 1), (1, 2), (3, 3)]),
     input_shape=Each([(1, 3, 4, 3), (1, 10, 10, 3)]),
     rate=[(1, 1)],
     strides=[(1, 1, 1, 1), (1, 3, 3, 1)],
@@ -106,7 +106,8 @@ def depthwiseconv(
     else:
         weights = layers.reshape(g, weights, (1, *filter_size, channels))
     shape = (input_shape[0], *shapes.windowed(input_shape, filter_size, strides[1:3], padding, rate), channels)
-    options = layers.window_options(strides[1:3], padding, rate) | {"depth_multiplier": channel_multiplier}
+    options = layers.window_options(strides[1:3], padding, rate)
+    options["depth_multiplier"] = channel_multiplier
     return g.op("DEPTHWISE_CONV_2D", x, weights, _zero_bias(g, channels), shape=shape, **options)
 
 
@@ -127,7 +128,7 @@ def conv2d_transpose(
     )
 
 
-_MATMUL = {"constant_filter": [True, False], "transpose_a": [False], "transpose_b": [False]}
+_MATMUL: Grid = {"constant_filter": [True, False], "transpose_a": [False], "transpose_b": [False]}
 
 
 @family(**_MATMUL | {"transpose_a": [False, True], "transpose_b": [False, True]}, shape1=[(3, 3)], shape2=[(3, 3)])

@@ -7,11 +7,11 @@ from harness.generate import layers, shapes
 from harness.generate.builder import Builder, require
 from harness.generate.families.aosp_arithmetic import PlainType, plain_input
 from harness.generate.families.grids import FLOAT
-from harness.generate.registry import Each, family
+from harness.generate.registry import Each, Grid, family
 from harness.generate.shapes import Axes, Count, Image, Margins, Sizes, Window
 from harness.graph.model import DType, Shape, Tensor
 
-_CONCAT = {"num_tensors": [2, 3, 4, 5, 6], "type": [DType.FLOAT32, DType.UINT8]}
+_CONCAT: Grid = {"num_tensors": [2, 3, 4, 5, 6], "type": Each([DType.FLOAT32, DType.UINT8])}
 
 
 @family(**_CONCAT, axis=[0, 1, 2, 3, -3, -2, -1], base_shape=[(1, 3, 4, 3)])
@@ -55,7 +55,7 @@ def transpose(g: Builder, constant_perm: bool, dtype: PlainType, input_shape: Sh
     return layers.transpose(g, plain_input(g, input_shape, dtype), perm, constant_perm)
 
 
-_BLOCKS = {"constant_block_shape": [True], "dtype": FLOAT}
+_BLOCKS: Grid = {"constant_block_shape": [True], "dtype": FLOAT}
 
 
 @family(
@@ -120,7 +120,7 @@ def batch_to_space_nd(
     return g.op("BATCH_TO_SPACE_ND", x, block, margins, shape=shapes.batch_to_space(input_shape, block_shape, crops))
 
 
-_SLICE = {"constant_indices": [True], "dtype": FLOAT, "index_type": [DType.INT32], "shrink_axis_mask": [None]}
+_SLICE: Grid = {"constant_indices": [True], "dtype": FLOAT, "index_type": [DType.INT32], "shrink_axis_mask": [None]}
 
 
 @family(
@@ -135,7 +135,7 @@ _SLICE = {"constant_indices": [True], "dtype": FLOAT, "index_type": [DType.INT32
 @family(
     **_SLICE,
     begin=[(0, -1)],
-    begin_mask=[None, 1, 2],
+    begin_mask=Each([None, 1, 2]),
     end=[(2, -3)],
     end_mask=[None, 1, 2],
     input_shape=[(2, 3)],

@@ -10,7 +10,7 @@ from harness.generate import layers, operands
 from harness.generate.builder import FLOAT_AND_QUANTIZED, QUANTIZED, Builder, Span, per_tensor, require
 from harness.generate.families.grids import BOTH, BROADCASTS, FLOAT, LARGE, NUMBERS, SHAPES
 from harness.generate.layers import ACTIVATIONS, Activation, around_zero
-from harness.generate.registry import family
+from harness.generate.registry import Grid, family
 from harness.generate.shapes import broadcast
 from harness.graph.model import DType, Shape, Tensor
 
@@ -18,9 +18,9 @@ Shapes = tuple[Shape, Shape]
 Constant = Literal["neither", "first", "second"]
 Ratio = Annotated[float, Meta(ge=0.001, le=1000)]
 
-_OPERANDS = {"shapes": BROADCASTS, "constant": ["neither", "first", "second"]}
-_SCALAR = {"shapes": [((2, 3, 5), ())], "constant": ["second"]}
-_LARGE = {"shapes": [(LARGE, LARGE), (LARGE, LARGE[-1:])], "constant": ["neither"]}
+_OPERANDS: Grid = {"shapes": BROADCASTS, "constant": ["neither", "first", "second"]}
+_SCALAR: Grid = {"shapes": [((2, 3, 5), ())], "constant": ["second"]}
+_LARGE: Grid = {"shapes": [(LARGE, LARGE), (LARGE, LARGE[-1:])], "constant": ["neither"]}
 
 
 def _with_constant(g: Builder, a: Tensor, b: Tensor, constant: Constant) -> tuple[Tensor, Tensor]:

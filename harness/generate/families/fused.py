@@ -58,7 +58,7 @@ _IMAGES: Grid = {"dtype": FLOAT_AND_QUANTIZED, "shape": [(1, 7, 9, 5), (2, 6, 5,
 _ONE_IMAGE: Grid = {**_IMAGES, "shape": _IMAGES["shape"][:1]}
 
 
-@family(**_IMAGES, first=["conv", "depthwise", "fully_connected"], then=[*_ACTIVATIONS, "add", "mul", "residual"])
+@family(**_IMAGES, first=Each(["conv", "depthwise", "fully_connected"]), then=[*_ACTIVATIONS, "add", "mul", "residual"])
 @family(**_IMAGES, first=["conv", "depthwise"], then=["max_pool", "average_pool", "pointwise", "concatenate", "mean"])
 @family(**_IMAGES, first=["pad", "transpose", "mul"], then=["strided_conv", "depthwise", "max_pool", "average_pool"])
 @family(**_IMAGES, first=["add", "mul", "residual"], then=["relu", "add", "tanh"])

@@ -8,7 +8,7 @@ from typing import Literal
 from harness.generate import layers
 from harness.generate.builder import Builder, per_tensor
 from harness.generate.families.grids import BOTH
-from harness.generate.registry import Grid, family
+from harness.generate.registry import Each, Grid, family
 from harness.generate.shapes import Count
 from harness.graph.model import DType, Shape, Tensor
 
@@ -21,9 +21,9 @@ CellSizes = tuple[Count, Count, Count]
 
 _SIZES = [(1, 5, 4), (3, 7, 9), (2, 16, 33)]
 _STEP: Grid = {"sizes": _SIZES, "weights": ["constant", "runtime"], "shuffled": BOTH}
-_SEQUENCE: Grid = {"sizes": _SIZES, "steps": [1, 3, 6], "time_major": BOTH, "state": ["input"]}
+_SEQUENCE: Grid = {"sizes": _SIZES, "steps": [1, 3, 6], "time_major": Each(BOTH), "state": ["input"]}
 _CARRIED: Grid = {"sizes": _SIZES[1:2], "steps": [3], "time_major": BOTH, "state": ["carried"]}
-_GATES: Grid = {"cifg": BOTH, "peephole": BOTH, "projection": BOTH, "clip": BOTH}
+_GATES: Grid = {"cifg": Each(BOTH), "peephole": BOTH, "projection": BOTH, "clip": BOTH}
 _PLAIN_GATES: Grid = {key: [False] for key in _GATES}
 
 

@@ -9,14 +9,14 @@ from harness.generate import layers
 from harness.generate.builder import FLOAT_AND_QUANTIZED, Builder, require
 from harness.generate.families.grids import BOTH, FLOAT, LARGE
 from harness.generate.layers import ACTIVATIONS, Activation, Weights
-from harness.generate.registry import Grid, family
+from harness.generate.registry import Each, Grid, family
 from harness.generate.shapes import Count, Image, Padding, Sizes, Window, windowed
 from harness.graph.model import Array, DType, Shape, Tensor
 
 _PLAIN: Grid = {"dtype": FLOAT_AND_QUANTIZED, "weights": ["constant"]}
 _RUNTIME: Grid = {"dtype": FLOAT_AND_QUANTIZED, "weights": ["runtime"]}
 _PER_CHANNEL: Grid = {"dtype": [DType.INT8], "weights": ["per_channel"]}
-_COMPRESSED: Grid = {"dtype": FLOAT, "weights": ["hybrid", "float16"]}
+_COMPRESSED: Grid = {"dtype": FLOAT, "weights": Each(["hybrid", "float16"])}
 
 _SLIDING: Grid = {
     "shape": [(1, 7, 9, 3), (2, 8, 8, 8), (1, 13, 6, 17), (3, 5, 11, 1), (1, 10, 12, 32)],
