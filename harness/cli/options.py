@@ -9,7 +9,7 @@ Inputs = Annotated[
     list[str] | None,
     Argument(
         metavar="[INPUT]...",
-        help="Families, labels (* is the wildcard), manifests, zip tests, models or folders. Default: the built-in suite.",
+        help="Families, labels (* is a wildcard), manifests, zip tests, models, folders. Default: the built-in suite.",
         show_default=False,
     ),
 ]

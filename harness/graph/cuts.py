@@ -1,0 +1,87 @@
+"""Cuts nodes out of a graph, as a model of their own."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from harness.graph.model import Array, Graph, Model, Node, Tensor
+
+_FOLDED = ("DEQUANTIZE", "DENSIFY")
+
+
+def called_graphs(node: Node) -> list[int]:
+    """The subgraphs that a control-flow node runs."""
+    called = [value for name, value in node.options.items() if name.endswith("subgraph_index")]
+    return [*called, *node.options.get("branch_subgraph_indices", ())]
+
+
+def reachable_graphs(model: Model, start: int) -> list[int]:
+    found = {start: None}
+    pending = [start]
+    while pending:
+        for index in (index for node in model.graphs[pending.pop()].nodes for index in called_graphs(node)):
+            if index not in found and 0 <= index < len(model.graphs):
+                found[index] = None
+                pending.append(index)
+    return list(found)
+
+
+@dataclass(frozen=True, slots=True)
+class Cut:
+    model: Model
+    inputs: list[Tensor]
+    """The original graph's tensors that the cut reads, in the order of its inputs."""
+    outputs: list[Tensor]
+
+
+class Cutter:
+    """`values` holds what the tensors of `graph` came to in one invocation: it gives shapes, and folded constants."""
+
+    def __init__(self, model: Model, graph: Graph, values: Mapping[Tensor, Array]) -> None:
+        self._model, self._values = model, values
+        self._consumers, self._graph_outputs = graph.consumers(), set(graph.outputs)
+        self._folded: set[Tensor] = set()
+        self.nodes: list[Node] = []
+        """The nodes that compute at run time. The others unpack weights, which a cut gets as constants."""
+        for node in graph.nodes:
+            if node.op in _FOLDED and all(map(self._is_constant, node.operands)) and node.outputs[0] in values:
+                self._folded.update(node.outputs)
+            else:
+                self.nodes.append(node)
+
+    def cut(self, nodes: Sequence[Node]) -> Cut:
+        """`nodes` are in graph order. Constants stay constant, and variables variable."""
+        inside = set(nodes)
+        produced = dict.fromkeys(tensor for node in nodes for tensor in node.outputs)
+        read = dict.fromkeys(tensor for node in nodes for tensor in node.operands)
+        inputs = [t for t in read if t not in produced and not t.variable and not self._is_constant(t)]
+        outputs = [
+            t
+            for t in produced
+            if t not in read or t in self._graph_outputs or not inside.issuperset(self._consumers[t])
+        ]
+        copies = {tensor: self._copy(tensor) for tensor in (*read, *produced)}
+        graph = Graph(
+            [
+                replace(
+                    node,
+                    inputs=[tensor and copies[tensor] for tensor in node.inputs],
+                    outputs=[copies[tensor] for tensor in node.outputs],
+                    version=None,
+                )
+                for node in nodes
+            ],
+            [copies[tensor] for tensor in inputs],
+            [copies[tensor] for tensor in outputs],
+        )
+        others = self._model.graphs[1:] if any(map(called_graphs, nodes)) else []
+        return Cut(Model([graph, *others]), inputs, outputs)
+
+    def _is_constant(self, tensor: Tensor) -> bool:
+        return tensor.data is not None or tensor in self._folded
+
+    def _copy(self, tensor: Tensor) -> Tensor:
+        if tensor in self._folded:
+            return replace(tensor, data=self._values[tensor].tobytes(), sparsity=None)
+        if tensor in self._values:
+            return replace(tensor, shape=self._values[tensor].shape, shape_signature=None)
+        return tensor

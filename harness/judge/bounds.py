@@ -1,0 +1,118 @@
+"""What one output may hold, and the element of an actual output that strays furthest."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from harness.graph.model import Array
+from harness.judge.outcome import UNBOUNDED, Worst
+
+
+@dataclass(frozen=True, slots=True)
+class Bounds:
+    """With no interval the output must equal `expected`.
+
+    A NaN is accepted where one is expected, and where the interval runs from -inf to inf: at a pole, say.
+    """
+
+    expected: Array
+    low: Array | None = None
+    high: Array | None = None
+    keys: Array | None = None
+    """For indices such as TOPK's: the values that they point into, a row each. Equal values may swap."""
+
+    @classmethod
+    def around(cls, expected: Array, slack: Array | float, *others: Array) -> Bounds:
+        """Everything within `slack` of the span from `expected` to the `others`, which are right answers too."""
+        low = high = expected
+        for other in others:
+            low, high = np.fmin(low, other), np.fmax(high, other)
+        return cls(expected, low, high).widened(slack)
+
+    def widened(self, slack: Array | float) -> Bounds:
+        expected, dtype = self.expected, self.expected.dtype
+        low = np.subtract(expected if self.low is None else self.low, slack, dtype=np.result_type(dtype, np.float64))
+        high = np.add(expected if self.high is None else self.high, slack, dtype=low.dtype)
+        if dtype.kind in "fc":
+            if np.isinf(slack).any():
+                low, high = np.where(np.isinf(slack), -np.inf, low), np.where(np.isinf(slack), np.inf, high)
+        else:
+            least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, min(np.iinfo(dtype).max, 2**62))
+            low, high = np.maximum(np.ceil(low), least), np.minimum(np.floor(high), most)
+        return Bounds(expected, np.asarray(low, dtype), np.asarray(high, dtype))
+
+    def wrong(self, actual: Array) -> Array:
+        """Which elements of an output of the right type and shape are out of bounds."""
+        if self.keys is not None:
+            return self._wrong_indices(actual, self.keys)
+        right = actual == self.expected if self.low is None else (actual >= self.low) & (actual <= self.high)
+        if actual.dtype.kind == "c" and self.low is not None and self.high is not None:
+            right = np.abs(actual - self.expected) <= (self.high - self.low).real / 2
+        if actual.dtype.kind in "fc" and not right.all():
+            free = self.low is not None and (self.low == -np.inf) & (self.high == np.inf)
+            right |= np.isnan(actual) & (np.isnan(self.expected) | free)
+        return np.asarray(~right)
+
+    def _wrong_indices(self, actual: Array, keys: Array) -> Array:
+        indices, expected = actual.reshape(len(keys), -1), self.expected.reshape(len(keys), -1)
+        inside = (indices >= 0) & (indices < keys.shape[1])
+        tied = np.take_along_axis(keys, np.where(inside, indices, 0), 1) == np.take_along_axis(keys, expected, 1)
+        repeats = (np.diff(np.sort(indices, 1), axis=1) == 0).any(1, keepdims=True)
+        return ((indices != expected) & ~(inside & tied & ~repeats)).reshape(actual.shape)
+
+
+@dataclass(frozen=True, slots=True)
+class Deviation:
+    worst: Worst
+    error: float
+    expected: Array
+    actual: Array
+
+
+def largest(values: Array) -> float:
+    """The largest finite magnitude."""
+    magnitudes = np.abs(values if values.dtype.kind in "fc" else values.astype(np.float64))
+    top = float(magnitudes.max(initial=0))
+    return top if np.isfinite(top) else float(magnitudes.max(initial=0, where=np.isfinite(magnitudes)))
+
+
+def difference(first: Array, second: Array) -> Array:
+    wide = np.result_type(first.dtype, np.float64)
+    return np.abs(np.subtract(first, second, dtype=wide))
+
+
+def find_deviation(bounds: Sequence[Sequence[Bounds]], outputs: Sequence[Sequence[Array]]) -> Deviation | None:
+    """The worst of all invocations and outputs, if any is out of bounds."""
+    with np.errstate(all="ignore"):
+        deviations = [
+            deviation
+            for invocation, pairs in enumerate(zip(bounds, outputs, strict=True))
+            for output, (allowed, actual) in enumerate(zip(*pairs, strict=True))
+            if (deviation := _deviation(allowed, actual, output, invocation))
+        ]
+    return max(deviations, key=lambda deviation: deviation.error, default=None)
+
+
+def _deviation(bounds: Bounds, actual: Array, output: int, invocation: int) -> Deviation | None:
+    expected = bounds.expected
+    if actual.shape != expected.shape or actual.dtype != expected.dtype:
+        forms = (f"{array.dtype} {list(array.shape)}" for array in (expected, actual))
+        worst = Worst(output, invocation, (), next(forms), next(forms), 0, expected.size, expected.size)
+        return Deviation(worst, UNBOUNDED, expected, actual)
+    wrong = bounds.wrong(actual)
+    if not wrong.any():
+        return None
+    sizes = np.ones(actual.shape) if actual.dtype.hasobject else difference(actual, expected)
+    # A wrong integer is at least one step off, even where it is too large for float64 to tell.
+    sizes = sizes / (largest(expected) or 1.0) if actual.dtype.kind in "fc" else np.maximum(sizes, 1)
+    sizes = np.where(wrong, np.fmin(sizes, UNBOUNDED), -1)
+    index = tuple(map(int, np.unravel_index(sizes.argmax(), sizes.shape)))
+    edges = [edge[index] for edge in (bounds.low, bounds.high) if edge is not None]
+    allowed = largest(difference(np.array(edges), expected[index])) if edges else 0.0
+    worst = Worst(
+        output, invocation, index, str(expected[index]), str(actual[index]), allowed, int(wrong.sum()), wrong.size
+    )
+    return Deviation(worst, float(sizes[index]), expected, actual)

@@ -1,0 +1,42 @@
+"""A case with its bounds: what a worker hands to the process that drives the devices."""
+
+from dataclasses import dataclass
+
+from harness.cases.case import Case
+from harness.judge.bounds import Bounds
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """Something for a device to run, and for each invocation the bounds on each output."""
+
+    case: Case
+    bounds: list[list[Bounds]]
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    whole: Trial
+    cuts: dict[int, Trial | None]
+    """Each node alone, by index. None where the host cannot run it alone. A model of one node has none."""
+    graph: int
+    """The index of the subgraph that is invoked."""
+    ops: dict[int, list[str]]
+    """The operators of that subgraph, and of those that it calls."""
+    dtype: str
+    weak: bool
+
+    @property
+    def label(self) -> str:
+        return self.whole.case.label
+
+    @property
+    def size(self) -> int:
+        """Roughly the bytes that it holds."""
+        return sum(
+            len(trial.case.flatbuffer)
+            + sum(array.nbytes for invocation in trial.case.invocations for array in invocation.inputs)
+            + sum(3 * bounds.expected.nbytes for row in trial.bounds for bounds in row)
+            for trial in (self.whole, *self.cuts.values())
+            if trial
+        )

@@ -1,0 +1,139 @@
+"""The reference: LiteRT on this host. Its kernels can crash, so call it in a worker (see `workers`)."""
+
+import warnings
+from collections.abc import Sequence
+from enum import Enum
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from harness.cases.case import Case
+from harness.errors import InputError
+from harness.graph.model import Array, DType, Model, Tensor
+
+MAX_TENSOR_BYTES = 4 << 30
+"""For all of a model's run-time tensors together."""
+
+_PLAIN_KERNELS_MAX_PRODUCTS = 20_000_000
+_WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL", "CONV_3D")
+
+
+class Kernels(Enum):
+    PLAIN = OpResolverType.BUILTIN_REF
+    OPTIMIZED = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    XNNPACK = OpResolverType.AUTO
+
+
+class Unrunnable(InputError):
+    """TFLite's CPU cannot run the case."""
+
+
+def trusted_kernels(model: Model) -> list[Kernels]:
+    """The kernels to take as the reference, best first."""
+    # The plain kernel's window is one element short.
+    if any(node.op == "LOCAL_RESPONSE_NORMALIZATION" for node in model.nodes()):
+        return [Kernels.OPTIMIZED]
+    if _products(model) > _PLAIN_KERNELS_MAX_PRODUCTS:
+        return [Kernels.OPTIMIZED, Kernels.PLAIN]
+    return [Kernels.PLAIN, Kernels.OPTIMIZED]
+
+
+def _products(model: Model) -> int:
+    """Roughly how many multiplications an invocation takes."""
+    return sum(
+        node.outputs[0].size * node.operands[1].size // max(1, *node.outputs[0].shape[-1:], 1)
+        for node in model.nodes()
+        if node.op in _WEIGHTED and len(node.operands) > 1 and node.outputs
+    )
+
+
+class Reference:
+    """One model on one set of kernels."""
+
+    def __init__(self, case: Case, kernels: Kernels, *, intermediates: bool = False) -> None:
+        self._subgraph = case.model.graphs.index(case.graph)
+        indices = {tensor: index for index, tensor in enumerate(case.graph.tensors())}
+        size = sum(tensor.size * tensor.dtype.numpy.itemsize for tensor in indices if tensor.data is None)
+        if size > MAX_TENSOR_BYTES:
+            raise Unrunnable(f"its tensors take {size >> 30} GiB, over the limit of {MAX_TENSOR_BYTES >> 30} GiB")
+        wanted = case.graph.outputs
+        if intermediates:
+            produced = (tensor for node in case.graph.nodes for tensor in node.outputs)
+            wanted = [*wanted, *(t for t in produced if t.dtype is DType.STRING or not t.dtype.numpy.hasobject)]
+        self._inputs = [indices[tensor] for tensor in case.graph.inputs]
+        self._outputs = [indices[tensor] for tensor in wanted]
+        self.tensors: list[Tensor] = wanted
+        """What `run` returns for each invocation: the graph's outputs, then any intermediates."""
+        self._shapes: list[tuple[int, ...]] | None = None
+        try:
+            with warnings.catch_warnings(action="ignore"):  # It warns that intermediates cost memory.
+                interpreter = Interpreter(
+                    model_content=case.flatbuffer,
+                    experimental_op_resolver_type=kernels.value,
+                    experimental_preserve_all_tensors=intermediates,
+                )
+        except (ValueError, RuntimeError) as error:
+            raise _unrunnable(error) from None
+        # Only the wrapper underneath takes a subgraph with tensor indices, and it is several times quicker.
+        self._wrapper = interpreter._interpreter
+
+    def run(self, invocations: Sequence[Sequence[Array]]) -> list[list[Array]]:
+        """Starts from zero state."""
+        try:
+            if self._shapes is not None:
+                self._wrapper.ResetVariableTensors()
+            return [self._invoke(inputs) for inputs in invocations]
+        except (ValueError, RuntimeError) as error:
+            raise _unrunnable(error) from None
+
+    def _invoke(self, inputs: Sequence[Array]) -> list[Array]:
+        wrapper, subgraph = self._wrapper, self._subgraph
+        shapes = [array.shape for array in inputs]
+        if shapes != self._shapes:
+            for index, shape in zip(self._inputs, shapes, strict=True):
+                wrapper.ResizeInputTensor(index, np.array(shape, np.int32), False, subgraph)
+            wrapper.AllocateTensors(subgraph)
+            self._shapes = shapes
+        for index, array in zip(self._inputs, inputs, strict=True):
+            if array.size:
+                wrapper.SetTensor(index, array, subgraph)
+        wrapper.Invoke(subgraph)
+        return [self._read(index, tensor) for index, tensor in zip(self._outputs, self.tensors, strict=True)]
+
+    def _read(self, index: int, tensor: Tensor) -> Array:
+        try:
+            return np.asarray(self._wrapper.GetTensor(index, self._subgraph), tensor.dtype.numpy)
+        except ValueError:
+            shape = tuple(self._wrapper.TensorSize(index, self._subgraph).tolist())
+            if 0 not in shape:  # An empty tensor has no buffer to read.
+                raise
+            return np.empty(shape, tensor.dtype.numpy)
+
+
+def _unrunnable(error: Exception) -> Unrunnable:
+    return Unrunnable("TFLite's CPU cannot run it: " + " ".join(str(error).split()))
+
+
+def inputs_of(case: Case) -> list[list[Array]]:
+    return [invocation.inputs for invocation in case.invocations]
+
+
+def start(case: Case, *, intermediates: bool = False) -> tuple[Reference, list[list[Array]]]:
+    """The case on the best kernels that run it, and what they give."""
+    custom = sorted({node.op for node in case.model.nodes() if node.custom_options is not None})
+    for kernels in trusted_kernels(case.model):
+        try:
+            reference = Reference(case, kernels, intermediates=intermediates)
+            return reference, reference.run(inputs_of(case))
+        except Unrunnable as error:
+            failure = error
+    if custom and "custom op" in str(failure):
+        raise Unrunnable(
+            f"TFLite has no kernel for its custom operator {', '.join(custom)}. Cut that out of the model."
+        )
+    raise failure
+
+
+def outputs(case: Case) -> list[list[Array]]:
+    """For each invocation, the graph's outputs. Raises Unrunnable."""
+    return start(case)[1]

@@ -1,0 +1,226 @@
+"""Worker processes for code that may crash or hang, such as TFLite's kernels on an odd model.
+
+They are plain subprocesses. multiprocessing's would import the caller's script again, and its pools lose every task
+in flight when one worker dies.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass
+from typing import IO, Any, TypeVar
+
+from harness.errors import HarnessError, LabError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+TIMEOUT = 300.0
+"""Seconds for one item."""
+_CHUNK = 32
+_READ_AHEAD_BYTES = 24 << 20
+_TIMED_OUT = 1  # faulthandler's exit status
+_START = (
+    "import sys, pickle; sys.path[:] = pickle.load(sys.stdin.buffer); from harness.judge.workers import serve; serve()"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """In place of a result: the function raised, crashed or hung on this item."""
+
+    message: str
+
+
+class Worker:
+    """One process, started on first use and again after it dies."""
+
+    def __init__(self, timeout: float = TIMEOUT) -> None:
+        self._timeout = timeout
+        self._process: subprocess.Popen[bytes] | None = None
+        self._closed = False
+        self._lock = threading.Lock()
+
+    def call(self, function: Callable[[T], R], item: T) -> R | Failure:
+        with self._lock:
+            (reply,) = self.replies(function, [item])
+        return pickle.loads(reply)
+
+    def replies(self, function: Callable[[T], R], items: Sequence[T]) -> Iterator[bytes]:
+        """A pickled result for each item."""
+        done = 0
+        while done < len(items):
+            process = self.start()
+            assert process.stdin and process.stdout
+            with contextlib.suppress(OSError):  # A dead process shows in the read that follows.
+                _send(process.stdin, pickle.dumps((function, items[done:], self._timeout)))
+            if _receive(process.stdout) is None:
+                self._reap(process)
+                raise LabError(f"A worker process ({sys.executable}) did not start. Reinstall nnapi-harness.")
+            while done < len(items) and (reply := _receive(process.stdout)) is not None:
+                done += 1
+                yield reply
+            if done < len(items):
+                done += 1
+                yield pickle.dumps(Failure(self._describe(self._reap(process))))
+
+    def start(self) -> subprocess.Popen[bytes]:
+        if self._closed:
+            raise LabError("The worker process was stopped.")
+        if self._process is None or self._process.poll() is not None:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _START],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+                start_new_session=True,  # Ctrl-C is for the parent: a worker that it killed would look like a crash.
+            )
+            assert self._process.stdin
+            pickle.dump(sys.path, self._process.stdin)
+            self._process.stdin.flush()
+        return self._process
+
+    def close(self) -> None:
+        self._closed = True
+        if self._process:
+            self._reap(self._process)
+
+    def _reap(self, process: subprocess.Popen[bytes]) -> int:
+        process.kill()
+        for pipe in filter(None, (process.stdin, process.stdout)):
+            with contextlib.suppress(OSError):
+                pipe.close()
+        return process.wait()
+
+    def _describe(self, status: int) -> str:
+        if status == _TIMED_OUT:
+            return f"the host did not finish it in {self._timeout:g} s"
+        return f"it crashed the host's worker ({signal.strsignal(-status) if status < 0 else f'status {status}'})"
+
+
+class Workers:
+    """A pool that keeps results in order and works a bounded way ahead of its reader."""
+
+    def __init__(self, count: int | None = None, timeout: float = TIMEOUT) -> None:
+        count = count or max(1, min((os.cpu_count() or 2) - 1, 8))
+        self._workers = [Worker(timeout) for _ in range(count)]
+        self._spare = Worker(timeout)
+        self._workers[0].start()  # It loads its libraries while the caller opens a device.
+
+    def call(self, function: Callable[[T], R], item: T) -> R | Failure:
+        """May be used while a map is under way, and from any thread."""
+        return self._spare.call(function, item)
+
+    def map(self, function: Callable[[T], R], items: Sequence[T]) -> Generator[R | Failure, None, None]:
+        """One map at a time. Leaving it early ends the pool."""
+        starts = range(0, len(items), _CHUNK)
+        outboxes = [_Outbox() for _ in self._workers[: len(starts)]]
+
+        def feed(number: int) -> None:
+            try:
+                for start in starts[number :: len(outboxes)]:
+                    for reply in self._workers[number].replies(function, items[start : start + _CHUNK]):
+                        outboxes[number].put(reply)
+            except Exception as error:
+                outboxes[number].put(error)
+
+        for number in range(len(outboxes)):
+            threading.Thread(target=feed, args=(number,), daemon=True).start()
+        taken = 0
+        try:
+            while taken < len(items):
+                reply = outboxes[taken // _CHUNK % len(outboxes)].get()
+                taken += 1
+                yield pickle.loads(reply)
+        finally:
+            if taken < len(items):
+                self.close()
+                for outbox in outboxes:
+                    outbox.abandon()
+
+    def close(self) -> None:
+        for worker in (*self._workers, self._spare):
+            worker.close()
+
+    def __enter__(self) -> Workers:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class _Outbox:
+    """A queue that is bounded in bytes."""
+
+    def __init__(self) -> None:
+        self._replies: deque[bytes | Exception] = deque()
+        self._room: float = _READ_AHEAD_BYTES
+        self._changed = threading.Condition()
+
+    def put(self, reply: bytes | Exception) -> None:
+        with self._changed:
+            self._replies.append(reply)
+            self._room -= sys.getsizeof(reply)
+            self._changed.notify()
+            self._changed.wait_for(lambda: self._room > 0)
+
+    def get(self) -> bytes:
+        with self._changed:
+            self._changed.wait_for(lambda: self._replies)
+            reply = self._replies.popleft()
+            self._room += sys.getsizeof(reply)
+            self._changed.notify()
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+    def abandon(self) -> None:
+        with self._changed:
+            self._room = float("inf")
+            self._changed.notify()
+
+
+def _send(pipe: IO[bytes], data: bytes) -> None:
+    pipe.write(len(data).to_bytes(8, "little"))
+    pipe.write(data)
+    pipe.flush()
+
+
+def _receive(pipe: IO[bytes]) -> bytes | None:
+    head = pipe.read(8)
+    size = int.from_bytes(head, "little")
+    data = pipe.read(size)
+    return data if len(head) == 8 and len(data) == size else None
+
+
+def serve() -> None:
+    """The worker's side. It ends when its parent closes the pipe, or dies."""
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # What a library prints must not reach the replies.
+    while request := _receive(sys.stdin.buffer):
+        function, items, timeout = pickle.loads(request)
+        _send(replies, b"")
+        for item in items:
+            faulthandler.dump_traceback_later(timeout, exit=True)
+            reply = pickle.dumps(_guarded(function, item), pickle.HIGHEST_PROTOCOL)
+            faulthandler.cancel_dump_traceback_later()
+            _send(replies, reply)
+
+
+def _guarded(function: Callable[[Any], object], item: object) -> object:
+    try:
+        return function(item)
+    except HarnessError as error:
+        return Failure(str(error))
+    except Exception as error:
+        return Failure(f"{type(error).__name__} on the host: {error}")
