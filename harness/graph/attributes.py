@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import lru_cache
 from typing import Any
 
 from harness.graph.model import DType, Node, Tensor
@@ -23,7 +24,7 @@ _BROADCASTING = frozenset(
     """ADD SUB MUL DIV POW MAXIMUM MINIMUM SQUARED_DIFFERENCE FLOOR_DIV FLOOR_MOD PRELU ATAN2 SELECT_V2 LOGICAL_AND
     LOGICAL_OR EQUAL NOT_EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL BITWISE_XOR RIGHT_SHIFT
     Add Sub Mul Div Pow Max Min Mod Sum Mean PRelu Where And Or Xor Equal Greater GreaterOrEqual Less LessOrEqual
-    """.split()  # noqa: SIM905
+    """.split()
 )
 _CONVOLUTIONS = frozenset(("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"))
 _EIGHT_BIT = (DType.INT8, DType.UINT8)
@@ -32,7 +33,7 @@ _MAX_LISTED = 16
 
 def attributes(node: Node) -> dict[str, Value]:
     """The node's options, and those of `DERIVED` that apply to it."""
-    found = _of_options(node.options) if node.options else {}
+    found = _of_options(node.options)
     operands = node.operands
     if node.outputs and node.outputs[0].dtype is not UNKNOWN_DTYPE:
         found["output_dtype"] = node.outputs[0].dtype
@@ -50,7 +51,15 @@ def has_rank(tensor: Tensor) -> bool:
 
 
 def _of_options(options: dict[str, Any]) -> dict[str, Value]:
-    found = {name: plain for name, value in options.items() if (plain := _plain(name, value)) is not None}
+    try:
+        return _of_items(tuple(options.items())).copy()
+    except TypeError:  # A list cannot be a key of the cache.
+        return _of_items.__wrapped__(tuple(options.items()))
+
+
+@lru_cache(maxsize=4096)
+def _of_items(options: tuple[tuple[str, Any], ...]) -> dict[str, Value]:
+    found = {name: plain for name, value in options if (plain := _plain(name, value)) is not None}
     for name, fields in (
         ("stride", ("stride_w", "stride_h", "strides")),
         ("dilation", ("dilation_w_factor", "dilation_h_factor", "dilations")),

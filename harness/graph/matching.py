@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +16,7 @@ from harness.graph.patterns import Edge, Pattern, PatternNode
 
 T = TypeVar("T")
 
+MAX_LISTED = 10_000
 MAX_STEPS = 1_000_000
 """Nodes tried in one graph. A pattern can occur exponentially often."""
 
@@ -40,6 +42,22 @@ class Match:
         )
 
 
+@dataclass(frozen=True, slots=True)
+class Located:
+    role: str
+    """Its name in the pattern."""
+    op: str
+    index: int
+    name: str
+    used_outside: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Occurrence:
+    graph: int
+    nodes: list[Located]
+
+
 def find_matches(pattern: Pattern, model: Model) -> Iterator[Match]:
     """Every way to map the pattern's nodes to distinct nodes of one subgraph. Edges that it lacks do not matter."""
     for index, graph in enumerate(model.graphs):
@@ -48,6 +66,19 @@ def find_matches(pattern: Pattern, model: Model) -> Iterator[Match]:
 
 def occurs(pattern: Pattern, model: Model | Graph) -> bool:
     return any(find_matches(pattern, Model([model]) if isinstance(model, Graph) else model))
+
+
+def locate(pattern: Pattern, model: Model) -> list[Occurrence]:
+    """The first `MAX_LISTED` matches, by position."""
+    positions = {node: index for graph in model.graphs for index, node in enumerate(graph.nodes)}
+
+    def describe(match: Match) -> Occurrence:
+        nodes = [
+            Located(n, node.op, positions[node], node.name, match.used_outside(n)) for n, node in match.nodes.items()
+        ]
+        return Occurrence(match.graph, nodes)
+
+    return [describe(match) for match in itertools.islice(find_matches(pattern, model), MAX_LISTED)]
 
 
 def apply(pattern: Pattern, model: Model, action: Callable[[Match], bool]) -> int:

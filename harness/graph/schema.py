@@ -61,6 +61,16 @@ def _fields(table: str) -> dict[str, str]:
     return {re.sub("([A-Z])", r"_\1", name).lower(): name for name in vars(getattr(fb, table + "T")())}
 
 
+def option_names(op: str) -> list[str]:
+    table = option_table(op) if op in OPERATOR_CODES else None
+    return list(_fields(OPTION_TABLES[table[0]][table[1]])) if table else []
+
+
+@cache
+def holds_only_scalars(table: str) -> bool:
+    return None not in vars(getattr(fb, table + "T")()).values()
+
+
 def unpack_options(table: str, data: bytes, position: int) -> dict[str, Any]:
     reader = getattr(fb, table)()
     reader.Init(data, position)

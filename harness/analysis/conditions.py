@@ -1,0 +1,93 @@
+"""The conditions that a finding may put on an operator, and what each costs in the correction for their number."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from harness.analysis.corpus import Kind
+from harness.graph.attributes import DERIVED
+from harness.graph.model import Array
+from harness.graph.patterns import Condition, Relation, Value
+
+MAX_VALUES = 16
+"""An attribute is tested for equality with this many of its commonest values."""
+MAX_BOUNDS = 64
+OF_ANY_OPERATOR = ("dtype", "rank", "stride", "broadcast", "activation", "per_channel", "hybrid", "quantized")
+_PLACES = {name: place for place, name in enumerate(DERIVED)}
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """Those that tell one operator's kinds of node apart, no two of them in the same way."""
+
+    conditions: list[Condition]
+    costs: Array
+    """Minus the log of each one's share. The shares sum to 1, and plain conditions get the most."""
+    bits: Array
+    """A row for each kind and a bit for each condition."""
+
+    @classmethod
+    def of(cls, kinds: list[Kind], only: tuple[str, ...] | None = None) -> Conditions:
+        conditions, shares, columns, seen = [], [], [], set()
+        for name, (values, codes) in sorted(_columns(kinds, only).items(), key=lambda item: _place(item[0])):
+            for condition, share, accepted in _tests(name, values, codes):
+                column = np.append(accepted, False)[codes]
+                if not column.all() and (key := np.packbits(column).tobytes()) not in seen:
+                    seen.add(key)
+                    conditions.append(condition)
+                    shares.append(share / (_place(name)[0] + 3))
+                    columns.append(column)
+        bits = np.packbits(np.array(columns, bool).reshape(len(columns), len(kinds)).T, axis=1)
+        return cls(conditions, -np.log(np.array(shares) / sum(shares)), np.ascontiguousarray(bits))
+
+    def holds(self, rows: Array, condition: int) -> Array:
+        return (self.bits[rows, condition >> 3] & (128 >> (condition & 7))) != 0
+
+    def by_group(self, rows: Array, starts: Array) -> Array:
+        """For each run of `rows`, which conditions hold of at least one."""
+        merged = np.bitwise_or.reduceat(self.bits[rows], starts)
+        return np.unpackbits(merged, axis=1, count=len(self.conditions))
+
+
+def _place(name: str) -> tuple[int, str]:
+    return _PLACES.get(name, len(DERIVED)), name
+
+
+def _columns(kinds: list[Kind], only: tuple[str, ...] | None) -> dict[str, tuple[list[Value], Array]]:
+    """For each attribute, its distinct values and each kind's index among them: -1 where it has none."""
+    alike: dict[tuple[str, ...], list[int]] = {}
+    for row, (_, names, _) in enumerate(kinds):
+        alike.setdefault(names, []).append(row)
+    numbers: dict[str, dict[Value, int]] = {}
+    codes: dict[str, Array] = {}
+    for names, rows in alike.items():
+        for name, values in zip(names, zip(*(kinds[row][2] for row in rows), strict=True), strict=True):
+            if only is None or name in only:
+                if name not in codes:
+                    numbers[name], codes[name] = {}, np.full(len(kinds), -1, np.int32)
+                known = numbers[name]
+                codes[name][rows] = [known.setdefault(value, len(known)) for value in values]
+    return {name: (list(numbers[name]), codes[name]) for name in codes}
+
+
+def _tests(name: str, values: list[Value], codes: Array) -> Iterator[tuple[Condition, float, Array]]:
+    """Each condition on one attribute, its part of that attribute's share, and which of the values it accepts."""
+    common = [code for code, _ in Counter(codes[codes >= 0].tolist()).most_common(MAX_VALUES)]
+    indices = np.arange(len(values))
+    for code in common:
+        yield Condition(name, Relation.IS, (values[code],)), 1 / len(values), indices == code
+    numbers = sorted(value for value in values if isinstance(value, int | float) and not isinstance(value, bool))
+    if len(numbers) < len(values):
+        for code in common:
+            yield Condition(name, Relation.IS_NOT, (values[code],)), 0.25 / len(values), indices != code
+        return
+    ranks = np.array(values, float)
+    cuts = range(1, len(numbers), -(-len(numbers) // MAX_BOUNDS))
+    for cut in cuts:
+        above = ranks >= float(numbers[cut])
+        yield Condition(name, Relation.AT_LEAST, (numbers[cut],)), 0.25 / len(cuts), above
+        yield Condition(name, Relation.AT_MOST, (numbers[cut - 1],)), 0.25 / len(cuts), ~above

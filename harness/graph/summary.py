@@ -1,0 +1,102 @@
+"""What a model holds, as `inspect` prints it."""
+
+import difflib
+from collections import Counter
+from collections.abc import Collection
+
+import msgspec
+
+from harness.errors import InputError
+from harness.graph import schema
+from harness.graph.attributes import DERIVED, UNKNOWN_DTYPE, attributes, has_rank
+from harness.graph.model import Graph, Model, Node, Quantization, Shape, Tensor
+from harness.graph.patterns import ANY_OP, Pattern, Value
+
+
+class TensorSummary(msgspec.Struct, frozen=True):
+    name: str
+    dtype: str | None
+    shape: Shape | None
+    """-1 is a size that may change. None is a type or a rank that the file does not state."""
+    constant: bool
+    quantization: Quantization | None
+    """Only where one scale serves the whole tensor."""
+
+
+class NodeSummary(msgspec.Struct, frozen=True):
+    op: str
+    name: str
+    inputs: list[TensorSummary | None]
+    outputs: list[TensorSummary]
+    attributes: dict[str, Value]
+
+
+class GraphSummary(msgspec.Struct, frozen=True):
+    name: str
+    inputs: list[TensorSummary]
+    outputs: list[TensorSummary]
+    nodes: list[NodeSummary]
+
+
+class Summary(msgspec.Struct, frozen=True):
+    operators: dict[str, int]
+    """Nodes of all subgraphs, the commonest first."""
+    dtypes: dict[str, int]
+    """Tensors of each type."""
+    signatures: dict[str, int]
+    """Each one's subgraph."""
+    graphs: list[GraphSummary]
+
+
+def summarize(model: Model) -> Summary:
+    tensors = {tensor: _tensor(tensor) for graph in model.graphs for tensor in graph.tensors()}
+    return Summary(
+        dict(Counter(node.op for node in model.nodes()).most_common()),
+        dict(Counter(tensor.dtype or "unknown" for tensor in tensors.values()).most_common()),
+        {signature.key: signature.graph for signature in model.signatures},
+        [_graph(graph, tensors) for graph in model.graphs],
+    )
+
+
+def _graph(graph: Graph, tensors: dict[Tensor, TensorSummary]) -> GraphSummary:
+    def describe(node: Node) -> NodeSummary:
+        inputs = [tensors[tensor] if tensor else None for tensor in node.inputs]
+        return NodeSummary(node.op, node.name, inputs, [tensors[tensor] for tensor in node.outputs], attributes(node))
+
+    nodes = list(map(describe, graph.nodes))
+    return GraphSummary(graph.name, [tensors[t] for t in graph.inputs], [tensors[t] for t in graph.outputs], nodes)
+
+
+def _tensor(tensor: Tensor) -> TensorSummary:
+    quantization = tensor.quantization
+    return TensorSummary(
+        tensor.name,
+        None if tensor.dtype is UNKNOWN_DTYPE else tensor.dtype.value,
+        (tensor.shape_signature or tensor.shape) if has_rank(tensor) else None,
+        tensor.data is not None,
+        quantization if quantization and len(quantization.scales) == 1 else None,
+    )
+
+
+def check_spelling(pattern: Pattern, model: Model, subject: object) -> None:
+    """Refuses a name that neither the model nor TFLite or ONNX knows, as it would quietly match nothing."""
+    ops = {ANY_OP, *schema.OPERATOR_CODES, *(node.op for node in model.nodes())}
+    names = {*DERIVED, *(name for node in model.nodes() for name in node.options)}
+    names.update(name for node in pattern.nodes for op in node.ops for name in schema.option_names(op))
+    wanted_ops = {op for node in pattern.nodes for op in node.ops}
+    wanted_names = {condition.attribute for node in pattern.nodes for condition in node.conditions}
+    if wanted_ops <= ops and wanted_names <= names:
+        return
+    import onnx
+
+    definitions = onnx.defs.get_all_schemas_with_history()
+    ops.update(definition.name for definition in definitions)
+    names.update(name for each in definitions if each.name in wanted_ops for name in each.attributes)
+    for kind, unknown, known in (("operator", wanted_ops - ops, ops), ("attribute", wanted_names - names, names)):
+        if unknown:
+            raise InputError(f"{subject}: '{min(unknown)}' is no known {kind}. {_suggestion(min(unknown), known)}")
+
+
+def _suggestion(word: str, known: Collection[str]) -> str:
+    close = difflib.get_close_matches(word, known, 1) or difflib.get_close_matches(word.upper(), known, 1)
+    return f"Did you mean {close[0]}?" if close else "`inspect --nodes` lists the model's own."
