@@ -160,7 +160,10 @@ def _with_real_biases(inputs: Inputs) -> list[Any]:
 @operation("QUANTIZED_16BIT_LSTM", 73, "U{9} I{4} Z U>Z U", "U", read=_with_real_biases)
 def basic_quantized_lstm(x: Array, *inputs: Any) -> tuple[Array, Array]:
     state, output = inputs[12:]
-    return Cell(inputs[:4], inputs[4:8], inputs[8:12]).step(x, output, state)[::-1]
+    # Against its specification, Android applies [recurrent, input] weights to [input, output]. TFLite counts on that.
+    joined = [np.hstack(pair) for pair in zip(inputs[4:8], inputs[:4], strict=True)]
+    for_input, for_output = np.split(np.stack(joined), [x.shape[1]], axis=2)
+    return Cell(list(for_input), list(for_output), inputs[8:12]).step(x, output, state)[::-1]
 
 
 def _with_real_gate_biases(inputs: Inputs) -> list[Any]:
