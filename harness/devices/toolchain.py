@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-import ziglang
+import ziglang  # type: ignore[import-untyped]
 
 from harness.devices.cache import cache_root
 from harness.errors import LabError

@@ -1,0 +1,90 @@
+"""What `devices` reports: each device with its accelerators, or why it cannot be used."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from harness.cases.execution import Ending, Execution
+from harness.devices.device import Device, open_device
+from harness.devices.discovery import attached
+from harness.devices.probes import SUM, additions, ran_delegated
+from harness.errors import LabError
+from harness.judge.record import AUTO, Backend, DeviceInfo
+
+
+class Check(msgspec.Struct, frozen=True):
+    accelerator: str
+    ok: bool
+    message: str
+
+
+class Status(msgspec.Struct, frozen=True):
+    spec: str
+    info: DeviceInfo | None = None
+    problem: str = ""
+    """Why it cannot be used, and what to do."""
+    checks: tuple[Check, ...] = ()
+
+
+def survey(spec: str | None = None, *, check: bool = False, runtime: Path | None = None) -> list[Status]:
+    """One device, or all that are attached. `check` delegates an ADD on each accelerator."""
+    specs = [spec] if spec is not None else [device.serial for device in attached()]
+    with ThreadPoolExecutor() as threads:
+        return list(threads.map(partial(_status, check=check, runtime=runtime), specs))
+
+
+def _status(spec: str, check: bool, runtime: Path | None) -> Status:
+    info = None
+    try:
+        with open_device(spec, runtime) as device:
+            info = device.info
+            return Status(spec, info, checks=tuple(_checks(device)) if check else ())
+    except LabError as error:
+        return Status(spec, info, problem=str(error))
+
+
+def _checks(device: Device) -> Iterator[Check]:
+    device.require(Backend())
+    for name in [found.name for found in device.info.accelerators] or [AUTO]:
+        yield _check(device, name)
+
+
+def _check(device: Device, accelerator: str) -> Check:
+    for case in additions():
+        (execution,) = device.execute([case], Backend(accelerator=accelerator))
+        if fault := _fault(execution):
+            return Check(accelerator, False, f"{case.label}: {fault}")
+        if ran_delegated(execution):
+            return Check(accelerator, True, f"ran {case.label}")
+    return Check(accelerator, False, "declined ADD of both float32 and uint8")
+
+
+def _fault(execution: Execution) -> str:
+    if execution.ending is not Ending.FINISHED:
+        return f"{execution.ending} in {execution.phase}: {execution.message}"
+    values = [value for output in execution.outputs[0] for value in output.ravel().tolist()]
+    return "" if values == SUM else f"gave {values[:8]} in place of {SUM}"
+
+
+def describe(status: Status) -> Iterator[str]:
+    """Lines for a terminal."""
+    info, problem = status.info, status.problem.removeprefix(f"{status.spec}: ")
+    yield status.spec
+    if info:
+        facts = info.kind, info.model, f"API {info.api}" if info.api else "", info.abi, f"TFLite {info.runtime}"
+        yield f"  {info.name}: {', '.join(filter(None, facts))}"
+        for found in info.accelerators:
+            yield f"  accelerator {found.name}: {found.type}, {_feature_level(found.feature_level)}, {found.version}"
+        yield from (f"  warning: {warning}" for warning in info.warnings if warning != problem)
+    for check in status.checks:
+        yield f"  {'ok' if check.ok else 'FAILED'} {check.accelerator}: {check.message}"
+    if problem:
+        yield f"  cannot be used: {problem}"
+
+
+def _feature_level(code: int) -> str:
+    """The first five have the number of their API level as their code, and later ones count from a million."""
+    return f"feature level {code - 1_000_000 if code > 1_000_000 else max(code - 26, 0)}"
