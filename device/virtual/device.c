@@ -47,7 +47,7 @@ API int ANeuralNetworksDevice_getVersion(const Device *device, const char **vers
 }
 
 API int ANeuralNetworksDevice_getFeatureLevel(const Device *device, int64_t *level) {
-    *level = device->kind == KIND_CPU ? ANeuralNetworks_getRuntimeFeatureLevel() : atoll(setting("NNAPI_VIRTUAL_LEVEL"));
+    *level = atoll(setting(device->kind == KIND_CPU ? "NNAPI_VIRTUAL_RUNTIME_LEVEL" : "NNAPI_VIRTUAL_LEVEL"));
     return OK;
 }
 

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -122,6 +123,7 @@ int call(uint8_t **answer) {
 
     if (reply.status != OK) refuse(0, "virtual driver", answered ? (char *)body : "the service does not answer");
     if (reply.status == CRASH) {
+        prctl(PR_SET_DUMPABLE, 0); /* a planted crash is not worth a core file */
         raise(SIGSEGV);
         abort();
     }

@@ -59,7 +59,8 @@ API void ANeuralNetworksMemory_free(Memory *memory) {
 }
 
 const uint8_t *memory_range(const Memory *memory, size_t offset, size_t length) {
-    return (offset || length) && offset <= memory->size && length <= memory->size - offset ? memory->bytes + offset : NULL;
+    bool within = (offset || length) && offset <= memory->size && length <= memory->size - offset;
+    return within ? memory->bytes + offset : NULL;
 }
 
 API int ANeuralNetworksModel_create(Model **model) {
@@ -133,7 +134,8 @@ typedef struct {
     const float *scales;
 } ChannelScales;
 
-API int ANeuralNetworksModel_setOperandSymmPerChannelQuantParams(Model *model, int32_t index, const ChannelScales *given) {
+API int ANeuralNetworksModel_setOperandSymmPerChannelQuantParams(Model *model, int32_t index,
+                                                                 const ChannelScales *given) {
     REQUIRE_UNFINISHED(model);
     REQUIRE_OPERAND(model, index);
     Operand *operand = &model->operands[index];
@@ -166,7 +168,9 @@ static void put_operands(const Model *model, const uint32_t *indices, uint32_t c
     for (uint32_t i = 0; i < count; i++) put_operand(&model->operands[indices[i]], false);
 }
 
-static Indices copy_indices(uint32_t count, const uint32_t *at) { return (Indices){count, duplicate(at, count * sizeof *at)}; }
+static Indices copy_indices(uint32_t count, const uint32_t *at) {
+    return (Indices){count, duplicate(at, count * sizeof *at)};
+}
 
 API int ANeuralNetworksModel_addOperation(Model *model, int32_t code, uint32_t input_count, const uint32_t *inputs,
                                           uint32_t output_count, const uint32_t *outputs) {

@@ -8,7 +8,7 @@
 
 #define API __attribute__((visibility("default")))
 
-enum Status { OK = 0, UNEXPECTED_NULL = 3, BAD_DATA = 4, OP_FAILED = 5, BAD_STATE = 6, UNMAPPABLE = 7, DEAD_OBJECT = 14 };
+enum { OK = 0, UNEXPECTED_NULL = 3, BAD_DATA = 4, OP_FAILED = 5, BAD_STATE = 6, UNMAPPABLE = 7, DEAD_OBJECT = 14 };
 
 /* Logs the reason and returns the status from the API call, as NNAPI does. */
 #define REQUIRE(condition, status, reason) \

@@ -7,7 +7,8 @@ import socket
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -17,7 +18,7 @@ import harness
 from harness.devices.cache import cached
 from harness.devices.local import LocalTransport
 from harness.devices.toolchain import zig
-from harness.devices.transport import Transport
+from harness.devices.transport import Process, Transport
 from harness.errors import InputError, LabError
 from harness.files import shipped
 from harness.virtual.profile import Profile
@@ -74,25 +75,40 @@ class DriverService:
 
     def __init__(self, profile: Profile) -> None:
         self._profile = profile
-        try:
+        with _explained():
             self.folder = Path(tempfile.mkdtemp(prefix="nnapi-harness-")).absolute()
-            # Clients queue on the socket while the service is still starting.
-            with _listen(self.folder) as listener:
-                self._child = subprocess.Popen(
-                    [sys.executable, "-m", "harness.virtual.service", str(listener.fileno()), self.folder],
-                    cwd=Path(harness.__file__).parents[1],
-                    env=os.environ | _ONE_THREAD,
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.DEVNULL,
-                    pass_fds=[listener.fileno()],
-                    start_new_session=True,
-                )
-            assert self._child.stdin
-            self._lifeline = self._child.stdin
-            self._lifeline.write(msgspec.json.encode(self._profile) + b"\n")
-            self._lifeline.flush()
-        except OSError as error:
-            raise LabError(f"virtual: cannot start the driver ({error}). Check TMPDIR and its free space.") from None
+            self._start()
+
+    def _start(self) -> None:
+        # Clients queue on the socket while the service is still starting.
+        with _listen(self.folder) as listener:
+            self._child = subprocess.Popen(
+                [sys.executable, "-m", "harness.virtual.service", str(listener.fileno()), self.folder],
+                cwd=Path(harness.__file__).parents[1],
+                env=os.environ | _ONE_THREAD,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[listener.fileno()],
+                start_new_session=True,
+            )
+        assert self._child.stdin
+        self._lifeline = self._child.stdin
+        self._lifeline.write(msgspec.json.encode(self._profile) + b"\n")
+        self._lifeline.flush()
+
+    def _stop(self) -> None:
+        self._child.kill()
+        self._child.wait()
+        with suppress(BrokenPipeError):
+            self._lifeline.close()
+
+    def revive(self) -> None:
+        """Restarts the service if it has died, say for lack of memory, as Android restarts a driver."""
+        if self._child.poll() is not None:
+            self._stop()
+            with _explained():
+                (self.folder / _SOCKET).unlink(missing_ok=True)
+                self._start()
 
     @property
     def pid(self) -> int:
@@ -111,10 +127,7 @@ class DriverService:
         }
 
     def close(self) -> None:
-        self._child.kill()
-        self._child.wait()
-        with suppress(BrokenPipeError):
-            self._lifeline.close()
+        self._stop()
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def __enter__(self) -> Self:
@@ -122,6 +135,14 @@ class DriverService:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise LabError(f"virtual: cannot start the driver ({error}). Check TMPDIR and its free space.") from None
 
 
 def _listen(folder: Path) -> socket.socket:
@@ -144,6 +165,10 @@ class VirtualTransport(LocalTransport):
         # Batches go where the service removes them, even if this process is killed.
         self._temporary.cleanup()
         self._scratch = self.service.folder / "scratch"
+
+    def start(self, program: str, arguments: Sequence[str]) -> Process:
+        self.service.revive()
+        return super().start(program, arguments)
 
     def close(self) -> None:
         super().close()

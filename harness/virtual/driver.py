@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -121,10 +122,8 @@ class Session:
         if request.accelerators:
             placements = self._place(model, _named(request.accelerators), request.cached)
         else:
-            try:
+            with suppress(NnapiError):
                 fallback = self._place(model, [Accelerator.REFERENCE], request.cached)
-            except NnapiError:
-                fallback = None
             try:
                 placements = self._place(model, list(Accelerator), request.cached)
             except NnapiError:

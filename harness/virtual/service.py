@@ -64,7 +64,8 @@ def _accept(driver: Driver, listener: socket.socket) -> None:
 
 
 def main(listening_fd: str, folder: str) -> None:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    # When a whole job is terminated, dying before the host would pass for a driver's crash.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     try:
         driver = Driver(msgspec.json.decode(sys.stdin.buffer.readline(), type=Profile))
         threading.Thread(target=_accept, args=(driver, socket.socket(fileno=int(listening_fd))), daemon=True).start()

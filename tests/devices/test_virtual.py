@@ -107,6 +107,12 @@ def test_a_dead_accelerator_comes_back():
     assert ran_delegated(following)
 
 
+def test_a_killed_service_is_restarted():
+    with Device(link := transport()) as device:
+        os.kill(link.service.pid, signal.SIGKILL)
+        assert ran_delegated(execute(device, ADD, MUL)[1])
+
+
 def test_the_reason_for_an_error_reaches_the_log():
     with Device(transport(defect("compile_error"))) as device:
         (execution,) = execute(device, ADD)
