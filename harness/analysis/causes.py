@@ -13,8 +13,8 @@ from harness.graph.model import Array
 MAX_CAUSES = 100
 _MOST = 0.5
 """A cause that fails this share of its cases accounts for any failure among them."""
-_NEARLY_ALL = 0.75
-"""Below this share, a candidate may only be a sign of a large model."""
+_MIN_PEERS = 20
+"""Sizes are pooled until each pool has this many cases to compare a candidate's with."""
 
 
 class Cause(NamedTuple):
@@ -31,7 +31,9 @@ def find_causes(corpus: Corpus, failed: Array, judged: Array) -> list[Cause]:
     rates = _cover(search, judged)
     for candidate in list(rates):
         _widen(search, judged, rates, candidate)
-    _drop_redundant(search, judged, rates)
+    _drop_unsupported(search, judged, rates)
+    for candidate in list(rates) if len(rates) > 1 else ():
+        _choose_again(search, judged, rates, candidate)
     others = _outside(judged, list(rates))
     causes = [
         Cause(found, search.counts(found.cases), search.counts(others), search.log_p(found, others | found.cases))
@@ -47,33 +49,32 @@ def _outside(cases: Array, candidates: list[Candidate]) -> Array:
 def _cover(search: Search, cases: Array) -> dict[Candidate, float]:
     """Takes the best candidate, sets its cases aside and repeats. Gives each one's failure rate at its turn."""
     rates: dict[Candidate, float] = {}
-    while len(rates) < MAX_CAUSES:
-        found = _narrowed(search, cases, search.best(cases))
-        if found and _only_marks_size(search, cases, found):
-            found = _narrowed(search, cases, search.best(cases, _NEARLY_ALL))
-        if not found:
-            break
+    while len(rates) < MAX_CAUSES and (found := _best(search, cases)):
         rates[found] = search.counts(cases & found.cases).rate
         cases = cases & ~found.cases
     return rates
 
 
-def _narrowed(search: Search, cases: Array, found: Candidate | None) -> Candidate | None:
+def _best(search: Search, cases: Array) -> Candidate | None:
     """A candidate that covers several causes beats each of them. It shows in that its own cases can be separated."""
+    found = search.best(cases)
     while found and (inner := search.best(cases & found.cases)):
-        purer = search.counts(cases & inner.cases).rate > search.counts(cases & found.cases).rate
-        if not purer or not search.significant(inner, cases):
+        # Among these cases `inner` can do without what they all share, so it only tells what rate is within reach.
+        reached, within_reach = (search.counts(cases & found.cases & each.cases).rate for each in (found, inner))
+        if not (purer := search.best(cases, (reached + within_reach) / 2)):
             break
-        found = inner
+        found = purer
     return found
 
 
 def _only_marks_size(search: Search, cases: Array, found: Candidate) -> bool:
-    """Large models hold more of everything, and fail more often for any reason."""
-    if search.counts(cases & found.cases).rate >= _NEARLY_ALL:
-        return False
+    """Large models hold more of everything and fail more often for any reason, so like is compared with like."""
     _, magnitude = np.frexp(search.corpus.sizes)
-    strata = [cases & (magnitude == value) for value in np.unique(magnitude)]
+    strata = [np.zeros_like(cases)]
+    for value in np.unique(magnitude)[::-1]:
+        if np.count_nonzero(strata[-1] & ~found.cases) >= _MIN_PEERS:
+            strata.append(np.zeros_like(cases))
+        strata[-1] |= cases & (magnitude == value)
     p = search.test.stratified_p([(search.counts(each & found.cases), search.counts(each)) for each in strata])
     return p > ALPHA * math.exp(-found.cost)
 
@@ -96,8 +97,19 @@ def _fails_too(search: Search, rest: Array, wider: Candidate) -> bool:
     )
 
 
-def _drop_redundant(search: Search, judged: Array, rates: dict[Candidate, float]) -> None:
+def _drop_unsupported(search: Search, judged: Array, rates: dict[Candidate, float]) -> None:
     for found in sorted(rates, key=lambda each: (search.counts(each.cases).failing, -each.cost)):
         rivals = [other for other, rate in rates.items() if other is not found and rate >= min(_MOST, rates[found])]
-        if not search.significant(found, _outside(judged, rivals)):
+        cases = _outside(judged, rivals)
+        if not search.significant(found, cases) or _only_marks_size(search, cases, found):
             del rates[found]
+
+
+def _choose_again(search: Search, judged: Array, rates: dict[Candidate, float], found: Candidate) -> None:
+    """An early choice was made among the failures of later causes, and may have been bent to take some in."""
+    cases = _outside(judged, [other for other in rates if other is not found])
+    own = cases & found.cases
+    better = search.best(cases, search.counts(own).rate)
+    is_same_cause = better and search.counts(own & better.cases).failing > _MOST * search.counts(own).failing
+    if better and is_same_cause and search.log_p(better, cases) < search.log_p(found, cases):
+        rates[better] = rates.pop(found)

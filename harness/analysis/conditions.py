@@ -17,6 +17,8 @@ MAX_VALUES = 16
 """An attribute is tested for equality with this many of its commonest values."""
 MAX_BOUNDS = 64
 OF_ANY_OPERATOR = ("dtype", "rank", "stride", "broadcast", "activation", "per_channel", "hybrid", "quantized")
+_NOT_PLAIN = 0.25
+"""The share of an inequality, where an equality has 1."""
 _PLACES = {name: place for place, name in enumerate(DERIVED)}
 
 
@@ -76,18 +78,20 @@ def _columns(kinds: list[Kind], only: tuple[str, ...] | None) -> dict[str, tuple
 
 def _tests(name: str, values: list[Value], codes: Array) -> Iterator[tuple[Condition, float, Array]]:
     """Each condition on one attribute, its part of that attribute's share, and which of the values it accepts."""
-    common = [code for code, _ in Counter(codes[codes >= 0].tolist()).most_common(MAX_VALUES)]
-    indices = np.arange(len(values))
-    for code in common:
-        yield Condition(name, Relation.IS, (values[code],)), 1 / len(values), indices == code
-    numbers = sorted(value for value in values if isinstance(value, int | float) and not isinstance(value, bool))
-    if len(numbers) < len(values):
-        for code in common:
-            yield Condition(name, Relation.IS_NOT, (values[code],)), 0.25 / len(values), indices != code
+    members = [value if isinstance(value, frozenset) else (value,) for value in values]
+    kinds: Counter[Value] = Counter()
+    for each, count in zip(members, np.bincount(codes[codes >= 0]).tolist(), strict=True):
+        kinds.update(dict.fromkeys(each, count))
+    equal = {value: np.array([value in each for each in members]) for value, _ in kinds.most_common(MAX_VALUES)}
+    for value, accepted in equal.items():
+        yield Condition(name, Relation.IS, (value,)), 1 / len(kinds), accepted
+    numbers = sorted(value for value in kinds if isinstance(value, int | float) and not isinstance(value, bool))
+    if len(numbers) < len(kinds):
+        for value, accepted in equal.items():
+            yield Condition(name, Relation.IS_NOT, (value,)), _NOT_PLAIN / len(kinds), ~accepted
         return
-    ranks = np.array(values, float)
+    least, most = (np.array(list(map(extreme, members)), object) for extreme in (min, max))
     cuts = range(1, len(numbers), -(-len(numbers) // MAX_BOUNDS))
     for cut in cuts:
-        above = ranks >= float(numbers[cut])
-        yield Condition(name, Relation.AT_LEAST, (numbers[cut],)), 0.25 / len(cuts), above
-        yield Condition(name, Relation.AT_MOST, (numbers[cut - 1],)), 0.25 / len(cuts), ~above
+        yield Condition(name, Relation.AT_LEAST, (numbers[cut],)), _NOT_PLAIN / len(cuts), most >= numbers[cut]
+        yield Condition(name, Relation.AT_MOST, (numbers[cut - 1],)), _NOT_PLAIN / len(cuts), least < numbers[cut]

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -40,7 +41,7 @@ def attributes(node: Node) -> dict[str, Value]:
     if operands:
         data = operands[min(_DATA_INPUT.get(node.op, 0), len(operands) - 1)]
         _describe_data(data, found)
-        found["operands"] = len(operands)
+        found.update(operands=len(operands), per_channel=False, hybrid=False, broadcast=False)
         if len(operands) > 1:
             _describe_operands(node.op, data, operands, found)
     return found
@@ -68,11 +69,15 @@ def _of_items(options: tuple[tuple[str, Any], ...]) -> dict[str, Value]:
         values = [found[field] for field in fields if field in found]
         numbers = [n for v in values for n in (v if isinstance(v, tuple) else (v,)) if isinstance(n, int)]
         if numbers:
-            found[name] = max(numbers)
+            found[name] = _each_of(numbers)
     for name, field in (("activation", "fused_activation_function"), ("padding", "auto_pad")):
         if field in found:
             found[name] = found[field]
     return found
+
+
+def _each_of(numbers: Sequence[int]) -> Value:
+    return numbers[0] if len(distinct := frozenset(numbers)) == 1 else distinct
 
 
 def _plain(name: str, value: Any) -> Value | None:
@@ -103,9 +108,14 @@ def _describe_data(data: Tensor, found: dict[str, Value]) -> None:
 def _describe_operands(op: str, data: Tensor, operands: list[Tensor], found: dict[str, Value]) -> None:
     quantized = [tensor for tensor in operands if tensor.quantization]
     found["constant"] = sum([tensor.data is None for tensor in operands]) <= 1
-    found["per_channel"] = any(t.quantization and len(t.quantization.scales) > 1 for t in quantized)
-    found["hybrid"] = data.dtype is DType.FLOAT32 and any(tensor.dtype in _EIGHT_BIT for tensor in quantized)
+    if quantized:
+        found["per_channel"] = any(t.quantization and len(t.quantization.scales) > 1 for t in quantized)
+        found["hybrid"] = data.dtype is DType.FLOAT32 and any(tensor.dtype in _EIGHT_BIT for tensor in quantized)
     if op in _BROADCASTING and all(map(has_rank, operands)):
         found["broadcast"] = len({tensor.shape for tensor in operands}) > 1
     elif op in _CONVOLUTIONS:
-        found["kernel"] = max(operands[1].shape[1:3], default=1)
+        found["kernel"] = _each_of(operands[1].shape[1:3] or (1,))
+    elif op == "STRIDED_SLICE" and operands[-1].dtype is DType.INT32 and 0 < operands[-1].size <= _MAX_LISTED:
+        strides = operands[-1].values
+        if strides is not None:
+            found["stride"] = _each_of(strides.ravel().tolist())

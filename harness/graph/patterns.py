@@ -12,14 +12,15 @@ from typing import TypeVar
 
 from harness.errors import InputError
 
-Value = bool | int | float | str | tuple[int | float, ...]
+Value = bool | int | float | str | tuple[int | float, ...] | frozenset[int]
+"""A set stands for an attribute that has several values at once, such as a stride of 2 by 3."""
 T = TypeVar("T")
 
 ANY_OP = "*"
 MAX_PATTERN_CHARACTERS = 4096
 MAX_PATTERN_NODES = 64
 
-_WORD = r"[A-Za-z_][\w.]*"
+_WORD = r"[A-Za-z_][A-Za-z0-9_.]*"
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?![\w.])"
 _QUOTED = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
 
@@ -43,6 +44,8 @@ class Condition:
     def accepts(self, value: Value | None) -> bool:
         if value is None:
             return False
+        if isinstance(value, frozenset):
+            return (all if self.relation is Relation.IS_NOT else any)(map(self.accepts, value))
         if self.relation in (Relation.IS, Relation.IS_NOT):
             return (_folded(value) in map(_folded, self.values)) == (self.relation is Relation.IS)
         bound = self.values[0]
@@ -117,6 +120,8 @@ def value_text(value: Value) -> str:
     """A value as a pattern spells it."""
     if isinstance(value, bool):
         return str(value).lower()
+    if isinstance(value, frozenset):
+        return "|".join(map(value_text, sorted(value)))
     if isinstance(value, tuple):
         return f"({','.join(map(value_text, value))})"
     if isinstance(value, str):

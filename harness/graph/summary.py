@@ -98,5 +98,6 @@ def check_spelling(pattern: Pattern, model: Model, subject: object) -> None:
 
 
 def _suggestion(word: str, known: Collection[str]) -> str:
-    close = difflib.get_close_matches(word, known, 1) or difflib.get_close_matches(word.upper(), known, 1)
-    return f"Did you mean {close[0]}?" if close else "`inspect --nodes` lists the model's own."
+    spellings = {name.lower(): name for name in sorted(known)}
+    close = difflib.get_close_matches(word.lower(), spellings, 1)
+    return f"Did you mean {spellings[close[0]]}?" if close else "`inspect --nodes` lists the model's own."
