@@ -1,9 +1,11 @@
 """Options that several commands share. Nothing heavy is imported here."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
+
+from harness.errors import InputError
 
 Inputs = Annotated[
     list[str] | None,
@@ -29,3 +31,28 @@ DeviceSpec = Annotated[
 Runtime = Annotated[Path | None, Option(metavar="FILE", help="Your own TFLite or LiteRT AAR.")]
 Lists = Annotated[Path, Option(metavar="DIR", help="The folder of known_failures.txt and not_supported.txt.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Accelerators = Annotated[
+    list[str] | None,
+    Option(metavar="NAME", help="An accelerator, or auto. May repeat. Default: all but nnapi-reference."),
+]
+DelegateName = Annotated[Literal["nnapi", "xnnpack", "gpu"], Option(help="The delegate to test.")]
+Fp16 = Annotated[bool, Option("--fp16", help="Let the accelerator compute in fp16, and judge it so.")]
+Timeout = Annotated[float, Option(min=0.01, max=86400, metavar="SECONDS", help="How long one case may take.")]
+ToleranceName = Annotated[Literal["default", "zip", "cts"], Option(help="The rule for float outputs.")]
+Only = Annotated[list[str] | None, Option(metavar="LABEL", help="Only these of the inputs' cases. May repeat.")]
+Shapes = Annotated[list[str] | None, Option(metavar="NAME=1,224,224,3", help="A model input's size. May repeat.")]
+
+
+def parse_shapes(texts: list[str] | None) -> dict[str, tuple[int, ...]]:
+    from harness.cases.values import parse_shape
+
+    shapes = {}
+    for text in texts or ():
+        name, _, sizes = text.rpartition("=")
+        try:
+            shapes[name.strip()] = parse_shape(sizes)
+        except ValueError:
+            name = ""
+        if not name:
+            raise InputError(f"--shape {text}: not a name and sizes. Write it as NAME=1,224,224,3.")
+    return shapes

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,6 +43,15 @@ class Run:
 
     def save(self) -> None:
         write_atomically(self.path / INFO, msgspec.json.format(msgspec.json.encode(self.info)) + b"\n")
+
+    @property
+    def exit_code(self) -> int:
+        """0 as expected, 1 something unexpected, 3 cases remain. A stop at --max-failures is a finding, so it is 1."""
+        red = Counter(result.target for result in self.results() if result.red)
+        limit = self.info.policy.max_failures
+        if not self.info.finished and not (limit and max(red.values(), default=0) >= limit):
+            return 3
+        return 1 if red or self.info.problems else 0
 
     def results(self) -> Iterator[Result]:
         """Streams the results. A last line that a kill or a full disk cut short is not one."""

@@ -11,8 +11,8 @@ from harness.graph.cuts import Cutter
 from harness.graph.model import Array, Graph, Node, Tensor
 from harness.judge import reference
 from harness.judge.bounds import Bounds, difference, largest
-from harness.judge.node_rule import INDEXING, Rule, node_bounds, plain_bounds
-from harness.judge.prepared import Trial
+from harness.judge.node_rule import INDEXING, node_bounds, plain_bounds
+from harness.judge.prepared import Rule, Trial
 from harness.judge.reference import Kernels, Reference, Unrunnable
 
 SPREAD_FACTOR = 4

@@ -11,13 +11,8 @@ from harness.graph.cuts import called_graphs
 from harness.graph.model import Array, DType, Node, Tensor
 from harness.judge import twins
 from harness.judge.bounds import Bounds, difference, largest
+from harness.judge.prepared import Rule
 from harness.judge.record import Tolerance
-
-
-@dataclass(frozen=True, slots=True)
-class Rule:
-    tolerance: Tolerance = Tolerance.DEFAULT
-    fp16: bool = False
 
 
 @dataclass(frozen=True, slots=True)

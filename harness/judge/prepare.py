@@ -12,8 +12,8 @@ from harness.graph.model import Model
 from harness.judge import reference
 from harness.judge.bounds import Bounds
 from harness.judge.model_rule import model_trials
-from harness.judge.node_rule import Rule, is_hybrid, node_bounds
-from harness.judge.prepared import Prepared, Trial
+from harness.judge.node_rule import is_hybrid, node_bounds
+from harness.judge.prepared import Prepared, Rule, Trial
 from harness.judge.script_check import check_script
 
 

@@ -4,6 +4,15 @@ from dataclasses import dataclass
 
 from harness.cases.case import Case
 from harness.judge.bounds import Bounds
+from harness.judge.record import Tolerance
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    """Which bounds to prepare."""
+
+    tolerance: Tolerance = Tolerance.DEFAULT
+    fp16: bool = False
 
 
 @dataclass(frozen=True, slots=True)

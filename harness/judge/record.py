@@ -1,8 +1,14 @@
 """The identity of devices, targets and runs, as run.json stores it."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
 from enum import StrEnum
+from pathlib import Path
 
 import msgspec
+
+from harness.errors import InputError
 
 FORMAT_VERSION = 1
 REFERENCE_ACCELERATOR = "nnapi-reference"
@@ -100,6 +106,15 @@ class Selection(msgspec.Struct, frozen=True, kw_only=True):
     failed_from: str | None = None
     shard: tuple[int, int] | None = None
     """(I, N), counted from 1."""
+
+    @classmethod
+    def of(cls, inputs: Sequence[str | Path | Selection]) -> Selection:
+        """From INPUTs, or from a lone Selection."""
+        if len(inputs) == 1 and isinstance(inputs[0], Selection):
+            return inputs[0]
+        if not all(isinstance(each, str | Path) for each in inputs):
+            raise InputError("inputs: each must be a string or a path. Pass them one by one, or pass one Selection.")
+        return cls(inputs=tuple(map(str, inputs)))
 
 
 class Policy(msgspec.Struct, frozen=True, kw_only=True):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import faulthandler
+import importlib
 import os
 import pickle
 import signal
@@ -17,6 +18,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import IO, Any, TypeVar
 
 from harness.errors import HarnessError, LabError
@@ -29,9 +31,12 @@ TIMEOUT = 300.0
 _CHUNK = 32
 _READ_AHEAD_BYTES = 24 << 20
 _TIMED_OUT = 1  # faulthandler's exit status
-_START = (
-    "import sys, pickle; sys.path[:] = pickle.load(sys.stdin.buffer); from harness.judge.workers import serve; serve()"
-)
+_START = """
+import pickle, sys
+sys.path[:], preload = pickle.load(sys.stdin.buffer)
+from harness.judge.workers import serve
+serve(preload)
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,11 +46,20 @@ class Failure:
     message: str
 
 
+def deferred(module: str, name: str) -> Callable[..., Any]:
+    """A function that only the worker has to import."""
+    return partial(_call_by_name, module, name)
+
+
+def _call_by_name(module: str, name: str, *arguments: object) -> object:
+    return getattr(importlib.import_module(module), name)(*arguments)
+
+
 class Worker:
     """One process, started on first use and again after it dies."""
 
-    def __init__(self, timeout: float = TIMEOUT) -> None:
-        self._timeout = timeout
+    def __init__(self, timeout: float = TIMEOUT, preload: Sequence[str] = ()) -> None:
+        self._timeout, self._preload = timeout, list(preload)
         self._process: subprocess.Popen[bytes] | None = None
         self._closed = False
         self._lock = threading.Lock()
@@ -86,7 +100,7 @@ class Worker:
                 start_new_session=True,  # Ctrl-C is for the parent: a worker that it killed would look like a crash.
             )
             assert self._process.stdin
-            pickle.dump(sys.path, self._process.stdin)
+            pickle.dump((sys.path, self._preload), self._process.stdin)
             self._process.stdin.flush()
         return self._process
 
@@ -111,11 +125,12 @@ class Worker:
 class Workers:
     """A pool that keeps results in order and works a bounded way ahead of its reader."""
 
-    def __init__(self, count: int | None = None, timeout: float = TIMEOUT) -> None:
+    def __init__(self, count: int | None = None, timeout: float = TIMEOUT, preload: Sequence[str] = ()) -> None:
+        """The first worker imports the `preload` modules at once, while the caller opens a device."""
         count = count or max(1, min((os.cpu_count() or 2) - 1, 8))
-        self._workers = [Worker(timeout) for _ in range(count)]
+        self._workers = [Worker(timeout, preload) for _ in range(count)]
         self._spare = Worker(timeout)
-        self._workers[0].start()  # It loads its libraries while the caller opens a device.
+        self._workers[0].start()
 
     def call(self, function: Callable[[T], R], item: T) -> R | Failure:
         """May be used while a map is under way, and from any thread."""
@@ -203,10 +218,12 @@ def _receive(pipe: IO[bytes]) -> bytes | None:
     return data if len(head) == 8 and len(data) == size else None
 
 
-def serve() -> None:
+def serve(preload: Sequence[str]) -> None:
     """The worker's side. It ends when its parent closes the pipe, or dies."""
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a library prints must not reach the replies.
+    for module in preload:
+        importlib.import_module(module)
     while request := _receive(sys.stdin.buffer):
         function, items, timeout = pickle.loads(request)
         _send(replies, b"")

@@ -1,0 +1,111 @@
+"""The Python API. Each command is a thin caller of this module, or of one that docs/python.md names."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.devices.device import Device, open_device
+from harness.errors import HarnessError, InputError, LabError
+from harness.execute.bench import Bench
+from harness.execute.folder import Run
+from harness.execute.progress import Progress
+from harness.execute.recorder import Recorder, check_free, now, versions
+from harness.execute.selection import run_recipes, select
+from harness.execute.session import test_remaining
+from harness.execute.targets import check_unchanged, choose_targets
+from harness.execute.tester import Tester
+from harness.judge.outcome import Outcome, Result, Verdict
+from harness.judge.record import Backend, Delegate, Policy, Preference, RunInfo, Selection, Target, Tolerance
+from harness.judge.workers import Workers
+from harness.lists.expectations import Expectations
+from harness.report.publish import publish
+
+__all__ = [
+    "Backend",
+    "Delegate",
+    "HarnessError",
+    "InputError",
+    "LabError",
+    "Outcome",
+    "Policy",
+    "Preference",
+    "Progress",
+    "Result",
+    "Run",
+    "Selection",
+    "Tolerance",
+    "Verdict",
+    "resume",
+    "run",
+    "select",
+]
+
+
+def run(
+    *inputs: str | Path | Selection,
+    device: str | None = None,
+    out: str | Path | None = None,
+    accelerators: Sequence[str] = (),
+    backend: Backend = Backend(),
+    policy: Policy = Policy(),
+    runtime: str | Path | None = None,
+    progress: Progress | None = None,
+    command: Sequence[str] = (),
+) -> Run:
+    """Runs INPUTs, or one Selection, and writes the run folder: `out`, or a new one under ./runs.
+
+    Bad input, or a device that cannot be used, raises a HarnessError before anything is written. Once the run has
+    started it is returned however it ends: see its `exit_code`.
+    """
+    selection = Selection.of(inputs)
+    out, runtime = (Path(path) if path else None for path in (out, runtime))
+    if out:
+        check_free(out)
+    with Workers(preload=["harness.judge.prepare"]) as workers:
+        recipes = select(selection)
+        with open_device(device, runtime) as opened:
+            targets = choose_targets(opened, backend, accelerators)
+            info = RunInfo(
+                command=tuple(command),
+                directory=str(Path.cwd()),
+                started=now(),
+                versions=versions(),
+                runtime=str(runtime.resolve()) if runtime else None,
+                selection=selection,
+                policy=policy,
+                targets=tuple(targets),
+                cases=len(recipes),
+            )
+            testers = _testers(opened, targets, info, workers)
+            with Recorder.create(out, info) as recorder:
+                test_remaining(recorder, recipes, testers, workers, progress or Progress())
+                publish(recorder.run)
+                return recorder.run
+
+
+def resume(folder: str | Path, *, device: str | None = None, progress: Progress | None = None) -> Run:
+    """Runs the cases that have no result yet, with the run's own options. `device` is for one whose address changed."""
+    with Workers(preload=["harness.judge.prepare"]) as workers, Recorder(Path(folder)) as recorder:
+        info = recorder.run.info
+        if not info.finished:
+            recipes = run_recipes(recorder.run)
+            _check_same_cases(recorder.run, {recipe.label for recipe in recipes})
+            with open_device(
+                device or info.targets[0].device.spec, Path(info.runtime) if info.runtime else None
+            ) as opened:
+                check_unchanged(opened, info.targets)
+                testers = _testers(opened, info.targets, info, workers)
+                test_remaining(recorder, recipes, testers, workers, progress or Progress())
+        publish(recorder.run)
+        return recorder.run
+
+
+def _testers(device: Device, targets: Sequence[Target], info: RunInfo, workers: Workers) -> list[Tester]:
+    bench, lists = Bench(device, info.policy.reconnect), Path(info.directory, info.policy.lists)
+    return [Tester(bench, target, Expectations.load(lists, target), info.policy, workers) for target in targets]
+
+
+def _check_same_cases(started: Run, labels: set[str]) -> None:
+    if len(labels) != started.info.cases or any(result.case not in labels for result in started.results()):
+        raise InputError(f"{started.path}: its inputs no longer give the same cases. Restore them, or start a new run.")

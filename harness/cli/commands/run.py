@@ -1,0 +1,125 @@
+"""`nnapi-harness run`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Option
+
+from harness.cli import options
+from harness.errors import InputError
+
+_WITH_RESUME = ("resume", "device", "json")
+
+
+def command(
+    context: typer.Context,
+    inputs: options.Inputs = None,
+    device: options.DeviceSpec = None,
+    out: Annotated[Path | None, Option(metavar="RUN", help="The run folder. Default: a new one under ./runs.")] = None,
+    resume: Annotated[Path | None, Option(metavar="RUN", help="Finish a run that was cut short.")] = None,
+    lists: options.Lists = Path("manifests"),
+    accelerator: options.Accelerators = None,
+    delegate: options.DelegateName = "nnapi",
+    fp16: options.Fp16 = False,
+    max_partitions: Annotated[int, Option(min=0, metavar="N", help="The most partitions to delegate. 0 is all.")] = 0,
+    preference: Annotated[
+        Literal["low-power", "fast-single-answer", "sustained-speed"] | None,
+        Option(help="NNAPI's execution preference."),
+    ] = None,
+    compilation_cache: Annotated[
+        bool, Option("--compilation-cache", help="Compile each case again from the cache, and judge that too.")
+    ] = False,
+    timeout: options.Timeout = 30.0,
+    tolerance: options.ToleranceName = "default",
+    random: options.Random = 0,
+    seed: options.Seed = 0,
+    shape: options.Shapes = None,
+    include_disabled: options.IncludeDisabled = False,
+    only: options.Only = None,
+    dtype: Annotated[list[str] | None, Option(metavar="TYPE", help="Only cases of this type. May repeat.")] = None,
+    smoke: Annotated[bool, Option("--smoke", help="Only a few cases of each family.")] = False,
+    failed_from: Annotated[Path | None, Option(metavar="RUN", help="Only the cases that failed that run.")] = None,
+    shard: Annotated[str | None, Option(metavar="I/N", help="Only the I-th of N equal parts, from 1.")] = None,
+    repeat: Annotated[int, Option(min=1, max=1000, metavar="N", help="Run each case N times, to find flakes.")] = 1,
+    max_failures: Annotated[int | None, Option(min=1, metavar="N", help="Stop a target after N failures.")] = None,
+    strict: Annotated[bool, Option("--strict", help="Also fail on a listed case that is fixed.")] = False,
+    reconnect: Annotated[float, Option(min=0, metavar="SECONDS", help="How long to wait for a lost device.")] = 120.0,
+    runtime: options.Runtime = None,
+    json: options.Json = False,
+) -> None:
+    """Run cases on a device and judge them against TFLite's CPU."""
+    from harness import api
+    from harness.cli.output import print_json
+    from harness.report.summary import summarize
+    from harness.report.terminal import ProgressBar, print_summary
+
+    with ProgressBar() as progress:
+        if resume:
+            _check_nothing_else_is_given(context)
+            run = api.resume(resume, device=device, progress=progress)
+        else:
+            selection = api.Selection(
+                inputs=tuple(inputs or ()),
+                random=random,
+                seed=seed,
+                include_disabled=include_disabled,
+                shapes=options.parse_shapes(shape),
+                only=tuple(only or ()),
+                smoke=smoke,
+                dtypes=tuple(name.strip() for names in dtype or () for name in names.split(",")),
+                failed_from=str(failed_from) if failed_from else None,
+                shard=_parse_shard(shard) if shard else None,
+            )
+            backend = api.Backend(
+                delegate=api.Delegate(delegate),
+                fp16=fp16,
+                max_partitions=max_partitions,
+                preference=api.Preference(preference) if preference else None,
+                compilation_cache=compilation_cache,
+                timeout=timeout,
+            )
+            policy = api.Policy(
+                lists=str(lists),
+                tolerance=api.Tolerance(tolerance),
+                strict=strict,
+                repeat=repeat,
+                max_failures=max_failures,
+                reconnect=reconnect,
+            )
+            run = api.run(
+                selection,
+                device=device,
+                out=out,
+                accelerators=accelerator or (),
+                backend=backend,
+                policy=policy,
+                runtime=runtime,
+                progress=progress,
+                command=["nnapi-harness", *sys.argv[1:]],
+            )
+    summary = summarize(run)
+    (print_json if json else print_summary)(summary)
+    raise typer.Exit(summary.exit_code)
+
+
+def _parse_shard(text: str) -> tuple[int, int]:
+    try:
+        number, count = map(int, text.split("/"))
+    except ValueError:
+        raise InputError(f"--shard {text}: not of the form I/N. Write 1/4 for the first of four.") from None
+    return number, count
+
+
+def _check_nothing_else_is_given(context: typer.Context) -> None:
+    for name in context.params:
+        source = context.get_parameter_source(name)
+        if (
+            name not in _WITH_RESUME
+            and source
+            and source.name == "COMMANDLINE"
+            and context.params[name] not in ((), None)
+        ):
+            given = "an INPUT" if name == "inputs" else "--" + name.replace("_", "-")
+            raise InputError(f"--resume: a run goes on with its own options, so it cannot take {given}. Drop that.")

@@ -1,0 +1,49 @@
+"""Cases prepared ahead of the device, in batches of a bounded size."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from harness.cases.case import Recipe
+from harness.judge.prepared import Prepared, Rule
+from harness.judge.workers import Failure, Workers, deferred
+
+MAX_CASES = 256
+MAX_BYTES = 24 << 20
+_FIRST_CASES = 32
+"""Batches start small, so that the device need not wait for the host."""
+
+_prepare_recipe = deferred("harness.judge.prepare", "prepare_recipe")
+_prepare_case = deferred("harness.judge.prepare", "prepare")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Item:
+    label: str
+    origin: str
+    prepared: Prepared | Failure = field(repr=False)
+    """A failure means that the host cannot judge the case."""
+
+
+def prepare_items(recipes: Sequence[Recipe], rule: Rule, workers: Workers) -> Iterator[Item]:
+    for prepared, recipe in zip(workers.map(partial(_prepare_recipe, rule), recipes), recipes, strict=True):
+        yield Item(recipe.label, recipe.origin, prepared)
+
+
+def prepare_again(prepared: Prepared, rule: Rule, workers: Workers) -> Prepared | None:
+    """The same case under another rule."""
+    again = workers.call(partial(_prepare_case, rule), prepared.whole.case)
+    return None if isinstance(again, Failure) else again
+
+
+def batches(items: Iterable[Item], most: int = MAX_CASES) -> Iterator[list[Item]]:
+    batch: list[Item] = []
+    size, limit = 0, min(most, _FIRST_CASES)
+    for item in items:
+        batch.append(item)
+        size += item.prepared.size if isinstance(item.prepared, Prepared) else 0
+        if len(batch) >= limit or size >= MAX_BYTES:
+            yield batch
+            batch, size, limit = [], 0, min(most, 2 * limit)
+    if batch:
+        yield batch

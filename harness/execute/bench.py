@@ -1,0 +1,77 @@
+"""One attempt at each case of a batch, on a device that may drop away."""
+
+from collections.abc import Generator, Sequence
+from contextlib import closing
+
+from harness.cases.case import Case
+from harness.cases.execution import Ending, Execution, Plan
+from harness.devices.device import Device
+from harness.errors import DeviceLost
+from harness.judge.judgement import Attempt, cuts_to_run, judge
+from harness.judge.prepared import Prepared
+from harness.judge.record import Backend, Delegate
+
+_OUTSIDE_SIGNALS = ("SIGKILL", "SIGTERM", "SIGHUP", "SIGINT")
+
+
+class Bench:
+    """What the lab does to a case is never recorded. What the case does to the device is."""
+
+    def __init__(self, device: Device, reconnect: float) -> None:
+        self.device, self._reconnect = device, reconnect
+
+    def attempts(self, batch: Sequence[Prepared], backend: Backend) -> Generator[tuple[int, Attempt], None, None]:
+        """Each with its position in the batch. Models come last, once their nodes have also run alone."""
+        waiting = []
+        with closing(self.execute([prepared.whole.case for prepared in batch], backend)) as executions:
+            for position, execution in enumerate(executions):
+                prepared = batch[position]
+                if backend.delegate is Delegate.CPU:
+                    execution.plans = dict.fromkeys(prepared.ops, Plan(1, ()))
+                if cuts := cuts_to_run(prepared, execution):
+                    waiting.append((position, execution, cuts))
+                else:
+                    yield position, judge(prepared, execution, {})
+        with closing(self.execute([t.case for _, _, cuts in waiting for t in cuts.values()], backend)) as executions:
+            for position, execution, cuts in waiting:
+                alone = {index: next(executions) for index in cuts}
+                if backend.delegate is Delegate.CPU:
+                    for each in alone.values():
+                        each.plans = {0: Plan(1, ())}
+                yield position, judge(batch[position], execution, alone)
+
+    def attempt(self, prepared: Prepared, backend: Backend, after: Sequence[Prepared] = ()) -> Attempt:
+        """In a process of its own, alone or straight after the given cases."""
+        return dict(self.attempts([*after, prepared], backend))[len(after)]
+
+    def execute(self, cases: Sequence[Case], backend: Backend) -> Generator[Execution, None, None]:
+        """One execution for each case. Raises DeviceLost only if the device stays away."""
+        done = 0
+        while done < len(cases):
+            try:
+                with closing(self.device.execute(cases[done:], backend)) as executions:
+                    for execution in executions:
+                        if _was_killed(execution):
+                            break
+                        done += 1
+                        yield execution
+            except DeviceLost:
+                self.device.reconnect(self._reconnect)
+            if done < len(cases):
+                done += 1
+                yield self._again_alone(cases[done - 1], backend)
+
+    def _again_alone(self, case: Case, backend: Backend) -> Execution:
+        """The case that was in flight. If the same happens again, it is the cause."""
+        try:
+            (execution,) = self.device.execute([case], backend)
+        except DeviceLost as error:
+            self.device.reconnect(self._reconnect)
+            return Execution(Ending.CRASHED, message="it takes the device down, also when run alone", log=str(error))
+        return execution
+
+
+def _was_killed(execution: Execution) -> bool:
+    """By someone else, or by the low-memory killer."""
+    last = execution.cached or execution
+    return last.ending is Ending.CRASHED and last.signal in _OUTSIDE_SIGNALS

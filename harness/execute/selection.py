@@ -1,0 +1,128 @@
+"""From what the user asked for to the cases of a run."""
+
+import os
+from collections.abc import Iterable, Iterator
+from functools import partial
+from pathlib import Path
+
+from harness.cases import sources
+from harness.cases.case import Recipe, family_of
+from harness.cases.wildcard import matches
+from harness.errors import InputError
+from harness.execute.folder import Run
+from harness.generate import suite
+from harness.graph.model import DType
+from harness.judge.record import Selection
+from harness.judge.workers import Failure, Workers, deferred
+
+SMOKE_CASES = 3
+"""For each family."""
+
+_FILE_ENDINGS = (".tflite", ".bin", ".txt", ".zip", ".tar", ".gz", ".tgz", ".keras", "/")
+_TYPES = (*(dtype.value for dtype in DType if not dtype.numpy.hasobject), "string", "hybrid")
+
+
+def select(selection: Selection, directory: Path = Path()) -> list[Recipe]:
+    """Each label once, in the order given. Paths are relative to `directory`."""
+    earlier = Run.open(directory / selection.failed_from) if selection.failed_from else None
+    if earlier and not selection.inputs and not selection.random:
+        recipes = run_recipes(earlier)
+    else:
+        recipes = _distinct(_gather(selection, directory))
+    if earlier:
+        failed = {result.case for result in earlier.results() if result.red}
+        recipes = _some([r for r in recipes if r.label in failed], f"--failed-from {earlier.path}")
+    if selection.only:
+        recipes = _only(recipes, selection.only)
+    if selection.dtypes:
+        recipes = _of_types(recipes, selection.dtypes)
+    if selection.smoke:
+        recipes = _sample(recipes)
+    if selection.shard:
+        number, count = selection.shard
+        if not 1 <= number <= count:
+            raise InputError(f"--shard {number}/{count}: there is no such shard. They count from 1/{max(count, 1)}.")
+        recipes = _some(recipes[number - 1 :: count], f"--shard {number}/{count}")
+    return recipes
+
+
+def run_recipes(run: Run) -> list[Recipe]:
+    """A run's cases again. Those that came from files need the files to be where they were."""
+    return select(run.info.selection, Path(os.path.relpath(run.info.directory or ".")))
+
+
+def _gather(selection: Selection, directory: Path) -> Iterator[Recipe]:
+    if not selection.inputs and not selection.random:
+        yield from (Recipe(label, partial(suite.build, label), label) for label in suite.builtin_labels())
+    for text in selection.inputs:
+        # A label can be longer than a file name may be, which pathlib's exists() raises for.
+        if text and os.path.exists(directory / text):  # noqa: PTH110
+            yield from sources.recipes(
+                directory / text,
+                include_disabled=selection.include_disabled,
+                seed=selection.seed,
+                shapes=selection.shapes,
+                generate=suite.recipes,
+                convert=_convert,
+            )
+        elif text.endswith(_FILE_ENDINGS) or text.startswith((".", "/")):
+            raise InputError(f"{directory / text}: no such file or folder. Check the path.")
+        else:
+            yield from suite.recipes(text)
+    if selection.random:
+        from harness.generate.random_graphs import random_labels
+
+        for label in random_labels(selection.random, selection.seed):
+            yield from suite.recipes(label)
+
+
+def _convert(path: Path) -> Path:
+    from harness.generate.tensorflow_models import convert
+
+    return convert(path)
+
+
+def _distinct(recipes: Iterable[Recipe]) -> list[Recipe]:
+    found: dict[str, Recipe] = {}
+    for recipe in recipes:
+        first = found.setdefault(recipe.label, recipe)
+        if first.origin != recipe.origin:
+            raise InputError(
+                f"{recipe.label}: both {first.origin} and {recipe.origin} give a case of this name. "
+                "Run them apart, or give a folder that holds both."
+            )
+    return list(found.values())
+
+
+def _some(recipes: list[Recipe], option: str) -> list[Recipe]:
+    if not recipes:
+        raise InputError(f"{option}: it leaves no case to run. Widen the selection.")
+    return recipes
+
+
+def _only(recipes: list[Recipe], patterns: tuple[str, ...]) -> list[Recipe]:
+    exact, wild = set(patterns), [pattern for pattern in patterns if "*" in pattern]
+    kept = [r for r in recipes if r.label in exact or any(matches(pattern, r.label) for pattern in wild)]
+    return _some(kept, f"--only {patterns[0]}")
+
+
+def _of_types(recipes: list[Recipe], dtypes: tuple[str, ...]) -> list[Recipe]:
+    if unknown := [dtype for dtype in dtypes if dtype not in _TYPES]:
+        raise InputError(f"--dtype {unknown[0]}: not a type. Use float32, uint8, int8, int32, bool or hybrid, say.")
+    with Workers() as workers:
+        types = list(workers.map(deferred("harness.judge.prepare", "recipe_type"), recipes))
+    # A case that cannot be loaded stays, so that the run reports it.
+    kept = [r for r, dtype in zip(recipes, types, strict=True) if dtype in dtypes or isinstance(dtype, Failure)]
+    return _some(kept, f"--dtype {dtypes[0]}")
+
+
+def _sample(recipes: list[Recipe]) -> list[Recipe]:
+    families: dict[str, list[Recipe]] = {}
+    for recipe in recipes:
+        # Each model is a family of its own here: a folder of models is not one test with many parameters.
+        families.setdefault(family_of(recipe.label) if "=" in recipe.label else recipe.label, []).append(recipe)
+    picks = (
+        range(len(cases) // (2 * SMOKE_CASES), len(cases), max(1, len(cases) // SMOKE_CASES))
+        for cases in families.values()
+    )
+    return [cases[index] for cases, pick in zip(families.values(), picks, strict=True) for index in pick[:SMOKE_CASES]]

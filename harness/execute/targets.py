@@ -1,0 +1,49 @@
+"""Which targets a device offers to a run."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from harness.devices.device import Device
+from harness.errors import InputError
+from harness.judge.record import AUTO, REFERENCE_ACCELERATOR, Backend, Delegate, Target
+from harness.lists.expectations import vanished
+
+
+def choose_targets(device: Device, backend: Backend, accelerators: Sequence[str] = ()) -> list[Target]:
+    """By default, every accelerator but Android's own CPU code. Raises, with the remedy, for one that cannot run."""
+    if backend.delegate is not Delegate.NNAPI:
+        if accelerators:
+            raise InputError(f"--accelerator: it picks among NNAPI's, not --delegate {backend.delegate}'s. Drop one.")
+        accelerators = [AUTO]
+    offered = [found.name for found in device.info.accelerators if found.name != REFERENCE_ACCELERATOR]
+    named = [] if backend.accelerator == AUTO else [backend.accelerator]
+    backends = [
+        replace(backend, accelerator=name) for name in dict.fromkeys(accelerators or named or offered or [AUTO])
+    ]
+    for each in backends:
+        device.require(each)
+    return [Target(device.info, each) for each in backends]
+
+
+def vanished_problems(lists: Path, targets: Sequence[Target]) -> list[str]:
+    devices = dict.fromkeys(target.device for target in targets if target.backend.delegate is Delegate.NNAPI)
+    return [
+        f"{device.name}/{name}: it has lists in {lists}, but the device no longer offers it. "
+        "Find out why, or delete those lists."
+        for device in devices
+        for name in vanished(lists, device)
+    ]
+
+
+def check_unchanged(device: Device, targets: Sequence[Target]) -> None:
+    """One run must not mix the results of two builds."""
+    before, info = targets[0].device, device.info
+    for what, old, new in (
+        ("build", (before.name, before.fingerprint), (info.name, info.fingerprint)),
+        ("drivers", before.accelerators, info.accelerators),
+        ("TFLite runtime", before.runtime, info.runtime),
+    ):
+        if old != new:
+            raise InputError(f"{info.spec}: the run began with another {what}. Start a new run.")

@@ -1,0 +1,177 @@
+"""Takes the cases of one target from their first attempt to their result."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+
+from msgspec.structs import asdict
+
+from harness.cases.case import family_of
+from harness.execute import followup
+from harness.execute.batches import Item
+from harness.execute.bench import Bench
+from harness.execute.evidence import Evidence
+from harness.execute.limits import HANGS_BEFORE_PROBE, MAX_SECONDS_HANGING, RetrySampler
+from harness.judge.judgement import Attempt
+from harness.judge.outcome import Judgement, Outcome, Result
+from harness.judge.prepared import Prepared, Rule
+from harness.judge.record import Policy, Target
+from harness.judge.workers import Failure, Workers
+from harness.lists.expectations import Expectations
+from harness.lists.verdict import Ruling, rule
+
+MAX_FOLLOW_UPS = 20
+"""Of each kind, for each target: they cost several more runs of a case."""
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    result: Result
+    evidence: Evidence | None = None
+
+
+@dataclass(eq=False, slots=True)
+class _Entrant:
+    item: Item
+    prepared: Prepared
+    attempts: list[Attempt] = field(default_factory=list)
+    before: Sequence[Prepared] = ()
+
+    @property
+    def judgements(self) -> list[Judgement]:
+        return [attempt.judgement for attempt in self.attempts]
+
+    @property
+    def telling(self) -> Attempt:
+        """The first attempt that failed, else the first that did not pass, else the first."""
+        return min(self.attempts, key=lambda a: (not a.judgement.outcome.faulty, a.judgement.outcome is Outcome.PASS))
+
+
+class Tester:
+    def __init__(
+        self, bench: Bench, target: Target, expectations: Expectations, policy: Policy, workers: Workers
+    ) -> None:
+        self.target = target
+        self.stopped = ""
+        """Why this target takes no more cases."""
+        self.failures = 0
+        self._bench, self._expectations, self._policy, self._workers = bench, expectations, policy, workers
+        self._backend, self._rule = target.backend, Rule(policy.tolerance, target.backend.fp16)
+        self._sampler = RetrySampler()
+        self._hangs = 0
+        self._last_answered: Prepared | None = None
+        self._searches = self._comparisons = 0
+        self._all_fit_fp16 = not target.backend.fp16
+
+    def test(self, batch: Sequence[Item]) -> Iterator[Finished]:
+        """A result for each item, each as soon as it is final, unless the target is stopped first."""
+        pending = []
+        for item in batch:
+            if not isinstance(item.prepared, Failure):
+                pending.append(_Entrant(item, item.prepared))
+            elif not self.stopped:
+                judgement = Judgement(outcome=Outcome.INVALID, message=item.prepared.message)
+                yield Finished(self._result(item, judgement, [judgement]))
+        while pending and not self.stopped:
+            suspects: list[_Entrant] = []
+            yield from self._first_attempts(pending, suspects)
+            pending = [entrant for entrant in pending if len(entrant.attempts) < self._policy.repeat]
+            if self._hangs and self._hangs % HANGS_BEFORE_PROBE == 0:
+                self._check_for_life(pending)
+            for entrant in suspects:
+                yield self._settle(entrant)
+
+    def _first_attempts(self, entrants: list[_Entrant], suspects: list[_Entrant]) -> Iterator[Finished]:
+        """Failures that need the device again go to `suspects`. It ends early when they call for a decision."""
+        repeat = self._policy.repeat
+        queue = [entrant for entrant in entrants for _ in range(repeat - len(entrant.attempts))]
+        cases = [entrant.prepared for entrant in queue]
+        with closing(self._bench.attempts(cases, self._backend)) as attempts:
+            for position, attempt in attempts:
+                entrant, outcome = queue[position], attempt.judgement.outcome
+                entrant.attempts.append(attempt)
+                if outcome is not Outcome.TIMEOUT:
+                    self._hangs, self._last_answered = 0, entrant.prepared
+                if len(entrant.attempts) < repeat:
+                    continue
+                if (
+                    not entrant.telling.judgement.outcome.faulty
+                    or not self._ruling(entrant.item, entrant.judgements).red
+                ):
+                    yield self._finish(entrant)
+                else:
+                    entrant.before = cases[max(0, position - followup.LOOK_BACK) : position]
+                    suspects.append(entrant)
+                    self._hangs += outcome is Outcome.TIMEOUT
+                    if outcome is Outcome.TIMEOUT and self._hangs % HANGS_BEFORE_PROBE == 0:
+                        return
+                if self._policy.max_failures and self.failures + len(suspects) >= self._policy.max_failures:
+                    return
+
+    def _check_for_life(self, pending: list[_Entrant]) -> None:
+        """Many hangs in a row are one operation's fault, or the target is gone for good."""
+        family = family_of(pending[0].item.label) if pending else ""
+        probe = self._last_answered or next((e.prepared for e in pending if family_of(e.item.label) != family), None)
+        too_long = self._hangs * self._backend.timeout >= MAX_SECONDS_HANGING
+        if too_long or not probe or self._bench.attempt(probe, self._backend).judgement.outcome is Outcome.TIMEOUT:
+            self.stopped = f"it keeps hanging ({self._hangs} cases in a row). Reboot the device, or list those cases"
+
+    def _settle(self, entrant: _Entrant) -> Finished:
+        """An unexpected failure is run again alone before it is believed."""
+        label, first = entrant.item.label, entrant.telling.judgement
+        hopeless = self.stopped and first.outcome is Outcome.TIMEOUT
+        if hopeless or not self._sampler.wants(label, first):
+            return self._finish(entrant)
+        entrant.attempts.append(retry := self._bench.attempt(entrant.prepared, self._backend))
+        self._sampler.note(label, first, retry.judgement)
+        after: str = ""
+        right_on: tuple[str, ...] = ()
+        if not retry.judgement.outcome.faulty:
+            if self._searches < MAX_FOLLOW_UPS:
+                self._searches += 1
+                after = followup.earlier_cause(
+                    self._bench, self._backend, entrant.prepared, first.outcome, entrant.before
+                )
+        elif _is_model(entrant) and self._comparisons < MAX_FOLLOW_UPS:
+            self._comparisons += 1
+            right_on = tuple(followup.right_on(self._bench, self._backend, entrant.prepared, self._rule, self._workers))
+        return self._finish(entrant, after, right_on)
+
+    def _finish(self, entrant: _Entrant, after: str = "", right_on: tuple[str, ...] = ()) -> Finished:
+        attempt = entrant.telling
+        result = self._result(entrant.item, attempt.judgement, entrant.judgements)
+        result.after, result.right_on = after, right_on
+        if after:
+            result.reason = f"it fails only after {after}"
+        if result.outcome is Outcome.MISMATCH and result.red and self._all_fit_fp16:
+            self._all_fit_fp16 = result.fits_fp16 = followup.fits_fp16(
+                entrant.prepared, attempt, self._rule, self._workers
+            )
+        return Finished(result, Evidence.of(entrant.prepared, attempt) if result.outcome.faulty else None)
+
+    def _ruling(self, item: Item, judgements: list[Judgement]) -> Ruling:
+        return rule(judgements, self._expectations.lookup(item.label), strict=self._policy.strict)
+
+    def _result(self, item: Item, judgement: Judgement, judgements: list[Judgement]) -> Result:
+        ruling = self._ruling(item, judgements)
+        self.failures += ruling.red
+        if self._policy.max_failures and self.failures >= self._policy.max_failures:
+            self.stopped = self.stopped or f"it reached --max-failures {self._policy.max_failures}"
+        return Result(
+            **asdict(judgement),
+            case=item.label,
+            target=self.target.name,
+            verdict=ruling.verdict,
+            attempts=tuple(each.outcome for each in judgements),
+            red=ruling.red,
+            reason=ruling.reason,
+            origin="" if item.origin == item.label else item.origin,
+        )
+
+
+def _is_model(entrant: _Entrant) -> bool:
+    """Someone's own model or a random graph, for which a way around the fault is worth knowing."""
+    label = entrant.item.label
+    return "=" not in label or family_of(label) == "random"
