@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import msgspec
 
 from harness.analysis.study import Table
@@ -15,7 +17,7 @@ class Finding(msgspec.Struct, kw_only=True):
     """One cause: operators that each feed the next, and conditions on the last."""
 
     ops: tuple[str, ...]
-    when: dict[str, Value]
+    when: dict[str, Any]
     """By attribute. Anything but an equality is text, such as `>=64` or `!=NONE`."""
     failing: int
     passing: int

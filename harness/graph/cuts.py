@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from harness.graph.buffers import dtype_of
 from harness.graph.model import Array, Graph, Model, Node, Tensor
 
 _FOLDED = ("DEQUANTIZE", "DENSIFY")
@@ -83,5 +84,6 @@ class Cutter:
         if tensor in self._folded:
             return replace(tensor, data=self._values[tensor].tobytes(), sparsity=None)
         if tensor in self._values:
-            return replace(tensor, shape=self._values[tensor].shape, shape_signature=None)
+            values = self._values[tensor]
+            return replace(tensor, dtype=dtype_of(values), shape=values.shape, shape_signature=None)
         return tensor

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness.cases.case import Case
+from harness.graph.attributes import attributes
 from harness.graph.cuts import called_graphs
 from harness.graph.model import Array, DType, Node, Tensor
 from harness.judge import twins
@@ -41,18 +42,13 @@ _RECURRENT = frozenset(
 # Hardware computes these to an absolute error, however small the result.
 _UNIT_SCALE = frozenset("COS ELU GELU LOG LOGISTIC SIN TANH".split())
 # TFLite's own quantized kernels for these can be several steps from the true value.
-_SETTLED_EXACTLY = frozenset("LOG MEAN RELU_N1_TO_1 SQUARED_DIFFERENCE".split())
+_SETTLED_EXACTLY = frozenset("LOG MEAN RELU_N1_TO_1 RESIZE_BILINEAR SQUARED_DIFFERENCE".split())
 _STEPS = {"RESIZE_BILINEAR": 2}
 
 
 def is_hybrid(node: Node) -> bool:
     """Float data and quantized weights."""
-    operands = node.operands
-    return (
-        (node.op in _SUMMING or node.op in _RECURRENT)
-        and any(tensor.dtype.is_float for tensor in operands)
-        and any(tensor.quantization for tensor in operands)
-    )
+    return bool(attributes(node).get("hybrid"))
 
 
 def zip_slack(expected: Array) -> Array:

@@ -102,7 +102,10 @@ class Reference:
 
     def _read(self, index: int, tensor: Tensor) -> Array:
         try:
-            return np.asarray(self._wrapper.GetTensor(index, self._subgraph), tensor.dtype.numpy)
+            # The type is the kernel's, which may override the one that the file declares.
+            return np.asarray(
+                self._wrapper.GetTensor(index, self._subgraph), object if tensor.dtype is DType.STRING else None
+            )
         except ValueError:
             shape = tuple(self._wrapper.TensorSize(index, self._subgraph).tolist())
             if 0 not in shape:  # An empty tensor has no buffer to read.
