@@ -14,7 +14,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="Run on this accelerator. May be repeated. Default: all but nnapi-reference.",
     )
     group.addoption("--nnapi-lists", metavar="DIR", default="manifests", help="Your lists. Default: ./manifests.")
-    group.addoption("--nnapi-out", metavar="DIR", help="Keep the run folders in DIR. Default: a temporary folder.")
+    group.addoption("--nnapi-out", metavar="RUN", help="The run folder. Default: a temporary one.")
     group.addoption("--nnapi-runtime", metavar="FILE", help="Your own TFLite or LiteRT AAR.")
     group.addoption("--nnapi-fp16", action="store_true", help="Allow fp16 arithmetic, with its own tolerance.")
     group.addoption("--nnapi-strict", action="store_true", help="Also fail a listed case that is fixed.")

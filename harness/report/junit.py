@@ -75,7 +75,7 @@ def explain(result: Result) -> str:
         "only after": result.after,
         "evidence": result.evidence,
     }
-    lines += [f"{name}: {value}" for name, value in facts.items() if value]
+    lines += [f"{name}: {value}" for name, value in facts.items() if value and name not in result.message]
     return "\n".join(line[:MAX_TEXT] for line in lines if line)
 
 
