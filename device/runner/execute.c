@@ -102,18 +102,15 @@ static bool decline(struct execution *execution) {
 static bool compile(struct execution *execution, const struct backend *backend, const char *cache_folder,
                     const char *cache_token) {
   TfLiteInterpreter *interpreter = execution->graph.interpreter;
-  int status = kTfLiteOk;
+  if (backend->delegate == DELEGATE_NONE) return true;
   enter(execution, "compile");
-  if (backend->delegate != DELEGATE_NONE) {
-    int64_t start = now_ns();
-    execution->delegate = create_delegate(backend, cache_folder, *cache_token ? cache_token : NULL);
-    if (!execution->delegate) return stop(execution, FAILED, "the delegate cannot be created with these options");
-    status = tflite.InterpreterModifyGraphWithDelegate(interpreter, execution->delegate);
-    if (status == kTfLiteOk)
-      execution->result->compile_ns = now_ns() - start;
-    else if (!is_refusal(status))
-      return stop(execution, FAILED, "the delegate failed to compile the model");
-  }
+  int64_t start = now_ns();
+  execution->delegate = create_delegate(backend, cache_folder, *cache_token ? cache_token : NULL);
+  if (!execution->delegate) return stop(execution, FAILED, "the delegate cannot be created with these options");
+  int status = tflite.InterpreterModifyGraphWithDelegate(interpreter, execution->delegate);
+  if (status != kTfLiteOk && !is_refusal(status)) return stop(execution, FAILED, "the delegate failed");
+  if (status == kTfLiteOk) execution->result->compile_ns = now_ns() - start;
+
   /* Without this flag the observer itself would be refused, or would freeze the graph. */
   TfLiteOpaqueDelegateBuilder builder = {
       .data = execution, .prepare = observe_plan, .flags = kTfLiteDelegateFlagsAllowDynamicTensors};

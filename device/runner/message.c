@@ -5,11 +5,26 @@
 #define MAX_PUT 256
 
 static char buffer[1 << 16];
-static size_t used;
+static size_t used, summed;
+static uint32_t checksum; /* Of the current line, up to `summed`. */
+
+static void update_checksum(void) {
+  static uint32_t table[256];
+  if (!table[255])
+    for (uint32_t byte = 0; byte < 256; byte++) {
+      table[byte] = byte;
+      for (int bit = 0; bit < 8; bit++) table[byte] = table[byte] >> 1 ^ (table[byte] & 1 ? 0xedb88320 : 0);
+    }
+  uint32_t crc = ~checksum;
+  for (size_t at = summed; at < used; at++) crc = table[(crc ^ (uint8_t)buffer[at]) & 0xff] ^ crc >> 8;
+  checksum = ~crc;
+  summed = used;
+}
 
 void flush_messages(void) {
+  update_checksum();
   write_output(buffer, used);
-  used = 0;
+  used = summed = 0;
 }
 
 static char *room_for(size_t size) {
@@ -23,6 +38,24 @@ void put(const char *format, ...) {
   int length = vsnprintf(room_for(MAX_PUT), MAX_PUT, format, arguments);
   va_end(arguments);
   used += length < MAX_PUT ? length : MAX_PUT - 1;
+}
+
+static void end_line(void) {
+  put("\n");
+  summed = used;
+  checksum = 0;
+}
+
+void end_message(void) {
+  put(" }");
+  update_checksum();
+  put(" #%08x", checksum);
+  end_line();
+}
+
+void cancel_line(void) {
+  put("\030"); /* ASCII's CANCEL */
+  end_line();
 }
 
 void put_text(const char *name, const char *text, size_t size) {

@@ -11,4 +11,10 @@ void put_string(const char *name, const char *text);
 void put_text(const char *name, const char *text, size_t size);
 void put_base64(const char *name, const uint8_t *bytes, size_t size);
 
+/* Closes the message, and ends its line with the line's CRC-32 as a comment. */
+void end_message(void);
+
+/* Voids a line that the loader or a dead process may have left unfinished. */
+void cancel_line(void);
+
 void flush_messages(void);

@@ -8,8 +8,7 @@ _Noreturn void __libc_init(void *stack, void (*on_exit)(void), int (*main)(int, 
 
 __attribute__((used)) static void start_main(void *stack) {
   static intptr_t no_constructors[] = {-1, 0};
-  /* Android 14 and later read further fields, which must be zero. */
-  static const void *lists[8] = {no_constructors, no_constructors, no_constructors};
+  static const void *lists[] = {no_constructors, no_constructors, no_constructors};
   __libc_init(stack, NULL, main, lists);
 }
 

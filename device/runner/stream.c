@@ -27,7 +27,8 @@ static void put_log(void) {
 
 static void on_phase(const char *name) {
   begin("phase");
-  put(" name: %s }\n", name);
+  put(" name: %s", name);
+  end_message();
   flush_messages();
 }
 
@@ -45,7 +46,8 @@ static void on_cpu_node(int node) {
 
 static void on_plan(int subgraph, int partitions) {
   open_plan();
-  put("\" subgraph: %d partitions: %d }\n", subgraph, partitions);
+  put("\" subgraph: %d partitions: %d", subgraph, partitions);
+  end_message();
   plan_open = false;
 }
 
@@ -55,19 +57,20 @@ static void on_output(const TfLiteTensor *tensor) {
   for (; size > CHUNK_BYTES; bytes += CHUNK_BYTES, size -= CHUNK_BYTES) {
     begin("chunk");
     put_base64("data", bytes, CHUNK_BYTES);
-    put(" }\n");
+    end_message();
   }
   begin("output");
   put(" type: %s shape: \"", tflite.TypeGetName(tflite.TensorType(tensor)));
   for (int axis = 0; axis < tflite.TensorNumDims(tensor); axis++) put("%d ", tflite.TensorDim(tensor, axis));
   put("\"");
   put_base64("data", bytes, size);
-  put(" }\n");
+  end_message();
 }
 
 static void on_invoked(int64_t nanoseconds) {
   begin("invoked");
-  put(" ns: %lld }\n", (long long)nanoseconds);
+  put(" ns: %lld", (long long)nanoseconds);
+  end_message();
   flush_messages();
 }
 
@@ -80,7 +83,7 @@ static enum ending run(const struct test_case *test, const struct backend *backe
   put(" ending: %s compile_ns: %lld", ENDINGS[result.ending], (long long)result.compile_ns);
   if (result.ending != FINISHED) put_string("message", result.message);
   put_log();
-  put(" }\n");
+  end_message();
   return result.ending;
 }
 
@@ -96,7 +99,7 @@ static void put_ready(bool with_nnapi) {
     put(" }");
   }
   put_log();
-  put(" }\n");
+  end_message();
 }
 
 /* Returns NULL, or why the job cannot be done. */
@@ -124,7 +127,9 @@ static const char *work(const struct job *job) {
 }
 
 int stream_job(const struct job *job) {
-  put("\nhello { version: %d }\n", PROTOCOL_VERSION);
+  cancel_line();
+  put("hello { version: %d", PROTOCOL_VERSION);
+  end_message();
   flush_messages();
   struct death death;
   if (watchdog_fork(&death)) {
@@ -133,17 +138,17 @@ int stream_job(const struct job *job) {
     if (problem) {
       put("fatal {");
       put_string("message", problem);
-      put(" }\n");
+      end_message();
     }
     flush_messages();
     /* Drivers crash and hang in their exit handlers too. */
     _exit(problem != NULL);
   }
-  /* ASCII's CANCEL voids a line that the child left unfinished. */
-  put("\030\nstopped { case: %d timed_out: %d signal: %d exit_code: %d", death.step, death.timed_out, death.signal,
+  cancel_line();
+  put("stopped { case: %d timed_out: %d signal: %d exit_code: %d", death.step, death.timed_out, death.signal,
       death.exit_code);
   put_log();
-  put(" }\n");
+  end_message();
   flush_messages();
   return 0;
 }

@@ -5,12 +5,12 @@
 #define TICK_MS 20
 
 struct progress {
-  int step;
-  uint32_t timeout_ms;
-  bool writing;
+  _Atomic int step;
+  _Atomic uint32_t timeout_ms;
+  _Atomic bool writing;
 };
 
-static volatile struct progress *progress; /* Shared between the two processes. */
+static struct progress *progress; /* Shared between the two processes. */
 static int output = STDOUT_FILENO;
 static int log_pipe[2];
 
@@ -51,7 +51,8 @@ static struct death watch(pid_t child) {
       return (struct death){.step = progress->step, .signal = WTERMSIG(status), .exit_code = WEXITSTATUS(status)};
     if (ends[1].revents) poll(NULL, 0, 1);
 
-    int64_t now = now_ns();
+    /* The limit is read before the step, so that it is never applied to an earlier step's time. */
+    int64_t now = now_ns(), limit = progress->timeout_ms * MILLISECOND;
     if (progress->step != step) {
       step = progress->step;
       used = 0;
@@ -59,7 +60,7 @@ static struct death watch(pid_t child) {
       used += now - then;
     }
     then = now;
-    if (progress->timeout_ms && used > progress->timeout_ms * MILLISECOND) {
+    if (limit && used > limit) {
       /* No waitpid: a child that is stuck in a kernel driver may never die. */
       kill(child, SIGKILL);
       return (struct death){.step = step, .timed_out = true};
@@ -74,7 +75,8 @@ bool watchdog_fork(struct death *death) {
     progress = mmap(NULL, sizeof *progress, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (progress == MAP_FAILED) _exit(1);
   }
-  *progress = (struct progress){.step = -1};
+  watchdog_start(-1, 0);
+  progress->writing = false;
   if (pipe(log_pipe)) _exit(1);
   /* A driver that prints without end loses the excess, rather than blocking or filling the disk. */
   fcntl(log_pipe[0], F_SETFL, O_NONBLOCK);

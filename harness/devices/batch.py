@@ -24,6 +24,7 @@ from harness.judge.record import AUTO, Backend, Delegate, Preference
 
 PROTOCOL_VERSION = 1
 MAX_BATCH_BYTES = (1 << 31) - 1
+MAX_TIMEOUT_SECONDS = 7 * 24 * 3600
 
 _MAGIC = int.from_bytes(b"NNHB", "little")
 _ALIGNMENT = 16
@@ -58,7 +59,7 @@ def write_batch(cases: Sequence[Case], backend: Backend) -> bytes:
         _number(backend.fp16),
         _number(min(backend.max_partitions, _INT32_MAX)),
         _number(_PREFERENCES[backend.preference]),
-        _number(max(1, int(min(backend.timeout * 1000, _INT32_MAX)))),
+        _number(max(1, int(1000 * min(backend.timeout, MAX_TIMEOUT_SECONDS)))),
     ]
     return b"".join(header + _list(_case(case, compiles_twice(backend)) for case in cases))
 

@@ -41,7 +41,8 @@ class _Batch:
     """On the device. The probes follow the cases, so that waiting for a driver needs no push."""
 
     path: str
-    cases: Sequence[Case]
+    invocations: list[int]
+    """How many each case has."""
     backend: Backend
 
 
@@ -52,7 +53,8 @@ class Device:
         self._transport, self._aar, self._spec = transport, runtime, transport.spec
         self._batch: _Batch | None = None
         self._runner: Runner | None = None
-        self._driver_suspect = False
+        self._suspects: set[str] = set()
+        """Accelerators whose driver may be dead or stuck."""
         self._probe_order = deque(range(len(probes())))
         with ExitStack() as resources:
             lock = resources.enter_context(ExitStack())
@@ -117,7 +119,7 @@ class Device:
             if batch is None or batch is not self._batch:
                 batch = self._push(cases, backend)
             try:
-                if self._driver_suspect and backend.delegate is Delegate.NNAPI:
+                if backend.delegate is Delegate.NNAPI and backend.accelerator in self._suspects:
                     self._await_driver(batch)
                 with closing(self._run(batch, range(position, len(cases)))) as executions:
                     for execution in executions:
@@ -126,6 +128,8 @@ class Device:
             except FalseStart as error:
                 if (false_starts := false_starts + 1) == _STARTS:
                     raise self._cannot_start(error) from None
+                if compiles_twice(backend):
+                    batch = None  # The next case may have filled its cache already.
 
     def _prepare(self) -> DeviceInfo:
         transport = self._transport
@@ -185,7 +189,8 @@ class Device:
         if earlier and compiles_twice(earlier.backend):
             self._transport.clean()
         contents = [*cases, *probes()]
-        self._batch = _Batch(self._transport.push(write_batch(contents, backend)), contents, backend)
+        path = self._transport.push(write_batch(contents, backend))
+        self._batch = _Batch(path, [len(case.invocations) for case in contents], backend)
         return self._batch
 
     def _run(self, batch: _Batch, indices: range) -> Generator[Execution, None, None]:
@@ -198,15 +203,16 @@ class Device:
         with self._start("run", *places, str(indices.start), str(indices.stop)) as runner:
             ready = runner.handshake()
             if backend.delegate is Delegate.NNAPI and (missing := self._missing(ready, backend.accelerator)):
-                self._driver_suspect = True
+                self._suspects.add(backend.accelerator)
                 raise FalseStart(f"{missing} is gone")
             for index in indices:
-                run = index, len(batch.cases[index].invocations), backend.timeout
+                run = index, batch.invocations[index], backend.timeout
                 execution = last = runner.execution(*run)
                 if execution.ending is Ending.FINISHED and compiles_twice(backend):
                     execution.cached = last = runner.execution(*run)
                 # A signal means that the fault was in the runner's own process, and died with it.
-                self._driver_suspect |= last.ending in (Ending.CRASHED, Ending.TIMED_OUT) and not last.signal
+                if last.ending in (Ending.CRASHED, Ending.TIMED_OUT) and not last.signal:
+                    self._suspects.add(backend.accelerator)
                 yield execution
                 if not runner.alive:
                     return
@@ -219,13 +225,13 @@ class Device:
         """A dead driver declines or fails whatever it is given, which would be blamed on the next cases."""
         order, start, declined = self._probe_order, time.monotonic(), 0
         for _ in _attempts(SERVICE_SECONDS, at_least=len(order)):
-            index = len(batch.cases) - len(order) + order[0]
+            index = len(batch.invocations) - len(order) + order[0]
             execution = Execution(Ending.CRASHED)
             with suppress(FalseStart):
                 (execution,) = self._run(batch, range(index, index + 1))
             declined = declined + 1 if execution.ending is Ending.FINISHED else 0
             if ran_delegated(execution) or (declined >= len(order) and time.monotonic() - start > _DECLINING_SECONDS):
-                self._driver_suspect = False
+                self._suspects.discard(batch.backend.accelerator)
                 return
             order.rotate(-1)
         raise DeviceLost(

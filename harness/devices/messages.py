@@ -1,4 +1,4 @@
-"""Reads what device/runner/stream.c writes: one text-proto message a line. Nothing in it is trusted.
+"""Reads what device/runner/stream.c writes: one text-proto message a line, then ` #` and its CRC-32.
 
 hello    { version }                                  after whatever the loader printed
 ready    { runtime nnapi accelerator {...}* log }     or: fatal { message }
@@ -12,6 +12,7 @@ stopped  { case timed_out signal exit_code log }      the watchdog's last word
 """
 
 import binascii
+import zlib
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -69,8 +70,11 @@ class Lines:
 
 
 def read_message(line: bytes) -> tuple[str, Message]:
+    text, _, checksum = line.rpartition(b" #")
+    if checksum != b"%08x" % zlib.crc32(text):
+        raise Garbled(repr(line[:80]))
     try:
-        ((kind, message),) = parse(line.decode("ascii")).fields
+        ((kind, message),) = parse(text.decode("ascii")).fields
     except (InputError, ValueError):
         raise Garbled(repr(line[:80])) from None
     if isinstance(message, str):
@@ -173,9 +177,9 @@ class Transcript:
         dtype = DType(name.lower())
         if dtype.numpy.hasobject and dtype is not DType.STRING:
             raise Unreadable(f"an output has the type {dtype}, which the host cannot read")
-        self._outputs.append(
-            np.empty(shape, dtype.numpy) if 0 in shape and not data else from_buffer(data, dtype, shape)
-        )
+        if not data and 0 not in shape:
+            raise Unreadable("an output has no buffer, so no node writes it")
+        self._outputs.append(np.empty(shape, dtype.numpy) if not data else from_buffer(data, dtype, shape))
 
     def _invoked(self, milliseconds: float) -> None:
         execution = self.execution

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from harness.cases.execution import Ending, Execution
 from harness.cases.textproto import Message
-from harness.devices.batch import PROTOCOL_VERSION
+from harness.devices.batch import MAX_TIMEOUT_SECONDS, PROTOCOL_VERSION
 from harness.devices.messages import Garbled, Lines, Transcript, Unreadable, number, read_accelerators, read_message
 from harness.devices.transport import Transport
 from harness.errors import DeviceLost, LabError
@@ -84,7 +84,7 @@ class Runner:
         raise FalseStart(f"it ended with status {self._process.status()}: {noise.decode(errors='replace').strip()}")
 
     def _next(self, timeout: float) -> tuple[str, Message]:
-        if (line := self._lines.next(timeout + GRACE_SECONDS)) is not None:
+        if (line := self._lines.next(min(timeout, MAX_TIMEOUT_SECONDS) + GRACE_SECONDS)) is not None:
             return read_message(line)
         # The watchdog itself is gone, so the exit status has to speak for it.
         status = self._process.status()

@@ -1,0 +1,21 @@
+import subprocess
+
+import pytest
+
+from harness.devices.build import ABIS, runner_binary
+from harness.files import shipped
+
+MACHINES = {"arm64-v8a": "AArch64", "armeabi-v7a": "ARM", "x86_64": "X86-64"}
+
+
+@pytest.mark.parametrize("abi", ABIS)
+def test_the_runner_is_an_android_program_that_loads_with_16_kb_pages(abi):
+    facts = subprocess.run(["readelf", "-hldW", runner_binary(abi)], capture_output=True, text=True, check=True).stdout
+    assert MACHINES[abi] in facts and "/system/bin/linker" in facts and "[libc.so]" in facts
+    assert {line.split()[-1] for line in facts.splitlines() if line.split()[:1] == ["LOAD"]} == {"0x4000"}
+
+
+def test_the_runner_also_compiles_against_a_real_c_librarys_headers(tmp_path):
+    sources = (shipped("device") / "runner").glob("*.c")
+    subprocess.run(["gcc", "-Wall", "-Wextra", "-Werror", *sources, "-o", tmp_path / "runner", "-ldl"], check=True)
+    assert subprocess.run([tmp_path / "runner"], capture_output=True).stdout.startswith(b"usage:")

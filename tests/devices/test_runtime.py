@@ -1,0 +1,53 @@
+import zipfile
+
+import pytest
+from jgo.maven import Artifact
+
+from harness.devices.cache import CACHE_VARIABLE
+from harness.devices.device import open_device
+from harness.devices.runtime import tflite_library
+from harness.errors import InputError, LabError
+
+MEMBER = "jni/x86_64/libtensorflowlite_jni.so"
+
+
+def aar(path, content, name=MEMBER):
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr(name, content)
+    return path
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv(CACHE_VARIABLE, str(tmp_path / "cache"))
+
+
+def test_offline_the_error_suggests_the_users_own_aar_which_needs_no_network(empty_cache, tmp_path, monkeypatch):
+    def offline(_):
+        raise ConnectionError
+
+    monkeypatch.setattr(Artifact, "resolve", offline)
+    with pytest.raises(LabError, match=r"tensorflow-lite:2\.16\.1.*--runtime FILE"):
+        tflite_library("x86_64")
+    for content in (b"first", b"second"):
+        assert tflite_library("x86_64", aar(tmp_path / "own.aar", content)).read_bytes() == content
+
+
+def test_a_download_with_another_digest_is_never_used(empty_cache, tmp_path, monkeypatch):
+    monkeypatch.setattr(Artifact, "resolve", lambda _: aar(tmp_path / "other.aar", b"other"))
+    for _ in range(2):
+        with pytest.raises(LabError, match="SHA-256"):
+            tflite_library("x86_64")
+
+
+def test_a_bad_aar_is_named_with_what_is_wrong(empty_cache, tmp_path):
+    (tmp_path / "text.aar").write_text("text")
+    aar(tmp_path / "arm.aar", b"", MEMBER.replace("x86_64", "arm64-v8a"))
+    for name, said in {"text": "not a readable AAR", "arm": f"no {MEMBER}", "absent": "No such file"}.items():
+        with pytest.raises(InputError, match=f"{name}.aar: .*{said}"):
+            tflite_library("x86_64", tmp_path / f"{name}.aar")
+
+
+def test_a_library_that_does_not_load_points_at_the_users_aar(tmp_path):
+    with pytest.raises(LabError, match=r"libtensorflowlite_jni\.so.*--runtime"):
+        open_device("virtual", aar(tmp_path / "own.aar", b"not a library"))
