@@ -93,6 +93,11 @@ class Builder:
             units = self.draws.distinct(drawn, distinct % len(shape) - len(shape))
         return self._fill(tensor, _store(_spread(units, span, gap), tensor), constant)
 
+    def plain_bytes(self, shape: Shape, name: str = "input") -> Tensor:
+        """An input of uint8 integers. With no quantization, they are judged exactly."""
+        tensor = self.tensor(name, shape, DType.UINT8, (0, 255))
+        return self._fill(tensor, _store(self.draws.units((INVOCATIONS, *shape)) * 255, tensor), constant=False)
+
     def given(
         self,
         values: ArrayLike,

@@ -1,7 +1,6 @@
 """The label grammar: `<family>/<family>_key=value,...`, with sorted keys and Python's spellings without spaces."""
 
 import ast
-import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,13 +11,13 @@ from harness.graph.model import DType
 
 MAX_LENGTH = 1000
 MAX_NESTING = 4
-MAX_NUMBER = 2**63
+MAX_NUMBER = 2**31
 
 FAMILY_NAME = re.compile(r"[a-z][a-z0-9_]*")
 _WORD = re.compile(r"[A-Za-z0-9_.+-]*")
 _STRAY = re.compile(r"""[^A-Za-z0-9_.+\-=,'"\[\]() ]""")
 _FORM = "Write a label as FAMILY/FAMILY_key=value,key=value."
-_VALUES = "Use a number, True, False, None, 'TEXT', a type such as tf.float32, or a [list] of those."
+_VALUES = "Use a number below 2**31, True, False, None, 'TEXT', a type such as tf.float32, or a [list] of those."
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,16 +90,12 @@ def _value(node: ast.expr, key: str, depth: int) -> Any:
             return tuple(_value(item, key, depth + 1) for item in items)
         case ast.Constant(None | bool() as value):
             return value
-        case ast.Constant(int() | float() as number) if _in_range(number):
+        case ast.Constant(int() | float() as number) if number < MAX_NUMBER:
             return number
-        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as number)) if _in_range(number):
+        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as number)) if number < MAX_NUMBER:
             return -number
         case ast.Attribute(ast.Name("tf"), name) | ast.Name(name) if name in DType._value2member_map_:
             return DType(name)
         case ast.Constant(str() as word) | ast.Name(word) if _WORD.fullmatch(word):
             return word
     raise ValueError(f"the value of '{key}' cannot be read. {_VALUES}")
-
-
-def _in_range(number: float) -> bool:
-    return number < MAX_NUMBER and math.isfinite(number)

@@ -29,6 +29,7 @@ _BUILTIN_MODULES = (
     "harness.generate.families.fused",
     "harness.generate.families.lookups",
     "harness.generate.families.moving",
+    "harness.generate.families.quantized_lstm",
     "harness.generate.families.recurrent",
     "harness.generate.families.reducing",
     "harness.generate.families.spatial",
@@ -161,13 +162,15 @@ def _grid_labels(name: str, grid: Grid) -> Iterator[str]:
 def builtin_families() -> dict[str, list[Form]]:
     for module in _BUILTIN_MODULES:
         importlib.import_module(module)
-    return {name: forms for name, forms in sorted(_forms.items()) if forms[0].builtin}
+    # Sorting keeps the suite's order the same whichever module was imported first.
+    builtin = sorted(name for name, forms in _forms.items() if forms[0].builtin)
+    return {name: sorted(_forms[name], key=lambda form: form.function.__module__) for name in builtin}
 
 
 def all_families() -> dict[str, list[Form]]:
-    builtin_families()
+    builtin = builtin_families()
     _load_plugins()
-    return dict(sorted(_forms.items()))
+    return dict(sorted((_forms | builtin).items()))
 
 
 @cache

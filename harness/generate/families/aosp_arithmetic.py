@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 
 from harness.generate import layers, operands, shapes
-from harness.generate.builder import Builder, Span, per_tensor, require
+from harness.generate.builder import Builder, Span, require
 from harness.generate.families.grids import FLOAT
 from harness.generate.registry import Each, Grid, family
 from harness.generate.shapes import Axes, Image, Margin, Sizes
@@ -21,9 +21,7 @@ def plain_input(g: Builder, shape: Shape, dtype: DType, name: str = "input", spa
     """An input of one of TensorFlow's own types, where uint8 holds plain integers."""
     plain = (DType.FLOAT32, DType.INT32, DType.INT64, DType.UINT8)
     require(dtype in plain, f"these parameters do not go with tf.{dtype}. Use tf.float32, tf.int32 or tf.int64.")
-    if dtype is DType.UINT8:
-        return g.input(shape, dtype, (0, 255), name=name, quantization=per_tensor(1))
-    return g.input(shape, dtype, span, name=name)
+    return g.plain_bytes(shape, name) if dtype is DType.UINT8 else g.input(shape, dtype, span, name=name)
 
 
 def float_input(g: Builder, shape: Shape, dtype: DType, span: Span) -> Tensor:
@@ -91,6 +89,7 @@ for _op in ("ADD", "SUB", "MUL", "DIV"):
     input_shape_pair=[((1, 1, 1, 3), (1, 1, 1, 3)), ((2, 3, 4, 5), (2, 3, 4, 5)), ((5, 5), (1,)), ((10,), (2, 4, 10))],
 )
 def equal(g: Builder, input_dtype: PlainType, input_shape_pair: tuple[Shape, Shape]) -> Tensor:
+    require(input_dtype is not DType.UINT8, "input_dtype must be tf.float32, tf.int32 or tf.int64.")
     a, b = (plain_input(g, shape, input_dtype, f"input{n}") for n, shape in enumerate(input_shape_pair, 1))
     operands.make_some_equal(g, a, b)
     return g.op("EQUAL", a, b, shape=shapes.broadcast(a.shape, b.shape), dtype=DType.BOOL)

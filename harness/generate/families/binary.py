@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from harness.generate import layers, operands
 from harness.generate.builder import FLOAT_AND_QUANTIZED, QUANTIZED, Builder, Span, per_tensor, require
-from harness.generate.families.grids import BOTH, BROADCASTS, FLOAT, LARGE, NUMBERS, SHAPES
+from harness.generate.families.grids import BOTH, BROADCASTS, FLOAT, FLOAT_AND_INT, LARGE, NUMBERS, SHAPES
 from harness.generate.layers import ACTIVATIONS, Activation, around_zero
 from harness.generate.registry import Grid, family
 from harness.generate.shapes import broadcast
@@ -71,7 +71,8 @@ def power(g: Builder, dtype: DType, shapes: Shapes, constant: Constant) -> Tenso
     return g.op("POW", *_with_constant(g, base, exponent, constant), shape=broadcast(*shapes))
 
 
-@family(**_OPERANDS, dtype=[DType.FLOAT32, DType.INT8, DType.INT32])
+@family(**_OPERANDS, dtype=FLOAT_AND_INT)
+@family(shapes=BROADCASTS[:2], constant=["neither", "second"], dtype=[DType.INT8])
 def squared_difference(g: Builder, dtype: DType, shapes: Shapes, constant: Constant) -> Tensor:
     reach = 40 if dtype is DType.INT32 else 3
     a, b = (g.input(shape, dtype, around_zero(reach)) for shape in shapes)

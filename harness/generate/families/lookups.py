@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Meta
 
 from harness.generate import shapes
-from harness.generate.builder import Builder, per_tensor
+from harness.generate.builder import Builder
 from harness.generate.families.grids import BOTH, FLOAT, NUMBERS
 from harness.generate.registry import family
 from harness.generate.shapes import Count, Sizes
@@ -56,7 +56,7 @@ def hashtable_lookup(g: Builder, dtype: DType, shape: Table, count: Count, const
     # One lookup in three misses, and never the same one twice.
     misses = (np.arange(count) + np.arange(2)[:, None]) % 3 == 1
     g.feeds[wanted] = g.feeds[wanted] * 14 - 21 + misses
-    hits = g.tensor("hits", (count,), DType.UINT8, quantization=per_tensor(1))
+    hits = g.tensor("hits", (count,), DType.UINT8)
     return g.node("HASHTABLE_LOOKUP", [wanted, keys, table], [g.like(table, (count, *shape[1:])), hits])
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from harness.generate import layers
-from harness.generate.builder import Builder, per_tensor
+from harness.generate.builder import Builder, require
 from harness.generate.families.grids import BOTH
 from harness.generate.registry import Each, Grid, family
 from harness.generate.shapes import Count
@@ -19,10 +19,10 @@ State = Literal["carried", "input"]
 CellSizes = tuple[Count, Count, Count]
 """Batch, inputs and cells."""
 
-_SIZES = [(1, 5, 4), (3, 7, 9), (2, 16, 33)]
-_STEP: Grid = {"sizes": _SIZES, "weights": ["constant", "runtime"], "shuffled": BOTH}
-_SEQUENCE: Grid = {"sizes": _SIZES, "steps": [1, 3, 6], "time_major": Each(BOTH), "state": ["input"]}
-_CARRIED: Grid = {"sizes": _SIZES[1:2], "steps": [3], "time_major": BOTH, "state": ["carried"]}
+SIZES = [(1, 5, 4), (3, 7, 9), (2, 16, 33)]
+_STEP: Grid = {"sizes": SIZES, "weights": ["constant", "runtime"], "shuffled": BOTH}
+_SEQUENCE: Grid = {"sizes": SIZES, "steps": [1, 3, 6], "time_major": Each(BOTH), "state": ["input"]}
+_CARRIED: Grid = {"sizes": SIZES[1:2], "steps": [3], "time_major": BOTH, "state": ["carried"]}
 _GATES: Grid = {"cifg": Each(BOTH), "peephole": BOTH, "projection": BOTH, "clip": BOTH}
 _PLAIN_GATES: Grid = {key: [False] for key in _GATES}
 
@@ -85,7 +85,7 @@ def svdf(
 
 
 @dataclass(frozen=True)
-class _Cell:
+class Cell:
     """An LSTM cell's operands in TFLite's order. Its gates are input, forget, cell and output."""
 
     g: Builder
@@ -125,7 +125,7 @@ class _Cell:
 
 
 @family(**_STEP, **_GATES, layer_norm=BOTH)
-@family(sizes=_SIZES, weights=["hybrid"], **_GATES, layer_norm=[False])
+@family(sizes=SIZES, weights=["hybrid"], **_GATES, layer_norm=[False])
 def lstm(
     g: Builder,
     sizes: CellSizes,
@@ -136,7 +136,7 @@ def lstm(
     clip: bool,
     layer_norm: bool,
 ) -> Tensor:
-    cell, x = _Cell(g, sizes, cifg, peephole, projection), g.input(sizes[:2], span=(-2, 2))
+    cell, x = Cell(g, sizes, cifg, peephole, projection), g.input(sizes[:2], span=(-2, 2))
     inputs = [x, *cell.parameters(weights), *cell.states("carried"), *(cell.norms(True) if layer_norm else ())]
     return g.node("LSTM", inputs, [g.like(x, (sizes[0], cell.outputs))], **cell.options(clip))[0]
 
@@ -155,14 +155,16 @@ def unidirectional_sequence_lstm(
     clip: bool,
     layer_norm: bool,
 ) -> Sequence[Tensor]:
-    cell = _Cell(g, sizes, cifg, peephole, projection)
+    cell = Cell(g, sizes, cifg, peephole, projection)
     x = g.input(_steps(sizes[0], steps, sizes[1], time_major), span=(-2, 2))
     inputs = [x, *cell.parameters("constant"), *cell.states(state), *cell.norms(layer_norm)]
     output = g.like(x, _steps(sizes[0], steps, cell.outputs, time_major))
     return g.node("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, [output], time_major=time_major, **cell.options(clip))
 
 
-@family(**_SEQUENCE, **_GATES, merge=BOTH)
+@family(**_SEQUENCE, **_GATES, merge=[False])
+@family(**_SEQUENCE | {"time_major": [True]}, **_GATES, merge=[True])
+@family(**_SEQUENCE | {"time_major": [False], "sizes": SIZES[:1]}, **_PLAIN_GATES, merge=[True])
 @family(**_CARRIED, **_PLAIN_GATES, merge=[False])
 def bidirectional_sequence_lstm(
     g: Builder,
@@ -176,7 +178,9 @@ def bidirectional_sequence_lstm(
     clip: bool,
     merge: bool,
 ) -> Sequence[Tensor]:
-    cell = _Cell(g, sizes, cifg, peephole, projection)
+    # TFLite's kernel steps through the state by the merged output's width, and so leaves its buffer.
+    require(time_major or not merge or sizes[0] == 1, "merge=True needs time_major=True or a batch of 1.")
+    cell = Cell(g, sizes, cifg, peephole, projection)
     x = g.input(_steps(sizes[0], steps, sizes[1], time_major), span=(-2, 2))
     no_auxiliary_input = [None] * 9
     parameters = [*cell.parameters("constant"), *cell.parameters("constant")]
@@ -185,49 +189,3 @@ def bidirectional_sequence_lstm(
     outputs = [g.like(x, _steps(sizes[0], steps, width, time_major)) for width in widths]
     options = {"time_major": time_major, "merge_outputs": merge, **cell.options(clip)}
     return g.node("BIDIRECTIONAL_SEQUENCE_LSTM", inputs, outputs, **options)
-
-
-@family(sizes=_SIZES, cifg=BOTH, projection=BOTH, shuffled=BOTH)
-def quantized_lstm(g: Builder, sizes: CellSizes, cifg: bool, projection: bool) -> Tensor:
-    """LSTM in int8 with a 16-bit cell state, which is NNAPI's QUANTIZED_LSTM."""
-    (batch, inputs, cells), cell = sizes, _Cell(g, sizes, cifg, False, projection)
-    x = g.input((batch, inputs), DType.INT8, (-2, 2))
-
-    def matrix(rows: int, columns: int) -> Tensor:
-        return layers.weight_tensor(g, DType.INT8, (rows, columns), 0, "constant", 1.8 / math.sqrt(columns))
-
-    def bias(size: int) -> Tensor:
-        return g.input((size,), DType.INT32, (-2000, 2000), name="bias", constant=True, quantization=per_tensor(1))
-
-    hidden = per_tensor(1 / 128)
-    operands = [
-        *(matrix(cells, size) if used else None for size in (inputs, cell.outputs) for used in cell.gates),
-        *[None] * 3,
-        *(bias(cells) if used else None for used in cell.gates),
-        *((matrix(cell.outputs, cells), bias(cell.outputs)) if projection else (None, None)),
-        g.state((batch, cell.outputs), DType.INT8, hidden),
-        g.state((batch, cells), DType.INT16, per_tensor(2**-11)),
-        *[None] * 4,
-    ]
-    y = g.op("LSTM", x, *operands, shape=(batch, cell.outputs), quantization=hidden, fused_activation_function="TANH")
-    gates = [g.tensor("gate", (0,), DType.INT16, quantization=per_tensor(2**-12)) for _ in range(4)]
-    g.nodes[-1].intermediates = [*gates, g.tensor("hidden", (0,), DType.INT8, quantization=hidden)]
-    return y
-
-
-@family(sizes=_SIZES, shuffled=BOTH)
-def quantized_16bit_lstm(g: Builder, sizes: CellSizes) -> Tensor:
-    """LSTM's basic kernel in uint8, whose scales TFLite and NNAPI prescribe. Both states are inputs."""
-    batch, inputs, cells = sizes
-    signal, memory = per_tensor(1 / 128, 128), per_tensor(2**-11)
-    x, hidden = (g.input((batch, size), DType.UINT8, (-1, 1), quantization=signal) for size in (inputs, cells))
-    weights, bias = layers.weights_and_bias(g, x, (4 * cells, inputs + cells), 0, "constant", 3)
-    state = g.input((batch, cells), DType.INT16, (-2, 2), name="state", quantization=memory)
-    outputs = [
-        g.like(x, (batch, cells)),
-        g.like(state, (batch, cells)),
-        g.like(x, (batch, inputs + cells)),
-        g.like(state, (batch, 4 * cells)),
-    ]
-    operands = [x, hidden, weights, bias, state]
-    return g.node("LSTM", operands, outputs, fused_activation_function="TANH", kernel_type="BASIC")[0]

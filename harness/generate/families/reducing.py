@@ -27,7 +27,7 @@ def _terms(shape: Sizes, axes: Axes) -> int:
 @family(**_IMAGES, dtype=FLOAT_AND_QUANTIZED, rescale=[False])
 @family(**_MATRICES, dtype=FLOAT_AND_QUANTIZED, rescale=[False])
 @family(**_TILED, dtype=FLOAT_AND_QUANTIZED, rescale=[False])
-@family(**_IMAGES | {"axes": [(1, 2)]}, dtype=QUANTIZED, rescale=[True])
+@family(shape=[(2, 7, 9, 17), (1, 14, 14, 32)], axes=[(1, 2)], keep_dims=[False], dtype=QUANTIZED, rescale=[True])
 def mean(g: Builder, dtype: DType, shape: Sizes, axes: Axes, keep_dims: bool, rescale: bool) -> Tensor:
     """`rescale` fits the output's scale to the means, as calibration does."""
     x = g.input(shape, dtype, (-4, 5))

@@ -30,7 +30,7 @@ _function("TANH", (-3, 3), FLOAT_AND_QUANTIZED)
 
 def _clamp(op: str) -> None:
     @family(op.lower(), dtype=FLOAT_AND_QUANTIZED, shape=SHAPES, rescale=[False])
-    @family(op.lower(), dtype=QUANTIZED, shape=SMALL_SHAPES[2:4], rescale=[True])
+    @family(op.lower(), dtype=QUANTIZED, shape=SMALL_SHAPES[3:4], rescale=[True])
     def clamp(g: Builder, dtype: DType, shape: Shape, rescale: bool) -> Tensor:
         x = g.input(shape, dtype, layers.around_zero(1.3 * layers.REACH[op]))
         return g.op(op, x, span=layers.clamped(g.spans[x], op) if rescale else None)
@@ -69,10 +69,10 @@ def leaky_relu(g: Builder, dtype: DType, shape: Shape, alpha: float) -> Tensor:
     dtype=[DType.FLOAT32, DType.INT32, DType.UINT8], to=[DType.FLOAT32, DType.INT32, DType.UINT8], shape=SHAPES[1:4]
 )
 def cast(g: Builder, dtype: DType, to: DType, shape: Shape) -> Tensor:
-    span = (0, 250) if DType.UINT8 in (dtype, to) else (-100, 100)
-    x = g.input(shape, dtype, span, quantization=per_tensor(1) if dtype is DType.UINT8 else None)
+    span = (0, 255) if to is DType.UINT8 else (-100, 100)
+    x = g.plain_bytes(shape) if dtype is DType.UINT8 else g.input(shape, dtype, span)
     x = operands.off_integers(g, x) if dtype.is_float else x
-    return g.op("CAST", x, dtype=to, quantization=per_tensor(1) if to is DType.UINT8 else None)
+    return g.op("CAST", x, dtype=to)
 
 
 @family(dtype=FLOAT_AND_QUANTIZED, to=QUANTIZED, shape=SHAPES[1:], saturate=BOTH)

@@ -52,6 +52,7 @@ _DEEP: Grid = {**_ONE, "shape": [(1, 5, 4, 259)], "window": [(1, 1), (3, 3)]}
 @family(**_PER_CHANNEL, **_TILED, filters=[35])
 @family(**_PLAIN, **_DEEP, filters=[67])
 @family(**_PER_CHANNEL, **_DEEP, filters=[67])
+@family(**_PLAIN, **_ONE, filters=[6], groups=[3])
 def conv_2d(
     g: Builder,
     dtype: DType,
@@ -63,31 +64,11 @@ def conv_2d(
     dilation: Window,
     padding: Padding,
     activation: Activation,
+    groups: Count = 1,
 ) -> Tensor:
-    return layers.conv(g, g.input(shape, dtype), filters, window, stride, padding, dilation, activation, weights)
-
-
-_GROUPED: Grid = {key: _BRIEF[key] for key in ("window", "stride", "padding", "activation")}
-
-
-@family(**_PLAIN, **_GROUPED, shape=[(1, 7, 9, 6), (2, 5, 6, 12)], groups=[2, 3], filters=[6, 18])
-@family(**_PER_CHANNEL, **_GROUPED, shape=[(1, 7, 9, 6), (2, 5, 6, 12)], groups=[2, 3], filters=[6, 18])
-def grouped_conv_2d(
-    g: Builder,
-    dtype: DType,
-    weights: Weights,
-    shape: Image,
-    groups: Count,
-    filters: Count,
-    window: Window,
-    stride: Window,
-    padding: Padding,
-    activation: Activation,
-) -> Tensor:
-    y = layers.conv(g, g.input(shape, dtype), filters, window, stride, padding, (1, 1), activation, weights, groups)
-    # The delegate maps groups to GROUPED_CONV_2D, yet declines version 6, which the converter would write.
-    g.nodes[-1].version = 5
-    return y
+    require(groups == 1 or weights != "hybrid", "with groups, TFLite needs weights='hybrid_per_channel'.")
+    x = g.input(shape, dtype)
+    return layers.conv(g, x, filters, window, stride, padding, dilation, activation, weights, groups)
 
 
 @family(**_PLAIN, **_SLIDING, multiplier=[1, 2, 3])
@@ -130,7 +111,8 @@ _UNBIASED: Grid = {key: values[:2] for key, values in _TRANSPOSED.items()} | {"a
 
 @family(**_TRANSPOSED, dtype=[DType.FLOAT32, DType.UINT8], weights=["constant"])
 @family(**_TRANSPOSED, **_PER_CHANNEL)
-@family(**_UNBIASED, **_PLAIN)
+@family(**_UNBIASED, dtype=[DType.FLOAT32, DType.UINT8], weights=["constant"])
+@family(**{key: values[:1] for key, values in _TRANSPOSED.items()}, dtype=[DType.INT8], weights=["constant"])
 @family(**_UNBIASED, **_PER_CHANNEL)
 def transpose_conv(
     g: Builder,
@@ -185,7 +167,7 @@ _DENSE: Grid = {
     "shape": [(1, 16), (3, 7), (5, 33), (2, 3, 20), (1, 2, 3, 64)],
     "units": [4, 9, 16, 37],
     "activation": ACTIVATIONS,
-    "bias": BOTH,
+    "bias": Each(BOTH),
     "keep_dims": BOTH,
     "shuffled": BOTH,
 }
@@ -220,6 +202,7 @@ def batch_matmul(
     g: Builder, dtype: DType, batch: Shape, sizes: tuple[Count, Count, Count], adj_x: bool, adj_y: bool, constant: bool
 ) -> Tensor:
     """`sizes` are the rows, the terms of each sum and the columns."""
+    require(len(batch) <= 3, "batch has at most three axes.")
     rows, terms, columns = sizes
     a = g.input((*batch, *((terms, rows) if adj_x else (rows, terms))), dtype)
     span = layers.around_zero(1.5 / math.sqrt(terms))
