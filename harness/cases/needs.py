@@ -45,7 +45,16 @@ _POSITIVE_OPERANDS = {
     **dict.fromkeys(("DIV", "FLOOR_DIV", "FLOOR_MOD"), 1),
     **dict.fromkeys(("LOG", "SQRT", "RSQRT", "POW"), 0),
 }
+_SIZES = {
+    **dict.fromkeys(("FILL", "RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL"), (0,)),
+    **dict.fromkeys(("RESHAPE", "TILE", "BROADCAST_TO", "PAD", "PADV2", "MIRROR_PAD", "TOPK_V2", "ONE_HOT"), (1,)),
+    **dict.fromkeys(("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"), (1,)),
+    **dict.fromkeys(("SLICE", "STRIDED_SLICE"), (2,)),
+    "RANGE": (0, 1, 2),
+}
+"""Operands that hold sizes. One that is itself an input gets exact values instead (see `operands`)."""
 _INDICES_INTO_FIRST_AXIS = {"EMBEDDING_LOOKUP": (0, 1), "EMBEDDING_LOOKUP_SPARSE": (0, 4)}
+_STARTS = {"SLICE": 1, "STRIDED_SLICE": 1, "DYNAMIC_UPDATE_SLICE": 2}
 _MOVES_FIRST = {
     *("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "TILE", "BROADCAST_TO", "UNPACK"),
     *("GATHER", "GATHER_ND", "REVERSE_V2", "SPLIT_V", "PAD", "CAST", "QUANTIZE", "DEQUANTIZE", "RELU", "ABS"),
@@ -92,10 +101,7 @@ class _Analysis:
         elif indexed := self.indexed(node):
             position, sizes = indexed
             yield position, Span(0, max(min(sizes, default=1) - 1, 0))
-        elif op in ("FILL", "RANGE", "RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL"):
-            yield from ((position, _FEW) for position in (range(3) if op == "RANGE" else [0]))
-        elif op in ("TILE", "PAD", "PADV2", "MIRROR_PAD", "TOPK_V2", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"):
-            yield 1, _FEW
+        yield from ((position, _FEW) for position in _SIZES.get(op, ()))
 
     def indexed(self, node: Node) -> tuple[int, Shape] | None:
         """The operand that holds indices, and the sizes that they must stay below."""
@@ -117,7 +123,9 @@ class _Analysis:
             return 0, output
         if op.startswith("UNSORTED_SEGMENT_"):
             return 1, output[:1]
-        return (2, (1,)) if op == "DYNAMIC_UPDATE_SLICE" else None
+        if op in _STARTS:
+            return _STARTS[op], (1,)
+        return None
 
     def called(self, node: Node, depth: int) -> Iterator[tuple[int, Span]]:
         """What the subgraphs of WHILE and IF ask. Whatever a loop's condition reads is small and positive."""

@@ -29,12 +29,10 @@ def implied_signature(model: Model) -> str | None:
 def real_scale(output: Tensor) -> Quantization | None:
     """Set where a script holds an output's real values. It holds the stored ones of uint8, and of inputs."""
     quantization = output.quantization
-    signed = output.dtype.numpy.kind == "i"
-    return (
-        quantization
-        if signed and quantization and len(quantization.scales) == 1 and quantization.scales[0] > 0
-        else None
-    )
+    if output.dtype.numpy.kind != "i" or not quantization or len(quantization.scales) > 1:
+        return None
+    scale = float(np.float32(quantization.scales[0]))  # As the model's file holds it.
+    return Quantization((scale,), quantization.zero_points) if 0 < scale < math.inf else None
 
 
 def read_script(script: Message, model: Model, subject: object) -> tuple[str | None, list[Invocation]]:

@@ -45,6 +45,7 @@ def recipes(
         hint = "" if include_disabled else " Lines that start with DISABLED_ need --include-disabled."
         raise InputError(f"{path}: it holds no cases. Give {_KINDS}.{hint}")
     models.check_shapes_were_used(path)
+    _check_distinct(found, path)
     return iter(found)
 
 
@@ -179,6 +180,18 @@ class _Source:
 
     def zip_test(self, archive: Path, stem: str, label: str, origin: Path) -> Recipe:
         return Recipe(label, partial(load_zip_test, archive.absolute(), stem, label), str(origin))
+
+
+def _check_distinct(found: list[Recipe], path: Path) -> None:
+    """A generated case may be named twice. Two stored ones under one label would hide each other."""
+    first: dict[str, Recipe] = {}
+    for recipe in found:
+        other = first.setdefault(recipe.label, recipe)
+        if other is not recipe and not (other.origin == recipe.origin == recipe.label):
+            raise InputError(
+                f"{path}: two cases have the label {recipe.label}, in {other.origin} and in {recipe.origin}. "
+                "Run them apart."
+            )
 
 
 def _sibling(script: Path, ending: str) -> Path:

@@ -1,0 +1,63 @@
+"""`nnapi-harness generate`."""
+
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Exit, Option
+
+from harness.cli import options
+
+_SHOWN = 10
+
+
+def command(
+    out: Annotated[Path, Option(metavar="PATH", help="A folder, or a file that ends in .zip or .tar.")],
+    inputs: options.Inputs = None,
+    layout: Annotated[
+        Literal["aosp", "current"], Option("--format", help="Android's layout of 2019, or LiteRT's.")
+    ] = "aosp",
+    random: options.Random = 0,
+    seed: options.Seed = 0,
+    include_disabled: options.IncludeDisabled = False,
+    via: Annotated[
+        Literal["direct", "tensorflow"],
+        Option(help="tensorflow builds AOSP's labels through TensorFlow's converter, with its outputs as expected."),
+    ] = "direct",
+    json: options.Json = False,
+) -> None:
+    """Write zip tests and their manifest."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    from harness.cases.ziptest import Layout
+    from harness.cli.output import print_json
+    from harness.execute.selection import select
+    from harness.generate.write import Route, for_tensorflow, write_tests
+    from harness.judge.record import Selection
+
+    selection = Selection(inputs=tuple(inputs or ()), random=random, seed=seed, include_disabled=include_disabled)
+    recipes = select(selection)
+    if Route(via) is Route.TENSORFLOW:
+        selected, recipes = len(recipes), for_tensorflow(recipes)
+        if len(recipes) < selected:
+            print(f"TensorFlow builds only AOSP's labels: {len(recipes):,} of these {selected:,}.", file=sys.stderr)
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task("Generating", total=len(recipes))
+        written = write_tests(recipes, out, Layout(layout), Route(via), lambda: progress.advance(task))
+    if json:
+        print_json(written)
+    else:
+        _print_left_out(written.left_out)
+        print(f"Wrote {written.cases:,} of {len(recipes):,} cases to {out}." if written.cases else "Wrote nothing.")
+    raise Exit(1 if written.left_out or not written.cases else 0)
+
+
+def _print_left_out(reasons: Mapping[str, str]) -> None:
+    for label, reason in list(reasons.items())[:_SHOWN]:
+        print(f"Left out {label}: {reason}", file=sys.stderr)
+    if len(reasons) > _SHOWN:
+        print(f"Left out {len(reasons) - _SHOWN:,} more. --json lists them all.", file=sys.stderr)

@@ -1,0 +1,108 @@
+"""Writes cases as zip tests, with expected values."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import partial
+from pathlib import Path
+
+from harness.cases.case import Case, Expected, Invocation, Recipe
+from harness.cases.ports import DEFAULT_SIGNATURE, ports
+from harness.cases.ziptest import Layout, ZipTest, encode, write_encoded
+from harness.errors import InputError
+from harness.generate.tensorflow_extra import require_tensorflow
+from harness.graph.model import Array, Signature
+from harness.judge.workers import Failure, Workers
+
+MAX_WORKERS = 8
+
+
+class Route(StrEnum):
+    DIRECT = "direct"
+    """The case's own model, with LiteRT's outputs."""
+    TENSORFLOW = "tensorflow"
+    """TensorFlow operations through the converter, with TensorFlow's outputs."""
+
+
+@dataclass(frozen=True, slots=True)
+class Written:
+    out: str
+    format: Layout
+    via: Route
+    cases: int
+    left_out: dict[str, str]
+    """Why, by label: these could not be built, or have no expected values."""
+
+
+def for_tensorflow(recipes: Iterable[Recipe]) -> list[Recipe]:
+    """Those that TensorFlow can build: the labels with the parameters of AOSP's families."""
+    from harness.generate.suite import is_aosp
+
+    found = []
+    for recipe in recipes:
+        with suppress(InputError):  # The label of a model or of someone's own zip test.
+            if is_aosp(recipe.label):
+                found.append(recipe)
+    if not found:
+        raise InputError("--via tensorflow: none of these cases has an AOSP label. Give some, or drop the option.")
+    return found
+
+
+def write_tests(
+    recipes: Sequence[Recipe],
+    out: Path,
+    layout: Layout = Layout.AOSP,
+    via: Route = Route.DIRECT,
+    advance: Callable[[], object] = lambda: None,
+) -> Written:
+    """A zip test keeps the expected values that it came with. `advance` is called once for each recipe."""
+    if via is Route.TENSORFLOW:
+        require_tensorflow("--via tensorflow")
+    left_out: dict[str, str] = {}
+
+    def tests(workers: Workers) -> Iterator[ZipTest]:
+        for recipe, test in zip(recipes, workers.map(partial(_zip_test, layout, via), recipes), strict=True):
+            if isinstance(test, Failure):
+                left_out[recipe.label] = test.message.removeprefix(f"{recipe.label}: ")
+            else:
+                yield test
+            advance()
+
+    with Workers(min(os.cpu_count() or 1, MAX_WORKERS)) as workers:
+        count = write_encoded(tests(workers), out, layout)
+    return Written(str(out), layout, via, count, left_out)
+
+
+def _zip_test(layout: Layout, via: Route, recipe: Recipe) -> ZipTest:
+    """Runs in a worker, which alone imports LiteRT or TensorFlow."""
+    if via is Route.TENSORFLOW:
+        from harness.generate.tensorflow_cases import through_converter
+
+        case = _expecting(*through_converter(recipe.label))
+    else:
+        from harness.judge import reference
+
+        case = recipe.load()
+        if not any(invocation.expected for invocation in case.invocations):
+            case = _expecting(case, reference.outputs(case))
+    return encode(_signed(case) if layout is Layout.CURRENT else case, layout)
+
+
+def _expecting(case: Case, outputs: list[list[Array]]) -> Case:
+    case.invocations = [
+        Invocation(invocation.inputs, {n: Expected(array.ravel(), array.shape) for n, array in enumerate(arrays)})
+        for invocation, arrays in zip(case.invocations, outputs, strict=True)
+    ]
+    return case
+
+
+def _signed(case: Case) -> Case:
+    """LiteRT's own runner takes only models that have the default signature."""
+    model = case.model
+    if model.signatures or len(set(model.main.outputs)) < len(model.main.outputs):
+        return case
+    inputs, outputs = (dict(zip(side.names, side.tensors, strict=True)) for side in ports(model, None))
+    signed = replace(model, signatures=[Signature(DEFAULT_SIGNATURE, 0, inputs, outputs)])
+    return Case.of(case.label, signed, case.invocations)

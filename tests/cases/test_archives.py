@@ -1,0 +1,98 @@
+import gzip
+import random
+import tarfile
+import zipfile
+
+import pytest
+
+from harness.cases import archives
+from harness.errors import InputError
+from tests.cases.samples import SCRIPT, labels, listed, lists, load, pack, zip_test
+
+KINDS = ["folder", "a.zip", "a.tar"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("model", ["../outside.bin", "sub/../../outside.bin", "..\\outside.bin", "{}/outside.bin"])
+def test_load_model_cannot_leave_its_folder(tmp_path, kind, model):
+    (tmp_path / "outside.bin").write_bytes(zip_test()["t.bin"])
+    script = SCRIPT.replace("t.bin", f'"{model.format(tmp_path)}"')
+    (recipe,) = listed(pack(tmp_path / kind, zip_test(script)))
+    with pytest.raises(InputError, match="leaves the script's folder"):
+        recipe.load()
+
+
+@pytest.mark.parametrize("kind", KINDS[1:])
+def test_a_member_cannot_leave_the_archive(tmp_path, kind):
+    with pytest.raises(InputError, match="leaves the archive's folder"):
+        listed(pack(tmp_path / kind, zip_test() | {"../escaped": "x"}))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_manifest_line_cannot_leave_its_folder(tmp_path, kind):
+    with pytest.raises(InputError, match=r"manifest.txt:2: '../t' leaves"):
+        listed(pack(tmp_path / kind, zip_test() | {"manifest.txt": "t\n../t"}))
+
+
+def test_links_out_of_a_test_are_not_followed(tmp_path):
+    files = zip_test()
+    outside = tmp_path / "outside.bin"
+    outside.write_bytes(files.pop("t.bin"))
+    folder, zipped, tarred = (pack(tmp_path / kind, files) for kind in KINDS)
+    (folder / "t.bin").symlink_to(outside)
+    with tarfile.open(tarred, "a") as archive:
+        archive.add(folder / "t.bin", "t.bin")
+    with zipfile.ZipFile(zipped, "a") as archive:
+        link = zipfile.ZipInfo("t.bin")
+        link.external_attr = 0o120777 << 16
+        archive.writestr(link, str(outside))
+    for path in (folder, zipped, tarred):
+        with pytest.raises(InputError, match=r"not a plain file inside|a link"):
+            load(path)
+
+
+def test_a_bomb_is_refused_before_it_is_unpacked(tmp_path, monkeypatch):
+    monkeypatch.setattr(archives, "ANY_RATIO_BYTES", 1 << 20)
+    with pytest.raises(InputError, match="100 times its packed size"):
+        load(pack(tmp_path / "a.zip", zip_test(SCRIPT + " " * (2 << 20))))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_member_past_the_limit_is_refused(tmp_path, kind):
+    with pytest.raises(InputError, match="larger than the limit"):
+        archives.open_archive(pack(tmp_path / kind, zip_test())).read("t.bin", 10)
+
+
+def test_a_compressed_tar_says_what_to_do(tmp_path):
+    (tmp_path / "a.tgz").write_bytes(gzip.compress(pack(tmp_path / "a.tar", zip_test()).read_bytes()))
+    with pytest.raises(InputError, match="Decompress it"):
+        listed(tmp_path / "a.tgz")
+
+
+@pytest.mark.parametrize("kind", KINDS[1:])
+def test_the_index_is_read_once_and_again_when_the_archive_changes(tmp_path, kind):
+    path = pack(tmp_path / kind, zip_test())
+    assert archives.open_archive(path) is archives.open_archive(path)
+    pack(tmp_path / f"new{path.suffix}", zip_test(SCRIPT.replace("1,2", "5,6"))).replace(path)
+    assert lists(load(path).invocations[0].inputs)[0] == [5, 6]
+
+
+@pytest.mark.parametrize("kind", KINDS[1:])
+def test_a_damaged_archive_is_read_or_refused(tmp_path, kind):
+    whole = pack(tmp_path / kind, zip_test()).read_bytes().rstrip(b"\0")
+    draw, refused = random.Random(0), 0
+    for number in range(200):
+        damaged = bytearray(whole[: draw.randrange(len(whole))] if number % 4 == 0 else whole + b"\0" * 2048)
+        for _ in range(3 * bool(damaged)):
+            damaged[draw.randrange(min(len(whole), len(damaged)))] = draw.randrange(256)
+        (path := tmp_path / f"{number}{kind}").write_bytes(damaged)
+        try:
+            assert all(recipe.load().invocations for recipe in listed(path))
+        except InputError:
+            refused += 1
+    assert refused > 50
+
+
+def test_an_archive_may_wrap_its_tests_in_a_folder(tmp_path):
+    path = pack(tmp_path / "a.tar", {f"./top/{name}": data for name, data in zip_test().items()})
+    assert (labels(path), len(load(path).invocations)) == (["t"], 1)
