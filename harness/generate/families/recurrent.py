@@ -164,7 +164,7 @@ def unidirectional_sequence_lstm(
 
 @family(**_SEQUENCE, **_GATES, merge=[False])
 @family(**_SEQUENCE | {"time_major": [True]}, **_GATES, merge=[True])
-@family(**_SEQUENCE | {"time_major": [False], "sizes": SIZES[:1]}, **_PLAIN_GATES, merge=[True])
+@family(sizes=SIZES[:1], steps=[1, 3, 6], time_major=[False], state=["input"], **_PLAIN_GATES, merge=[True])
 @family(**_CARRIED, **_PLAIN_GATES, merge=[False])
 def bidirectional_sequence_lstm(
     g: Builder,
