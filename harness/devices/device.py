@@ -53,8 +53,8 @@ class Device:
         self._transport, self._aar, self._spec = transport, runtime, transport.spec
         self._batch: _Batch | None = None
         self._runner: Runner | None = None
-        self._suspects: set[str] = set()
-        """Accelerators whose driver may be dead or stuck."""
+        self._suspects: dict[str, Backend] = {}
+        """By accelerator: those whose driver may be dead or stuck."""
         self._probe_order = deque(range(len(probes())))
         with ExitStack() as resources:
             lock = resources.enter_context(ExitStack())
@@ -83,22 +83,14 @@ class Device:
         self._transport.reboot()
 
     def reconnect(self, seconds: float) -> None:
-        """Waits until the device is back with all its accelerators, or raises DeviceLost."""
+        """Waits until the device is back with all its accelerators working, or raises DeviceLost."""
         self._stop_runner()
         self._batch = None
-        problem = ""
         for _ in _attempts(seconds):
             try:
-                self._transport.reconnect()
-                info = self._prepare()
+                return self._reconnect_once()
             except DeviceLost as error:
-                problem = str(error)
-                continue
-            if (info.name, info.fingerprint) != (self.info.name, self.info.fingerprint):
-                raise DeviceLost(f"{self._spec}: it came back as another build, {info.fingerprint}. Start a new run.")
-            if not (missing := self._missing(self._ready, AUTO)):
-                return
-            problem = f"{self._spec}: {missing} is gone. Reboot the device."
+                problem = error
         raise DeviceLost(f"{problem} (Waited {seconds:g} s.)")
 
     def require(self, backend: Backend) -> None:
@@ -155,6 +147,16 @@ class Device:
             warnings=checks.warnings(api, properties, ready),
         )
 
+    def _reconnect_once(self) -> None:
+        self._transport.reconnect()
+        info = self._prepare()
+        if (info.name, info.fingerprint) != (self.info.name, self.info.fingerprint):
+            raise DeviceLost(f"{self._spec}: it came back as another build, {info.fingerprint}. Start a new run.")
+        if missing := self._missing(self._ready, AUTO):
+            raise DeviceLost(f"{self._spec}: {missing} is gone. Reboot the device.")
+        for backend in list(self._suspects.values()):
+            self._await_driver(self._push([], backend))
+
     def _describe(self) -> Ready:
         for _ in range(_STARTS):
             try:
@@ -203,7 +205,7 @@ class Device:
         with self._start("run", *places, str(indices.start), str(indices.stop)) as runner:
             ready = runner.handshake()
             if backend.delegate is Delegate.NNAPI and (missing := self._missing(ready, backend.accelerator)):
-                self._suspects.add(backend.accelerator)
+                self._suspect(backend)
                 raise FalseStart(f"{missing} is gone")
             for index in indices:
                 run = index, batch.invocations[index], backend.timeout
@@ -212,10 +214,14 @@ class Device:
                     execution.cached = last = runner.execution(*run)
                 # A signal means that the fault was in the runner's own process, and died with it.
                 if last.ending in (Ending.CRASHED, Ending.TIMED_OUT) and not last.signal:
-                    self._suspects.add(backend.accelerator)
+                    self._suspect(backend)
                 yield execution
                 if not runner.alive:
                     return
+
+    def _suspect(self, backend: Backend) -> None:
+        if backend.delegate is Delegate.NNAPI:
+            self._suspects[backend.accelerator] = backend
 
     def _missing(self, ready: Ready, accelerator: str) -> str:
         wanted = {found.name for found in self.info.accelerators} if accelerator == AUTO else {accelerator}
@@ -231,7 +237,7 @@ class Device:
                 (execution,) = self._run(batch, range(index, index + 1))
             declined = declined + 1 if execution.ending is Ending.FINISHED else 0
             if ran_delegated(execution) or (declined >= len(order) and time.monotonic() - start > _DECLINING_SECONDS):
-                self._suspects.discard(batch.backend.accelerator)
+                del self._suspects[batch.backend.accelerator]
                 return
             order.rotate(-1)
         raise DeviceLost(

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-import ziglang  # type: ignore[import-untyped]
+import ziglang
 
 from harness.devices.cache import cache_root
 from harness.errors import LabError

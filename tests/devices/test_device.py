@@ -190,10 +190,12 @@ def test_a_driver_that_stays_dead_is_a_lost_device_and_blames_no_other_case(monk
     monkeypatch.setattr(device_module, "SERVICE_SECONDS", 0.1)
     with Device(Watched(flawed("TANH", "dead_object", amount=1000))) as device:
         one(device, chain("ADD"))
-        executions = device.execute([chain("TANH"), chain("ADD")], replace(NPU, timeout=0.3))
+        executions = device.execute([chain("TANH"), chain("ADD")], replace(NPU, timeout=0.2))
         assert next(executions).ending is Ending.CRASHED
         with pytest.raises(DeviceLost, match="virtual-npu has not come back"):
             next(executions)
+        with pytest.raises(DeviceLost, match="virtual-npu has not come back"):
+            device.reconnect(0)
 
 
 @pytest.mark.parametrize("victim", [0, 1], ids=["watchdog", "worker"])

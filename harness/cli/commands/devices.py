@@ -17,6 +17,7 @@ def command(
     from harness.cli.output import print_json
     from harness.devices.discovery import no_device
     from harness.devices.survey import describe, survey
+    from harness.report.terminal import printable
 
     statuses = survey(device, check=check, runtime=runtime)
     if json:
@@ -24,8 +25,7 @@ def command(
     else:
         for status in statuses:
             for line in describe(status):
-                # What a device says must not drive the terminal.
-                print("".join(letter if letter.isprintable() else " " for letter in line))
+                print(printable(line))
     if not statuses:
         if check:
             raise no_device()
