@@ -80,7 +80,7 @@ def _gather(runs: Sequence[RecordedRun], *, newest_build_only: bool) -> list[_Ev
     evidence: dict[str, _Evidence] = {}
     builds: dict[tuple[str, str], object] = {}
     distinct = {run.path.resolve(): run for run in runs}.values()
-    for run in sorted(reversed(distinct), key=lambda run: run.info.started, reverse=True):
+    for run in sorted(distinct, key=lambda run: run.info.started)[::-1]:
         targets = {target.name: target for target in run.info.targets}
         for result in run.results():
             if result.target not in targets:
