@@ -35,6 +35,7 @@ _BUILTIN_MODULES = (
     "harness.generate.families.spatial",
     "harness.generate.families.unary",
     "harness.generate.families.weighted",
+    "harness.generate.random_graphs",
 )
 
 Grid = dict[str, Sequence[Any]]

@@ -1,0 +1,51 @@
+"""Random graphs, each a pure function of its label. docs/random-graphs.md says what they hold.
+
+Every draw, weight and limit in this package is part of what version 1 means. A change needs a new version beside it.
+"""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from harness.errors import InputError
+from harness.generate.builder import FLOAT_AND_QUANTIZED, Builder, require
+from harness.generate.draws import Draws
+from harness.generate.labels import MAX_NUMBER, Label
+from harness.generate.random_graphs.growth import grow
+from harness.generate.registry import SHUFFLED, family
+from harness.graph.model import DType, Tensor
+
+VERSION = 1
+MIN_NODES, MAX_NODES = 2, 40
+MAX_COUNT = 1_000_000
+
+_TYPES = (DType.FLOAT32, DType.FLOAT32, DType.UINT8, DType.INT8)
+# Most graphs are small: there the bounds on the whole are tight, and few chains share the blame for a failure.
+_MOST_NODES = (6, 10, 16, 24, MAX_NODES, MAX_NODES)
+
+
+def random_labels(count: int, seed: int) -> list[str]:
+    """Distinct labels. A larger count gives the same ones first."""
+    if not 0 <= count <= MAX_COUNT:
+        raise InputError(
+            f"--random {count}: a run takes up to {MAX_COUNT:,} random graphs. Give a count in that range."
+        )
+    draws = Draws(f"random graphs {seed}")
+    labels: dict[str, None] = {}
+    while len(labels) < count:
+        nodes = MIN_NODES + draws.below(draws.choice(_MOST_NODES) - MIN_NODES + 1)
+        parameters = {"dtype": draws.choice(_TYPES), "id": draws.below(MAX_NUMBER), "nodes": nodes, "version": VERSION}
+        labels[str(Label("random", parameters | ({} if draws.below(6) else {SHUFFLED: True})))] = None
+    return list(labels)
+
+
+@family("random")
+def random_graph(g: Builder, dtype: DType, id: Annotated[int, Meta(ge=0)], nodes: int, version: int) -> list[Tensor]:
+    """`id` does its work as part of the label, which seeds the draws."""
+    require(
+        version == VERSION,
+        f"this release builds random graphs of version {VERSION} only. Check the label, or upgrade nnapi-harness.",
+    )
+    require(dtype in FLOAT_AND_QUANTIZED, "no random graph has this type. Use tf.float32, tf.uint8 or tf.int8.")
+    require(MIN_NODES <= nodes <= MAX_NODES, f"no random graph has this size. Use {MIN_NODES} to {MAX_NODES} nodes.")
+    return grow(g, dtype, nodes)

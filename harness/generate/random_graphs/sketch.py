@@ -1,0 +1,115 @@
+"""A graph under construction, with an estimate of each tensor's values.
+
+The estimates set the quantization, as calibration does, and turn down a node whose values would saturate or die out.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+
+from harness.generate import layers
+from harness.generate.builder import INVOCATIONS, Builder, Span
+from harness.generate.random_graphs.estimates import on_grid
+from harness.graph.model import Array, Tensor
+
+MIN_SIZE, MAX_SIZE = 6, 3000
+MIN_PEAK, MAX_PEAK = 0.25, 64
+_MARGIN = 1.1
+"""Room in a quantized range for what the estimates miss."""
+_VISIBLE_CHANGE = 1 / 50
+"""Of a tensor's range: five steps of 8 bits."""
+
+
+class Unfit(Exception):
+    """The step does not suit the tensor that it was tried on."""
+
+
+def need(condition: object) -> None:
+    if not condition:
+        raise Unfit
+
+
+class Sketch:
+    def __init__(self, g: Builder) -> None:
+        self.g = g
+        self.draws = g.draws
+        self.most_nodes = 0
+        self._estimates: dict[Tensor, Array] = {}
+
+    def chance(self, probability: float) -> bool:
+        return self.draws.uniform() < probability
+
+    def between(self, low: int, high: int) -> int:
+        need(low <= high)
+        return low + self.draws.below(high - low + 1)
+
+    def computed(self) -> list[Tensor]:
+        return [tensor for node in self.g.nodes for tensor in node.outputs]
+
+    def unread(self) -> list[Tensor]:
+        read = {tensor for node in self.g.nodes for tensor in node.inputs}
+        return [tensor for tensor in self.computed() if tensor not in read]
+
+    def values(self, tensor: Tensor) -> Array:
+        """Real values. The first axis is the invocation."""
+        if tensor not in self._estimates:
+            constant = tensor.values
+            stored = self.g.feeds[tensor] if constant is None else constant
+            real = on_grid(tensor.quantization.dequantize(stored) if tensor.quantization else stored)
+            self._estimates[tensor] = np.broadcast_to(real, (INVOCATIONS, *tensor.shape))
+        return self._estimates[tensor]
+
+    def settle(self, y: Tensor, function: Callable[..., Array], *sources: Tensor, calibrate: bool = False) -> Tensor:
+        """Takes `function` of the sources as the last node's output `y`, before its fused activation."""
+        need(len(self.g.nodes) <= self.most_nodes and y.size <= MAX_SIZE)
+        values = np.stack([function(*arrays) for arrays in zip(*map(self.values, sources), strict=True)])
+        activation = self.g.nodes[-1].options.get("fused_activation_function", "NONE")
+        low, high = _span(values)
+        if calibrate:
+            y.quantization = layers.activated((low * _MARGIN, high * _MARGIN), activation, y.dtype)["quantization"]
+        values = values.clip(*layers.clamped((low, high), activation))
+        if y.quantization:
+            values = y.quantization.dequantize(y.quantization.quantize(values, y.dtype))
+        self._estimates[y] = on_grid(values)
+        return self.check(y)
+
+    def check(self, tensor: Tensor) -> Tensor:
+        """Makes sure that the tensor is worth building on, and narrows its span to its values."""
+        need(tensor.size >= MIN_SIZE and _is_lively(tensor, self.values(tensor)))
+        self.g.spans[tensor] = _span(self.values(tensor))
+        return tensor
+
+    def settle_parts(self, parts: Sequence[Tensor], function: Callable[[int, Array], Array], x: Tensor) -> Tensor:
+        """Settles each output of a node that has several, and picks one to go on with."""
+        for index, part in enumerate(parts):
+            self.settle(part, partial(function, index), x)
+        return self.draws.choice(parts)
+
+    @contextmanager
+    def trying(self) -> Iterator[None]:
+        """Takes back all that the block added if it turns out unfit."""
+        g = self.g
+        count, spans, feeds = len(g.nodes), dict(g.spans), dict(g.feeds)
+        try:
+            yield
+        except Unfit:
+            g.nodes, g.spans, g.feeds = g.nodes[:count], spans, feeds
+
+
+def _span(values: Array) -> Span:
+    return float(values.min()), float(values.max())
+
+
+def _is_lively(tensor: Tensor, values: Array) -> bool:
+    """Of a moderate size, not piled up at a limit, and visibly different for the two inputs."""
+    low, high = _span(values)
+    width = 255 * tensor.quantization.scales[0] if tensor.quantization else max(high, 0) - min(low, 0)
+    changed = np.count_nonzero(np.abs(values[0] - values[1]) > _VISIBLE_CHANGE * width)
+    return bool(
+        MIN_PEAK <= max(-low, high) <= MAX_PEAK
+        and changed >= 0.4 * tensor.size
+        and np.count_nonzero(values == high) <= 0.3 * values.size
+        and np.count_nonzero(values == low) <= 0.6 * values.size
+    )
