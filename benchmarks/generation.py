@@ -4,6 +4,7 @@ Through TensorFlow they take minutes. `--every N` times one label in N there, an
 """
 
 import argparse
+import json
 import subprocess
 import sys
 import tempfile
@@ -29,8 +30,12 @@ def seconds(labels: list[str], via: str) -> float:
         manifest.write_text("\n".join(labels))
         command = [sys.executable, "-m", "harness", "generate", str(manifest), "--out", str(out), "--via", via]
         start = time.perf_counter()
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        return time.perf_counter() - start
+        finished = subprocess.run([*command, "--json"], stdout=subprocess.PIPE, check=False)
+        elapsed = time.perf_counter() - start
+    # The converter refuses a few labels, so the exit code is 1.
+    if (written := json.loads(finished.stdout)["cases"]) < 0.95 * len(labels):
+        raise SystemExit(f"--via {via} wrote only {written:,} of {len(labels):,} cases.")
+    return elapsed
 
 
 def main() -> None:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from harness.cases.wildcard import matches
 from harness.errors import InputError
 
+MAX_LINES = 1_000_000
+MAX_LINE_LENGTH = 10_000
 DISABLED = "DISABLED_"
 LIST_WORDS = frozenset({"pass", "partial", "unsupported", "mismatch", "error", "crash", "timeout", "invalid", "flaky"})
 """What may follow the label on a list's line, besides KEY=VALUE. A list can be run as a manifest."""
@@ -21,8 +23,19 @@ class Line:
     disabled: bool
 
 
+def numbered_lines(text: str, subject: object) -> Iterator[tuple[int, str]]:
+    """Counts before it splits, since a small archive can hold many millions of lines."""
+    if max(text.count("\n"), text.count("\r")) > MAX_LINES:
+        raise InputError(f"{subject}: more than the limit of {MAX_LINES:,} lines. Split the file.")
+    return enumerate(re.split(r"\r\n?|\n", text), 1)
+
+
 def parse_manifest(text: str, subject: object) -> Iterator[Line]:
-    for number, line in enumerate(text.splitlines(), 1):
+    for number, line in numbered_lines(text, subject):
+        if len(line) > MAX_LINE_LENGTH:
+            raise InputError(
+                f"{subject}:{number}: longer than the limit of {MAX_LINE_LENGTH:,} characters. Shorten it."
+            )
         content = re.split(r"(?:^|\s)#", line, maxsplit=1)[0].strip()
         if not content:
             continue

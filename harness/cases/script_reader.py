@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from harness.cases.case import Expected, Invocation
+from harness.cases.manifest import numbered_lines
 from harness.cases.ports import DEFAULT_SIGNATURE, MAX_INPUT_ELEMENTS, Ports, count_elements, ports
 from harness.cases.textproto import Message
 from harness.cases.values import parse_shape, parse_values
@@ -61,7 +62,7 @@ def examples_as_script(text: str, subject: object) -> Message:
     """The `reshape` and `invoke` messages that say what a `.inputs` file says."""
     script, reshape, invoke = Message(), Message(), Message()
     side = name = shape = count = ""
-    for line, row in enumerate(text.splitlines(), 1):
+    for line, row in numbered_lines(text, subject):
         kind, _, rest = (part.strip() for part in row.partition(","))
         if kind == "test_cases":
             count = rest
@@ -128,7 +129,7 @@ class _Reader:
         self.elements = 0
 
     def init_state(self, text: str) -> None:
-        for word in filter(None, map(str.strip, text.split(","))):
+        for word in filter(None, map(str.strip, text.split(",", len(self.tensors)))):
             if word.isdecimal() and int(word) < len(self.tensors):
                 tensor = self.tensors[int(word)]
             elif word in self.inputs.positions:

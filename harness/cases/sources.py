@@ -5,6 +5,7 @@ import posixpath
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from harness.cases.archives import Archive, Folder, is_archive, member_name, open_archive, read_head
@@ -22,6 +23,7 @@ Generate = Callable[[str], Iterable[Recipe]]
 Convert = Callable[[Path], Path]
 """Gives the TFLite file that a SavedModel folder or a `.keras` file becomes."""
 
+MAX_CASES = 1_000_000
 _MANIFESTS = tuple(layout.manifest for layout in Layout)
 _KINDS = "a manifest, a zip, tar or folder of zip tests, a TFLite model or a folder of models"
 
@@ -40,10 +42,14 @@ def recipes(
     A fault of the INPUT as a whole raises InputError here; one of a single case raises it from that recipe's `load`.
     """
     models = ModelFiles(seed, shapes)
-    found = list(_Source(path, include_disabled, generate, convert, models).recipes())
+    source = _Source(path, include_disabled, generate, convert, models)
+    found = list(islice(source.recipes(), MAX_CASES + 1))
+    if len(found) > MAX_CASES:
+        raise InputError(f"{path}: more than the limit of {MAX_CASES:,} cases. Split it.")
+    if not found and source.met_disabled:
+        raise InputError(f"{path}: it holds no cases but DISABLED_ ones. Add --include-disabled to take those.")
     if not found:
-        hint = "" if include_disabled else " Lines that start with DISABLED_ need --include-disabled."
-        raise InputError(f"{path}: it holds no cases. Give {_KINDS}.{hint}")
+        raise InputError(f"{path}: it holds no cases. Give {_KINDS}.")
     models.check_shapes_were_used(path)
     _check_distinct(found, path)
     return iter(found)
@@ -60,6 +66,7 @@ class _Source:
     generate: Generate
     convert: Convert | None
     models: ModelFiles
+    met_disabled: bool = False
 
     def recipes(self) -> Iterable[Recipe]:
         path = self.path
@@ -140,9 +147,11 @@ class _Source:
         if path.name == AOSP_ARCHIVE and beside.is_file():
             yield from self.packed(archive, "", read_text(beside), beside)
         elif inside:
+            room = MAX_TEXT_BYTES
             for name in inside:
-                text = decode_text(archive.read(name, MAX_TEXT_BYTES), path / name)
-                yield from self.packed(archive, posixpath.dirname(name), text, path / name)
+                data = archive.read(name, room)
+                room -= len(data)
+                yield from self.packed(archive, posixpath.dirname(name), decode_text(data, path / name), path / name)
         else:
             # macOS packs a hidden `._NAME` beside each file.
             scripts = (name for name in archive if name.endswith(SCRIPT) and "/._" not in f"/{name}")
@@ -164,6 +173,7 @@ class _Source:
         stems: dict[str, str] = {}
         for line in lines:
             if line.disabled and not self.include_disabled:
+                self.met_disabled = True
                 continue
             try:
                 if line.label in stems:

@@ -46,9 +46,12 @@ def test_disabled_lines_take_cases_out_of_other_lines(tmp_path):
         ("fam fam", "list.txt:1: cannot read 'fam fam'"),
         ("DISABLED_", "list.txt:1: cannot read"),
         ("", "holds no cases"),
+        ("\n" * 1_000_001, "limit of 1,000,000 lines"),
+        ("a " * 6000, "list.txt:1: longer than the limit"),
         ("fam".encode("utf-16"), "Save the file as UTF-8"),
         (b"\x08\x07\x00onnx", "no TFL3 identifier"),
     ],
+    ids=range(8),
 )
 def test_a_bad_manifest_is_refused_at_once(tmp_path, text, error):
     with pytest.raises(InputError, match=error):
