@@ -100,7 +100,8 @@ class Search:
         for index in np.argsort(-bounds, kind="stable")[:_MAX_REFINED].tolist():
             if bounds[index] > leader.score:
                 self._refine(self._sequence(index), cases, leader)
-        self._refine(self._any, cases, leader)
+        if leader.bounds(np.array([among.failing]), np.array([self._any.cost]))[0] > leader.score:
+            self._refine(self._any, cases, leader)
         found = leader.choice and self._candidate(*leader.choice)
         return found if found and self.significant(found, cases) else None
 

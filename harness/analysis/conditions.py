@@ -34,13 +34,14 @@ class Conditions:
 
     @classmethod
     def of(cls, kinds: list[Kind], only: tuple[str, ...] | None = None) -> Conditions:
-        conditions, shares, columns, seen = [], [], [], set()
+        conditions, shares, columns, seen = [], [], [], {np.packbits(np.ones(len(kinds), bool)).tobytes()}
         for name, (values, codes) in sorted(_columns(kinds, only).items(), key=lambda item: _place(item[0])):
-            for condition, share, accepted in _tests(name, values, codes):
-                column = np.append(accepted, False)[codes]
-                if not column.all() and (key := np.packbits(column).tobytes()) not in seen:
-                    seen.add(key)
-                    conditions.append(condition)
+            tests = list(_tests(values, codes))
+            holds = np.array([test[-1] for test in tests])[:, codes] & (codes >= 0)
+            for (relation, value, share, _), column, key in zip(tests, holds, np.packbits(holds, axis=1), strict=True):
+                if key.tobytes() not in seen:
+                    seen.add(key.tobytes())
+                    conditions.append(Condition(name, relation, (value,)))
                     shares.append(share / (_place(name)[0] + 3))
                     columns.append(column)
         bits = np.packbits(np.array(columns, bool).reshape(len(columns), len(kinds)).T, axis=1)
@@ -60,23 +61,30 @@ def _place(name: str) -> tuple[int, str]:
 
 
 def _columns(kinds: list[Kind], only: tuple[str, ...] | None) -> dict[str, tuple[list[Value], Array]]:
-    """For each attribute, its distinct values and each kind's index among them: -1 where it has none."""
+    """For each attribute that varies, its distinct values and each kind's index among them: -1 where it has none."""
     alike: dict[tuple[str, ...], list[int]] = {}
     for row, (_, names, _) in enumerate(kinds):
         alike.setdefault(names, []).append(row)
     numbers: dict[str, dict[Value, int]] = {}
     codes: dict[str, Array] = {}
     for names, rows in alike.items():
+        index = np.array(rows)
         for name, values in zip(names, zip(*(kinds[row][2] for row in rows), strict=True), strict=True):
             if only is None or name in only:
                 if name not in codes:
                     numbers[name], codes[name] = {}, np.full(len(kinds), -1, np.int32)
                 known = numbers[name]
-                codes[name][rows] = [known.setdefault(value, len(known)) for value in values]
-    return {name: (list(numbers[name]), codes[name]) for name in codes}
+                for value in dict.fromkeys(values):
+                    known.setdefault(value, len(known))
+                codes[name][index] = np.fromiter(map(known.__getitem__, values), np.int32)
+    return {
+        name: (list(numbers[name]), column)
+        for name, column in codes.items()
+        if len(numbers[name]) > 1 or column.min() < 0
+    }
 
 
-def _tests(name: str, values: list[Value], codes: Array) -> Iterator[tuple[Condition, float, Array]]:
+def _tests(values: list[Value], codes: Array) -> Iterator[tuple[Relation, Value, float, Array]]:
     """Each condition on one attribute, its part of that attribute's share, and which of the values it accepts."""
     members = [value if isinstance(value, frozenset) else (value,) for value in values]
     kinds: Counter[Value] = Counter()
@@ -84,14 +92,14 @@ def _tests(name: str, values: list[Value], codes: Array) -> Iterator[tuple[Condi
         kinds.update(dict.fromkeys(each, count))
     equal = {value: np.array([value in each for each in members]) for value, _ in kinds.most_common(MAX_VALUES)}
     for value, accepted in equal.items():
-        yield Condition(name, Relation.IS, (value,)), 1 / len(kinds), accepted
+        yield Relation.IS, value, 1 / len(kinds), accepted
     numbers = sorted(value for value in kinds if isinstance(value, int | float) and not isinstance(value, bool))
     if len(numbers) < len(kinds):
         for value, accepted in equal.items():
-            yield Condition(name, Relation.IS_NOT, (value,)), _NOT_PLAIN / len(kinds), ~accepted
+            yield Relation.IS_NOT, value, _NOT_PLAIN / len(kinds), ~accepted
         return
     least, most = (np.array(list(map(extreme, members)), object) for extreme in (min, max))
     cuts = range(1, len(numbers), -(-len(numbers) // MAX_BOUNDS))
     for cut in cuts:
-        yield Condition(name, Relation.AT_LEAST, (numbers[cut],)), _NOT_PLAIN / len(cuts), most >= numbers[cut]
-        yield Condition(name, Relation.AT_MOST, (numbers[cut - 1],)), _NOT_PLAIN / len(cuts), least < numbers[cut]
+        yield Relation.AT_LEAST, numbers[cut], _NOT_PLAIN / len(cuts), most >= numbers[cut]
+        yield Relation.AT_MOST, numbers[cut - 1], _NOT_PLAIN / len(cuts), least < numbers[cut]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,39 +18,47 @@ from harness.analysis.study import DEFAULT_MAX_LENGTH, Against, tabulate
 from harness.cases.case import Recipe
 from harness.errors import InputError
 from harness.execute.folder import Run
+from harness.execute.selection import run_recipes
 from harness.graph.model import Array, Model
 from harness.graph.patterns import Condition, Pattern, Relation, Value
-from harness.judge.outcome import Outcome, Result
+from harness.judge.outcome import Outcome, Result, Verdict
 
 __all__ = ["Analysis", "Finding", "analyze_folders", "analyze_models", "analyze_results", "analyze_run"]
 
 EXAMPLES = 3
 
 
-def analyze_run(run: Run, *, tables: bool = False, max_length: int = DEFAULT_MAX_LENGTH) -> Analysis:
-    """Each target and each outcome is analyzed apart. `tables` adds the study's tables."""
-    from harness.execute.selection import run_recipes
+def analyze_run(
+    run: Run, *, known: bool = False, tables: bool = False, max_length: int = DEFAULT_MAX_LENGTH
+) -> Analysis:
+    """Each target and each outcome is analyzed apart.
 
-    if not any(result.outcome.faulty for result in run.results()):
-        return Analysis(passing=sum(result.outcome is Outcome.PASS for result in run.results()))
-    return analyze_results(run.results(), run_recipes(run), tables=tables, max_length=max_length)
+    `known` also takes the failures that the lists expected. `tables` adds the study's tables.
+    """
+    return analyze_results(run.results(), lambda: run_recipes(run), known=known, tables=tables, max_length=max_length)
 
 
 def analyze_results(
     results: Iterable[Result],
-    recipes: Iterable[Recipe],
+    recipes: Callable[[], Iterable[Recipe]],
     *,
+    known: bool = False,
     tables: bool = False,
     max_length: int = DEFAULT_MAX_LENGTH,
 ) -> Analysis:
-    targets = _by_target(results)
+    """`recipes` is called only if there is a failure to explain."""
+    everywhere = _by_target(results, known)
+    listed, targets = sum(target.listed for target in everywhere), [target for target in everywhere if target.failing]
+    if not targets:
+        return Analysis(passing=sum(len(target.passing) for target in everywhere), known=listed)
     wanted = {label for target in targets for label in (*target.passing, *(r.case for r in target.failing))}
-    known = {recipe.label: recipe for recipe in recipes if recipe.label in wanted}
-    corpus, problems = read_corpus(list(known.values()))
-    cases = {label: case for case, label in enumerate(known) if case not in problems}
-    job = _Job(corpus, list(known), max_length if tables else None)
+    found = {recipe.label: recipe for recipe in recipes() if recipe.label in wanted}
+    corpus, problems = read_corpus(list(found.values()))
+    cases = {label: case for case, label in enumerate(found) if case not in problems}
+    job = _Job(corpus, list(found), max_length if tables else None)
+    job.analysis.known = listed
     job.analysis.notes += [f"Left out: {problem}" for problem in problems.values()]
-    if missing := len(wanted) - len(known):
+    if missing := len(wanted) - len(found):
         job.analysis.notes.append(f"Left out: {missing} cases that the run's inputs no longer hold.")
     for target in targets:
         job.add_target(target, cases)
@@ -112,18 +120,21 @@ class _Target:
     name: str
     failing: list[Result] = field(default_factory=list)
     passing: list[str] = field(default_factory=list)
+    listed: int = 0
 
 
-def _by_target(results: Iterable[Result]) -> list[_Target]:
-    """The targets that have failures. A case that was declined or is invalid says nothing either way."""
+def _by_target(results: Iterable[Result], known: bool) -> list[_Target]:
+    """A case that was declined or is invalid says nothing either way."""
     targets: dict[str, _Target] = {}
     for result in results:
         target = targets.get(result.target) or targets.setdefault(result.target, _Target(result.target))
-        if result.outcome.faulty:
+        if result.outcome.faulty and not (known or result.red or result.verdict is Verdict.UNEXPECTED):
+            target.listed += 1
+        elif result.outcome.faulty:
             target.failing.append(result)
         elif result.outcome is Outcome.PASS:
             target.passing.append(result.case)
-    return [target for target in targets.values() if target.failing]
+    return list(targets.values())
 
 
 def _suspects(corpus: Corpus, failures: Mapping[int, Result]) -> Corpus:

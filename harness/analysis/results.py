@@ -71,6 +71,8 @@ class Analysis(msgspec.Struct, kw_only=True):
     failing: int = 0
     passing: int = 0
     """Cases that were compared, over all targets."""
+    known: int = 0
+    """Failures that were left out because the lists expected them."""
     tables: list[Table] = []
     notes: list[str] = []
     """What was left out, and why."""

@@ -97,10 +97,10 @@ def run(*groups, **options):
     results, recipes = [], []
     for number, (count, model, outcome, fields) in enumerate(groups):
         for label in (f"{number}-{index}" for index in range(count)):
-            fields = {"target": "phone/npu", "delegated": 1, **fields}
-            results.append(Result(case=label, outcome=outcome, verdict=Verdict.EXPECTED, attempts=(), **fields))
+            fields = {"target": "phone/npu", "delegated": 1, "verdict": Verdict.UNEXPECTED, **fields}
+            results.append(Result(case=label, outcome=outcome, attempts=(), **fields))
             recipes.append(Recipe(label, partial(Case.of, label, model, []), label))
-    return analyze_results(results, recipes, **options)
+    return analyze_results(results, lambda: recipes, **options)
 
 
 PASSING = (40, chain("ABS"), Outcome.PASS, {})
@@ -116,6 +116,12 @@ def test_declined_and_invalid_cases_count_for_nothing():
     ignored = [(9, chain("TANH"), outcome, {}) for outcome in (Outcome.UNSUPPORTED, Outcome.PARTIAL, Outcome.INVALID)]
     (finding,) = run(PASSING, (9, chain("TANH"), Outcome.MISMATCH, {}), *ignored).findings
     assert str(finding) == "TANH: 9 of 9 fail, 0 of 40 others"
+
+
+def test_failures_that_the_lists_expected_are_taken_only_on_request():
+    groups = PASSING, (9, chain("TANH"), Outcome.MISMATCH, {"verdict": Verdict.EXPECTED})
+    assert (run(*groups).findings, run(*groups).known) == ([], 9)
+    assert [finding.pattern for finding in run(*groups, known=True).findings] == ["TANH"]
 
 
 def test_targets_and_outcomes_are_analyzed_apart():

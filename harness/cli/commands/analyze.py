@@ -13,6 +13,7 @@ def command(
     failing: Annotated[Path | None, Option(metavar="DIR", help="TFLite or ONNX models that fail.")] = None,
     passing: Annotated[Path | None, Option(metavar="DIR", help="Models that pass.")] = None,
     suite: Annotated[Path | None, Option(metavar="DIR", help="A test suite's models: list what it lacks.")] = None,
+    known: Annotated[bool, Option("--known", help="Also take the failures that the lists expected.")] = False,
     model: Annotated[Path | None, Option(metavar="FILE", help="Show where each finding occurs in this model.")] = None,
     max_length: Annotated[int, Option(min=3, max=256, metavar="N", help="The longest sequence in the tables.")] = 32,
     json: Json = False,
@@ -25,7 +26,7 @@ def command(
 
     users_model = load_model(model) if model else None
     if run and not (failing or passing or suite):
-        analysis = analyze_run(Run.open(run), tables=True, max_length=max_length)
+        analysis = analyze_run(Run.open(run), known=known, tables=True, max_length=max_length)
     elif failing and passing and not run:
         analysis = analyze_folders(failing, passing, suite, max_length=max_length)
     else:
