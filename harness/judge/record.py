@@ -68,7 +68,7 @@ class DeviceInfo(msgspec.Struct, frozen=True, kw_only=True):
     kind: str
     """phone, emulator, qemu or virtual."""
     name: str
-    """ro.product.device, which names its lists."""
+    """ro.product.device, which names its lists. A lab adds `+SUFFIX` to tell apart those that are not twins."""
     model: str = ""
     fingerprint: str = ""
     api: int = 0
@@ -129,6 +129,42 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     """Seconds to wait for a lost device."""
 
 
+class DeviceState(StrEnum):
+    PRESENT = "present"
+    SET_ASIDE = "set-aside"
+    MISSING = "missing"
+
+
+class LabDevice(msgspec.Struct, kw_only=True):
+    """One physical device in one night."""
+
+    id: str
+    """As the config writes it, behind `WORKER/` if it is on another host. Results name it so."""
+    spec: str = ""
+    """What `--device` takes on its own host."""
+    host: str = ""
+    name: str = ""
+    """The device's part of its targets' names, which its twins share."""
+    discovered: bool = False
+    """No config lists it: it was found attached."""
+    state: DeviceState = DeviceState.PRESENT
+    reason: str = ""
+    """Why it is missing or set aside."""
+    events: list[str] = []
+    """Waits, reboots and the like, each with its time."""
+
+
+class Night(msgspec.Struct, kw_only=True):
+    """What `lab` adds to run.json."""
+
+    name: str
+    config: str
+    """The config's file name."""
+    devices: list[LabDevice] = []
+    ended: bool = False
+    """The lab did all that it could, even if cases remain. False after an interruption."""
+
+
 class RunInfo(msgspec.Struct, kw_only=True):
     """run.json."""
 
@@ -151,3 +187,4 @@ class RunInfo(msgspec.Struct, kw_only=True):
     """What fails the run apart from any case: a vanished accelerator, a target that ran nothing."""
     stopped: tuple[str, ...] = ()
     """Why some cases were not run."""
+    night: Night | None = None
