@@ -1,6 +1,7 @@
 """The `nnapi-harness` command."""
 
 import importlib
+import io
 import pkgutil
 import signal
 import sys
@@ -30,6 +31,8 @@ for _module in pkgutil.iter_modules(commands.__path__):
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # A CI job that is cancelled ends as with Ctrl-C.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except HarnessError as error:

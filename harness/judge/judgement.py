@@ -118,6 +118,7 @@ def _compare(
     if judgement.nodes > 1:
         folded = len(prepared.ops[prepared.graph]) - len(prepared.cuts) if prepared.cuts else 0
         judgement.unjudged = max(0, judgement.delegated - judged - folded)
+        judgement.weak |= prepared.by_node_only and judgement.unjudged > 0
 
     deviation = alone or whole
     if deviation:

@@ -71,7 +71,7 @@ def model_trials(case: Case, rule: Rule) -> tuple[Trial, dict[int, Trial | None]
             floors[tensor] = [row[position] for row in bounds]
         noise.advance(node, cut.inputs, cut.outputs, runner, floors)
 
-    stepped, other_kernels = _behind_step_functions(graph, rule), _on_other_kernels(case)
+    stepped, other_kernels = behind_step_functions(graph, rule), _on_other_kernels(case)
     columns = []
     for tensor in graph.outputs:
         expected_values = values[tensor]
@@ -149,7 +149,7 @@ def _amplitude(bounds: Bounds) -> Array:
     return half * np.float32(NOISE_OF_SLACK) if bounds.expected.dtype.kind == "f" else np.ceil(half)
 
 
-def _behind_step_functions(graph: Graph, rule: Rule) -> set[Tensor]:
+def behind_step_functions(graph: Graph, rule: Rule) -> set[Tensor]:
     """The tensors that a legal error in an earlier node can change by any amount."""
     inexact = {tensor for tensor in graph.tensors() if rule.fp16 and tensor.dtype.is_float}
     stepped: set[Tensor] = set()

@@ -11,7 +11,7 @@ from harness.graph.cuts import reachable_graphs
 from harness.graph.model import Model
 from harness.judge import reference
 from harness.judge.bounds import Bounds
-from harness.judge.model_rule import model_trials
+from harness.judge.model_rule import behind_step_functions, model_trials
 from harness.judge.node_rule import is_hybrid, node_bounds
 from harness.judge.prepared import Prepared, Rule, Trial
 from harness.judge.script_check import check_script
@@ -35,7 +35,8 @@ def prepare(rule: Rule, case: Case) -> Prepared:
     model = case.model
     start = model.graphs.index(case.graph)
     ops = {index: [node.op for node in model.graphs[index].nodes] for index in reachable_graphs(model, start)}
-    return Prepared(whole, cuts, start, ops, compute_type(model), _is_weak(whole.bounds))
+    by_node_only = bool(cuts) and not behind_step_functions(case.graph, rule).isdisjoint(case.graph.outputs)
+    return Prepared(whole, cuts, start, ops, compute_type(model), _is_weak(whole.bounds), by_node_only)
 
 
 def recipe_type(recipe: Recipe) -> str:

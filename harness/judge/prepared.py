@@ -34,6 +34,8 @@ class Prepared:
     """The operators of that subgraph, and of those that it calls."""
     dtype: str
     weak: bool
+    by_node_only: bool = False
+    """Some output is behind a step function, so only the cuts say whether it is right."""
 
     @property
     def label(self) -> str:

@@ -1,6 +1,7 @@
 """Commands for the user to copy."""
 
 import shlex
+from pathlib import PurePath
 
 from harness.judge.outcome import Result
 from harness.judge.record import Backend, Delegate, Policy, RunInfo, Target, Tolerance
@@ -31,7 +32,8 @@ def repeat_command(info: RunInfo, result: Result) -> str:
     target, selection = next(target for target in info.targets if target.name == result.target), info.selection
     labels = list(filter(None, (result.after, result.case)))
     if result.origin:
-        words = [result.origin, *(word for label in labels for word in ("--only", label))]
+        alone = not result.after and PurePath(result.origin).name == result.case
+        words = [result.origin, *(word for label in labels if not alone for word in ("--only", label))]
         words += ["--include-disabled"] * selection.include_disabled
         words += ["--seed", str(selection.seed)] if selection.seed and result.seeded else []
         words += [

@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from harness.graph.model import DType, Quantization, Tensor
+from harness.judge.bounds import Bounds, find_deviation
+from harness.judge.node_rule import plain_bounds
+from harness.judge.outcome import UNBOUNDED
+from harness.judge.prepared import Rule
+from harness.judge.record import Tolerance
+
+FLOAT = Tensor("y", DType.FLOAT32, ())
+RULES = [Rule(tolerance, fp16) for tolerance in Tolerance for fp16 in (False, True)]
+any_floats = arrays(np.float32, st.integers(1, 12), elements=st.floats(width=32))
+ordinary_floats = arrays(np.float32, st.integers(1, 12), elements=st.floats(-1e4, 1e4, width=32))
+
+
+def deviation(expected, actual, rule=RULES[0], tensor=FLOAT):
+    with np.errstate(all="ignore"):
+        bounds = plain_bounds(tensor, np.array(expected, tensor.dtype.numpy), rule)
+    return find_deviation([[bounds]], [[np.array(actual, tensor.dtype.numpy)]])
+
+
+@given(any_floats, st.sampled_from(RULES))
+def test_the_reference_agrees_with_itself(values, rule):
+    assert deviation(values, values, rule) is None
+
+
+@given(ordinary_floats, st.data(), st.sampled_from([np.nan, np.inf, -np.inf]), st.sampled_from(RULES))
+def test_one_value_that_is_not_finite_is_a_mismatch_either_way(values, data, special, rule):
+    index = data.draw(st.integers(0, len(values) - 1))
+    changed = values.copy()
+    changed[index] = special
+    for found in (deviation(values, changed, rule), deviation(changed, values, rule)):
+        assert (found.worst.index, found.worst.wrong, found.error) == ((index,), 1, UNBOUNDED)
+
+
+@given(ordinary_floats)
+def test_a_tenth_of_a_percent_is_a_mismatch_and_a_few_ulps_are_not(values):
+    assume(np.abs(values).max() > 1e-4)
+    assert deviation(values, values * np.float32(1.001)).error == pytest.approx(0.001, rel=0.01)
+    assert deviation(values, values * np.float32(1 + 4 * 2**-23)) is None
+
+
+def test_an_infinity_does_not_loosen_its_neighbours():
+    assert deviation([np.inf, 1], [np.inf, 1.001]).worst.index == (1,)
+    assert deviation([np.inf], [-np.inf])
+    assert deviation([np.inf], [np.nan])
+
+
+def test_the_zip_rule_misses_what_the_default_catches():
+    assert deviation([100], [100.9], Rule(Tolerance.ZIP)) is None
+    assert deviation([100], [101.1], Rule(Tolerance.ZIP))
+    assert deviation([100], [100.001], Rule(Tolerance.CTS))
+    assert deviation([100], [100.001]) is None
+
+
+@given(st.integers(-(2**63), 2**63 - 2), st.sampled_from(RULES))
+def test_integers_are_exact_however_large(value, rule):
+    assert deviation([value], [value + 1], rule, Tensor("y", DType.INT64, ())).error >= 1
+
+
+@given(st.integers(0, 255), st.integers(0, 255))
+def test_quantized_values_may_be_one_step_off_and_never_wrap(expected, actual):
+    found = deviation([expected], [actual], tensor=Tensor("y", DType.UINT8, (), quantization=Quantization((1,), (0,))))
+    assert (found.error if found else 0) == (abs(expected - actual) if abs(expected - actual) > 1 else 0)
+
+
+def test_a_wrong_shape_with_the_right_values_is_a_mismatch():
+    assert deviation([[1, 2]], [[1], [2]]).worst.actual == "float32 [2, 1]"
+    assert deviation(1, [1])
+
+
+def test_strings_are_exact():
+    strings = Tensor("y", DType.STRING, ())
+    assert deviation([b"a", b"b"], [b"a", b"b"], tensor=strings) is None
+    assert deviation([b"a", b"b"], [b"a", b"c"], tensor=strings).worst.index == (1,)
+
+
+@pytest.mark.parametrize(
+    ("indices", "right"),
+    [([0, 2], True), ([2, 0], True), ([3, 0], True), ([0, 0], False), ([0, 1], False), ([0, 9], False)],
+)
+def test_equal_values_may_swap_indices_but_not_repeat_them(indices, right):
+    bounds = Bounds(np.array([0, 2]), keys=np.array([[5, 1, 5, 5]]))
+    assert bounds.wrong(np.array(indices)).any() != right

@@ -1,0 +1,28 @@
+import os
+import signal
+import time
+
+from harness.judge.workers import Failure, Workers
+
+
+def test_results_keep_their_order_across_workers():
+    with Workers(2) as workers:
+        assert list(workers.map(abs, range(0, -200, -1))) == list(range(200))
+
+
+def test_an_exception_a_crash_and_a_hang_each_cost_one_item():
+    with Workers(1, timeout=1) as workers:
+        one, bad, two = workers.map(int, ["1", "x", "2"])
+        assert (one, two) == (1, 2)
+        assert "ValueError" in bad.message
+
+        crashed, survived = workers.map(signal.raise_signal, [signal.SIGSEGV, signal.SIGWINCH])
+        assert "crashed" in crashed.message
+        assert survived is None
+
+        assert list(workers.map(time.sleep, [30, 0])) == [Failure("the host did not finish it in 1 s"), None]
+
+
+def test_what_a_library_prints_does_not_disturb_the_results():
+    with Workers(1) as workers:
+        assert list(workers.map(os.system, ["echo noise", "exit 0"])) == [0, 0]

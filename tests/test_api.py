@@ -1,0 +1,206 @@
+"""Whole runs through the real delegate, on the virtual device."""
+
+import json
+import os
+from collections import Counter
+
+import pytest
+
+from harness import api
+from harness.api import Backend, Outcome, Policy, Selection
+from harness.report.summary import summarize
+from tests.support import profile
+
+FLOAT_CONVOLUTIONS = "conv/*data_format='NHWC'*"
+REAL_FAULTS = {
+    "mean_int8_rescaled": "mismatch",
+    "fc_int8_per_channel": "error",
+    "conv_int16x8_int64_bias": "error",
+    "scalar_input_abs": "error",
+    "reverse_negative_axis": "error",
+    "densify_f2_is_output": "crash",
+    "dynamic_tensor_refused": "unsupported",
+    "lrn_reference_is_wrong": "pass",
+    "topk_tie_order": "pass",
+}
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def outcomes(run):
+    return {result.case: result.outcome for result in run.results()}
+
+
+def by_family(run):
+    found = {}
+    for label, outcome in outcomes(run).items():
+        found.setdefault(label.partition("/")[0], Counter())[outcome] += 1
+    return found
+
+
+def test_the_built_in_suite_is_green_on_a_correct_driver():
+    run = api.run(device="virtual")
+    counts = Counter(outcomes(run).values())
+    assert run.exit_code == 0
+    assert counts.total() == run.info.cases > 4500
+    assert counts[Outcome.PASS] > 0.95 * run.info.cases
+    assert run.info.targets[0].device.kind == "virtual"
+
+
+def test_every_enabled_aosp_case_is_judged(data):
+    manifest = data / "aosp-2019/test_manifest.txt"
+    run = api.run(manifest, device="virtual")
+    found = outcomes(run)
+    assert (len(found), run.exit_code) == (1484, 0)
+    assert manifest.read_text().split()[-1] in found
+    assert not {Outcome.INVALID, Outcome.MISMATCH} & set(found.values())
+
+
+@pytest.mark.parametrize("device", ["virtual", "qemu"])
+def test_real_faults_get_their_outcomes(data, device):
+    if device == "qemu":
+        if not (root := os.environ.get("NNAPI_HARNESS_ANDROID_ROOT")):
+            pytest.skip("NNAPI_HARNESS_ANDROID_ROOT is not set")
+        device = f"qemu:{root}"
+    run = api.run(data / "real-faults", device=device)
+    assert outcomes(run) == {f"{name}.tflite": outcome for name, outcome in REAL_FAULTS.items()}
+
+
+@pytest.mark.parametrize(("factor", "fp16"), [(1.001, False), (1.02, True)])
+def test_a_small_error_fails_the_convolutions_and_nothing_else(tmp_path, factor, fp16):
+    settings = {"arithmetic": "fp16"} if fp16 else {}
+    device = profile(tmp_path, {"ops": ["CONV_2D"], "effect": "scale", "amount": factor}, **settings)
+    found = by_family(
+        api.run(FLOAT_CONVOLUTIONS, "fully_connected", "softmax", device=device, backend=Backend(fp16=fp16))
+    )
+    assert set(found.pop("conv")) == {Outcome.MISMATCH}
+    assert all(Outcome.MISMATCH not in counts for counts in found.values())
+
+
+@pytest.mark.parametrize(
+    ("effect", "selection"),
+    [
+        ("nan", Selection(inputs=("add", "reshape", "fused"), dtypes=("float32",), shard=(1, 3))),
+        ("unwritten", Selection(inputs=("add", "equal", "reshape", "fused", "arg_min_max"), shard=(1, 5))),
+    ],
+)
+def test_a_nan_or_unwritten_output_never_passes(tmp_path, effect, selection):
+    run = api.run(selection, device=profile(tmp_path, {"ops": ["*"], "effect": effect}))
+    assert {result.outcome for result in run.results() if not result.weak} == {Outcome.MISMATCH}
+
+
+@pytest.mark.parametrize(("effect", "outcome"), [("crash", "crash"), ("hang", "timeout"), ("dead_object", "crash")])
+def test_a_fault_costs_exactly_the_cases_that_meet_it(tmp_path, effect, outcome):
+    tanh, floor = ([recipe.label for recipe in api.select(Selection(inputs=(name,)))] for name in ("tanh", "floor"))
+    labels = [floor[1], tanh[0], floor[2], tanh[1], floor[3]]
+    device = profile(tmp_path, {"ops": ["TANH"], "effect": effect})
+    run = api.run(*labels, device=device, backend=Backend(timeout=1.5 if effect == "hang" else 30))
+    assert outcomes(run) == {label: outcome if label in tanh else "pass" for label in labels}
+
+
+def test_a_small_error_in_an_inner_node_of_mobilenet_is_named(tmp_path, data):
+    defect = {"ops": ["DEPTHWISE_CONV_2D"], "effect": "offset", "amount": 3, "when": {"stride": 2}}
+    run = api.run(data / "models/coral/mobilenet_v1_0.25_128_quant.tflite", device=profile(tmp_path, defect))
+    (result,) = run.results()
+    assert (result.outcome, str(result.culprit)) == (Outcome.MISMATCH, "DEPTHWISE_CONV_2D #3")
+    assert "--accelerator nnapi-reference" in result.right_on
+
+
+def test_a_failing_case_is_kept_and_fails_again_from_there(tmp_path):
+    device = profile(tmp_path, {"ops": ["FLOOR"], "effect": "offset", "amount": 1})
+    run = api.run(Selection(inputs=("floor",), smoke=True), device=device)
+    result = next(run.results())
+    evidence = run.path / result.evidence
+    assert sorted(path.name for path in evidence.iterdir()) == ["case.zip", "log.txt", "outputs.npz"]
+    assert outcomes(api.run(evidence / "case.zip", device=device)) == {result.case: Outcome.MISMATCH}
+    assert outcomes(api.run(Selection(failed_from=str(run.path)), device="virtual")) == dict.fromkeys(
+        outcomes(run), "pass"
+    )
+
+
+def test_a_driver_that_computes_in_fp16_is_told_from_one_that_is_wrong(tmp_path):
+    selection = Selection(inputs=("softmax", "tanh"), dtypes=("float32",))
+    assert summarize(api.run(selection, device="virtual:fp16")).targets[0].computes_in_fp16
+    wrong = profile(tmp_path, {"ops": ["TANH"], "effect": "scale", "amount": 1.1}, arithmetic="fp16")
+    assert not summarize(api.run(selection, device=wrong)).targets[0].computes_in_fp16
+
+
+def test_an_8_bit_accelerator_declines_the_rest():
+    run = api.run("add", device="virtual:quantized")
+    assert {(result.dtype, result.outcome) for result in run.results()} == {
+        ("uint8", "pass"),
+        ("int8", "pass"),
+        ("float32", "unsupported"),
+        ("int32", "unsupported"),
+    }
+    assert run.exit_code == 1
+
+
+def test_a_target_that_ran_nothing_is_red_although_all_is_listed(tmp_path):
+    (tmp_path / "manifests").mkdir()
+    (tmp_path / "manifests/not_supported.txt").write_text("*\n")
+    run = api.run("floor", device="virtual:quantized")
+    assert not any(result.red for result in run.results())
+    assert run.exit_code == 1
+    assert "ran nothing" in run.info.problems[0]
+
+
+def test_an_accelerator_that_has_lists_and_is_gone_is_red(tmp_path):
+    (tmp_path / "manifests/virtual/dsp").mkdir(parents=True)
+    (tmp_path / "manifests/virtual/dsp/known_failures.txt").write_text("add/*\n")
+    run = api.run("floor", device="virtual")
+    assert run.exit_code == 1
+    assert "virtual/dsp" in run.info.problems[0]
+
+
+def test_a_run_never_overwrites_another(tmp_path):
+    before = (api.run("floor", device="virtual", out="first").path / "results.jsonl").read_bytes()
+    with pytest.raises(api.InputError, match="holds a run already"):
+        api.run("add", device="virtual", out="first")
+    assert (tmp_path / "first/results.jsonl").read_bytes() == before
+
+
+class Interrupt(api.Progress):
+    def __init__(self, after):
+        self.left = after
+
+    def recorded(self, result):
+        self.left -= 1
+        if not self.left:
+            raise KeyboardInterrupt
+
+
+def test_resume_does_only_the_rest_even_after_a_line_was_cut_short(tmp_path, monkeypatch):
+    accelerators = ["virtual-npu", "nnapi-reference"]
+    run = api.run("add", device="virtual", out="run", accelerators=accelerators, progress=Interrupt(40))
+    results = tmp_path / "run/results.jsonl"
+    kept = results.read_bytes()
+    assert (run.exit_code, kept.count(b"\n")) == (3, 40)
+    results.write_bytes(kept + b'{"outcome":"pa')
+    monkeypatch.chdir(tmp_path / "run")
+    resumed = api.resume(".")
+    pairs = [(line["case"], line["target"]) for line in map(json.loads, results.read_bytes().splitlines())]
+    assert results.read_bytes().startswith(kept)
+    assert (resumed.exit_code, len(pairs), len(set(pairs))) == (0, 2 * run.info.cases, 2 * run.info.cases)
+
+
+def test_resume_refuses_a_device_whose_driver_has_changed(tmp_path):
+    api.run("add", device="virtual", out="run", progress=Interrupt(5))
+    with pytest.raises(api.InputError, match="began with another"):
+        api.resume("run", device=profile(tmp_path, {"ops": ["MUL"], "effect": "nan"}))
+
+
+def test_a_stop_at_max_failures_is_red_not_unfinished(tmp_path):
+    run = api.run("add", device=profile(tmp_path, {"ops": ["ADD"], "effect": "crash"}), policy=Policy(max_failures=2))
+    assert (run.exit_code, len(outcomes(run)), run.info.finished) == (1, 2, None)
+
+
+def test_a_model_that_cannot_be_read_costs_only_itself(data, tmp_path):
+    (tmp_path / "models").mkdir()
+    good = (data / "models/litert/add.bin").read_bytes()
+    (tmp_path / "models/good.tflite").write_bytes(good)
+    (tmp_path / "models/short.tflite").write_bytes(good[:100])
+    assert outcomes(api.run("models", device="virtual")) == {"good.tflite": "pass", "short.tflite": "invalid"}
