@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
+from harness.analysis.reduction.testers import make_tester
 from harness.devices.device import Device, open_device
 from harness.errors import HarnessError, InputError, LabError
 from harness.execute.bench import Bench
@@ -80,7 +81,7 @@ def run(
             testers = _testers(opened, targets, info, workers)
             with Recorder.create(out, info) as recorder:
                 test_remaining(recorder, recipes, testers, workers, progress or Progress())
-                publish(recorder.run)
+                publish(recorder.run, Bench(opened, policy.reconnect), workers)
                 return recorder.run
 
 
@@ -97,13 +98,15 @@ def resume(folder: str | Path, *, device: str | None = None, progress: Progress 
                 check_unchanged(opened, info.targets)
                 testers = _testers(opened, info.targets, info, workers)
                 test_remaining(recorder, recipes, testers, workers, progress or Progress())
-        publish(recorder.run)
+                publish(recorder.run, Bench(opened, info.policy.reconnect), workers)
+        else:
+            publish(recorder.run)
         return recorder.run
 
 
 def _testers(device: Device, targets: Sequence[Target], info: RunInfo, workers: Workers) -> list[Tester]:
     bench, lists = Bench(device, info.policy.reconnect), Path(info.directory, info.policy.lists)
-    return [Tester(bench, target, Expectations.load(lists, target), info.policy, workers) for target in targets]
+    return [make_tester(bench, target, Expectations.load(lists, target), info.policy, workers) for target in targets]
 
 
 def _check_same_cases(started: Run, labels: set[str]) -> None:

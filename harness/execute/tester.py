@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 
@@ -25,6 +25,9 @@ from harness.lists.verdict import Ruling, rule
 MAX_FOLLOW_UPS = 20
 """Of each kind, for each target: they cost several more runs of a case."""
 
+KnownCauses = Callable[[Prepared, Sequence[Judgement]], Ruling | None]
+"""Rules on a failing model by the lists' graph patterns, if any of them shows in it. It may use the device."""
+
 
 @dataclass(frozen=True, slots=True)
 class Finished:
@@ -38,6 +41,7 @@ class _Entrant:
     prepared: Prepared
     attempts: list[Attempt] = field(default_factory=list)
     before: Sequence[Prepared] = ()
+    by_cause: Ruling | None = None
 
     @property
     def judgements(self) -> list[Judgement]:
@@ -51,7 +55,13 @@ class _Entrant:
 
 class Tester:
     def __init__(
-        self, bench: Bench, target: Target, expectations: Expectations, policy: Policy, workers: Workers
+        self,
+        bench: Bench,
+        target: Target,
+        expectations: Expectations,
+        policy: Policy,
+        workers: Workers,
+        known_causes: KnownCauses | None = None,
     ) -> None:
         self.target = target
         self.stopped = ""
@@ -59,6 +69,7 @@ class Tester:
         self.failures = 0
         self._bench, self._expectations, self._policy, self._workers = bench, expectations, policy, workers
         self._backend, self._rule = target.backend, Rule(policy.tolerance, target.backend.fp16)
+        self._known_causes = known_causes
         self._sampler = RetrySampler()
         self._hangs = 0
         self._last_answered: Prepared | None = None
@@ -122,10 +133,14 @@ class Tester:
         """An unexpected failure is run again alone before it is believed."""
         label, first = entrant.item.label, entrant.telling.judgement
         hopeless = self.stopped and first.outcome is Outcome.TIMEOUT
-        if hopeless or not self._sampler.wants(label, first):
+        if hopeless:
             return self._finish(entrant)
-        entrant.attempts.append(retry := self._bench.attempt(entrant.prepared, self._backend))
-        self._sampler.note(label, first, retry.judgement)
+        retry = self._bench.attempt(entrant.prepared, self._backend) if self._sampler.wants(label, first) else None
+        if retry:
+            entrant.attempts.append(retry)
+            self._sampler.note(label, first, retry.judgement)
+        if self._excuse(entrant) or not retry:
+            return self._finish(entrant)
         after: str = ""
         right_on: tuple[str, ...] = ()
         if not retry.judgement.outcome.faulty:
@@ -139,9 +154,16 @@ class Tester:
             right_on = tuple(followup.right_on(self._bench, self._backend, entrant.prepared, self._rule, self._workers))
         return self._finish(entrant, after, right_on)
 
+    def _excuse(self, entrant: _Entrant) -> bool:
+        """A line that says `pass` outranks any known cause."""
+        entry = self._expectations.lookup(entrant.item.label)
+        if self._known_causes and _is_model(entrant) and not (entry and Outcome.PASS in entry.outcomes):
+            entrant.by_cause = self._known_causes(entrant.prepared, entrant.judgements)
+        return entrant.by_cause is not None and not entrant.by_cause.red
+
     def _finish(self, entrant: _Entrant, after: str = "", right_on: tuple[str, ...] = ()) -> Finished:
         attempt = entrant.telling
-        result = self._result(entrant.item, attempt.judgement, entrant.judgements)
+        result = self._result(entrant.item, attempt.judgement, entrant.judgements, entrant.by_cause)
         result.after, result.right_on = after, right_on
         if after:
             result.reason = f"it fails only after {after}"
@@ -154,8 +176,10 @@ class Tester:
     def _ruling(self, item: Item, judgements: list[Judgement]) -> Ruling:
         return rule(judgements, self._expectations.lookup(item.label), strict=self._policy.strict)
 
-    def _result(self, item: Item, judgement: Judgement, judgements: list[Judgement]) -> Result:
-        ruling = self._ruling(item, judgements)
+    def _result(
+        self, item: Item, judgement: Judgement, judgements: list[Judgement], by_cause: Ruling | None = None
+    ) -> Result:
+        ruling = by_cause or self._ruling(item, judgements)
         self.failures += ruling.red
         if self._policy.max_failures and self.failures >= self._policy.max_failures:
             self.stopped = self.stopped or f"it reached --max-failures {self._policy.max_failures}"

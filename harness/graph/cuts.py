@@ -26,6 +26,17 @@ def reachable_graphs(model: Model, start: int) -> list[int]:
     return list(found)
 
 
+def unpacking_nodes(graph: Graph) -> list[Node]:
+    """The nodes that only unpack constant weights."""
+    found: list[Node] = []
+    unpacked: set[Tensor] = set()
+    for node in graph.nodes:
+        if node.op in _FOLDED and all(tensor.data is not None or tensor in unpacked for tensor in node.operands):
+            found.append(node)
+            unpacked.update(node.outputs)
+    return found
+
+
 @dataclass(frozen=True, slots=True)
 class Cut:
     model: Model

@@ -1,0 +1,99 @@
+"""Whose fault a failure is, by running the case on the device's CPU and on nnapi-reference."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from enum import StrEnum
+from functools import partial
+
+from msgspec.structs import replace
+
+from harness.analysis.reduction.candidates import subgraph
+from harness.analysis.reduction.oracle import FLAKE_ATTEMPTS, Oracle
+from harness.analysis.reduction.runs import EXAMPLES, stored_recipe
+from harness.analysis.results import Finding
+from harness.errors import InputError
+from harness.execute.bench import Bench
+from harness.execute.folder import Run
+from harness.judge.outcome import Judgement, Outcome, Result
+from harness.judge.prepare import prepare_recipe
+from harness.judge.prepared import Prepared, Rule
+from harness.judge.record import AUTO, REFERENCE_ACCELERATOR, Backend, Delegate
+from harness.judge.workers import Failure, Workers
+from harness.lists.verdict import is_flake
+
+CPU = "cpu"
+_COPIES = 3
+"""A run cannot always tell a flake from a steady failure, so one pass is too little to clear a suspect."""
+
+
+class Blame(StrEnum):
+    DRIVER = "driver"
+    """The accelerator alone fails."""
+    NNAPI = "nnapi"
+    """nnapi-reference fails too: the delegate or Android."""
+    TFLITE = "tflite"
+    """The device's CPU fails too."""
+    UNKNOWN = "unknown"
+
+
+def decide(failure: Judgement, cpu: Judgement, reference: Judgement | None) -> Blame:
+    """A check that was declined, could not run or failed in another way proves nothing."""
+    if cpu.outcome is failure.outcome:
+        return Blame.TFLITE
+    if reference is None:
+        return Blame.UNKNOWN
+    if reference.outcome is failure.outcome:
+        return Blame.NNAPI if cpu.outcome is Outcome.PASS else Blame.UNKNOWN
+    ran_the_same_nodes = reference.outcome is Outcome.PARTIAL and set(reference.cpu_nodes) <= set(failure.cpu_nodes)
+    return Blame.DRIVER if reference.outcome is Outcome.PASS or ran_the_same_nodes else Blame.UNKNOWN
+
+
+def assign_blame(
+    bench: Bench, backend: Backend, prepared: Prepared, failure: Judgement, copies: int = 1
+) -> tuple[Blame, dict[str, Outcome]]:
+    """The blame for a failure on `backend`, and the outcome of each check. Each runs until it fails, `copies` times."""
+
+    def check(other: Backend) -> Judgement:
+        with closing(bench.attempts([prepared] * copies, other)) as attempts:
+            for _, attempt in attempts:
+                if attempt.judgement.outcome.faulty:
+                    break
+        return attempt.judgement
+
+    checks = {CPU: check(replace(backend, delegate=Delegate.CPU, accelerator=AUTO))}
+    offered = any(found.name == REFERENCE_ACCELERATOR for found in bench.device.info.accelerators)
+    if backend.delegate is Delegate.NNAPI and offered:
+        is_reference = backend.accelerator == REFERENCE_ACCELERATOR
+        reference = replace(backend, accelerator=REFERENCE_ACCELERATOR)
+        checks[REFERENCE_ACCELERATOR] = failure if is_reference else check(reference)
+    blame = decide(failure, checks[CPU], checks.get(REFERENCE_ACCELERATOR))
+    return blame, {name: judgement.outcome for name, judgement in checks.items()}
+
+
+def blame_findings(run: Run, bench: Bench, workers: Workers, findings: Sequence[Finding]) -> None:
+    """Sets each finding's blame in turn, from its smallest cases. Those that prove anything must agree."""
+    wanted = {(finding.target, label) for finding in findings for label in finding.cases[:EXAMPLES]}
+    results = {key: result for result in run.results() if (key := (result.target, result.case)) in wanted}
+    backends = {target.name: target.backend for target in run.info.targets}
+    for finding in findings:
+        backend = backends[finding.target]
+        oracle = Oracle(bench, backend, Rule(run.info.policy.tolerance, backend.fp16), workers)
+        labels = finding.cases[: 1 if finding.outcome is Outcome.TIMEOUT else EXAMPLES]
+        proven = {_blame_result(run, results[finding.target, label], oracle) for label in labels} - {Blame.UNKNOWN}
+        finding.blame = proven.pop() if len(proven) == 1 else Blame.UNKNOWN
+
+
+def _blame_result(run: Run, result: Result, oracle: Oracle) -> Blame:
+    try:
+        prepared = oracle.workers.call(partial(prepare_recipe, oracle.rule), stored_recipe(run, result))
+    except InputError:
+        return Blame.UNKNOWN
+    if isinstance(prepared, Failure):
+        return Blame.UNKNOWN
+    failure: Judgement = result
+    if result.culprit:  # The rest of the model may hold someone else's fault.
+        (alone,) = oracle.prepare(prepared.whole.case, [partial(subgraph, frozenset([result.culprit.index]))])
+        if alone:
+            prepared, failure = alone, Judgement(outcome=result.outcome)
+    copies = FLAKE_ATTEMPTS if is_flake(result.attempts) else _COPIES
+    return assign_blame(oracle.bench, oracle.backend, prepared, failure, copies)[0]

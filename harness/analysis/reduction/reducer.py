@@ -1,0 +1,246 @@
+"""Takes one case from its first failure to the smallest model that fails in the same way."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from harness.analysis.blame import Blame, assign_blame
+from harness.analysis.reduction import privacy
+from harness.analysis.reduction.candidates import Maker, subgraph, with_fused_transposes
+from harness.analysis.reduction.known import diagnose
+from harness.analysis.reduction.oracle import FLAKE_ATTEMPTS, CountingBench, Observation, Oracle
+from harness.analysis.reduction.privacy import Private
+from harness.analysis.reduction.search import Nodes, Wiring, smallest
+from harness.analysis.reduction.shapes import smaller_shapes
+from harness.cases.case import Case, Recipe
+from harness.devices.device import Device
+from harness.graph.cuts import unpacking_nodes
+from harness.judge.judgement import judge
+from harness.judge.outcome import Outcome
+from harness.judge.prepare import prepare_recipe
+from harness.judge.prepared import Prepared, Rule
+from harness.judge.record import Backend, Policy, Target, Tolerance
+from harness.judge.workers import Failure, Workers
+from harness.lists.entry import Entry
+
+_CONFIRMATIONS = 10
+_HANG_CONFIRMATIONS = 2
+_SHRINK_ROUNDS = 8
+_MISSED_FLAKES = 0.002
+_MOST_COPIES = 60
+
+
+class Reduction(msgspec.Struct, kw_only=True):
+    """What `reduce --json` prints for one case. With no `ops`, nothing was reduced and `message` says why."""
+
+    ops: tuple[str, ...] = ()
+    nodes: tuple[int, ...] = ()
+    """Positions in the original graph."""
+    outcome: Outcome
+    blame: Blame = Blame.UNKNOWN
+    round_trips: int = 0
+    """The batches sent until the nodes were found, those that first showed the failure included."""
+    total_round_trips: int = 0
+    """With those that measured flakiness, replaced data, shrank shapes and placed the blame."""
+    case: str
+    target: str
+    message: str
+    original_nodes: int = 0
+    checks: dict[str, Outcome] = {}
+    """The outcomes that the blame rests on."""
+    failed: int = 0
+    attempts: int = 0
+    """Of these nodes together, before their data and shapes changed."""
+    private: tuple[Private, ...] = ()
+    """What the reduced case still holds of the user's."""
+    complete: bool = True
+    """False if time ran out, so that a smaller model may fail too."""
+    folder: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Reduced:
+    reduction: Reduction
+    target: Target
+    failure: Observation | None = None
+    generated: bool = False
+    """The original is one of the harness's own cases."""
+    tolerance: Tolerance = Tolerance.DEFAULT
+    runtime: Path | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Reducer:
+    device: Device
+    workers: Workers
+    policy: Policy = Policy()
+    deadline: float = math.inf
+    """By `time.monotonic`. Then the smallest failing case so far is the answer."""
+    runtime: Path | None = None
+    """The user's own AAR, which the device was opened with."""
+
+    def reduce(
+        self, recipe: Recipe, backend: Backend, wanted: Outcome | None = None, causes: Sequence[Entry] = ()
+    ) -> Reduced:
+        """`wanted` is the failure to look for, by default the first. One that the known `causes` hide is preferred."""
+        target, rule = Target(self.device.info, backend), Rule(self.policy.tolerance, backend.fp16)
+        report = partial(Reduction, case=recipe.label, target=target.name)
+        prepared = self.workers.call(partial(prepare_recipe, rule), recipe)
+        if isinstance(prepared, Failure):
+            return Reduced(report(outcome=Outcome.INVALID, message=f"it cannot be judged: {prepared.message}"), target)
+        bench = CountingBench(self.device, self.policy.reconnect)
+        oracle = Oracle(bench, backend, rule, self.workers, self.deadline)
+        first, attempts = _reproduce(oracle, prepared, wanted)
+        outcome = first.symptom.outcome
+        if not _is_wanted(outcome, wanted):
+            why, trips = _why_not(first, attempts, wanted), bench.batches
+            return Reduced(report(outcome=outcome, message=why, round_trips=trips, total_round_trips=trips), target)
+
+        generated, everything = recipe.origin == recipe.label, frozenset(range(len(first.case.graph.nodes)))
+        start = diagnose(oracle, causes, first.case, [first.attempt.judgement]).new_failure or (everything, first)
+        job = _Job(oracle, bench, first.case, *start)
+        job.find_nodes(passes=attempts - 1)
+        job.polish(generated)
+        complete = not oracle.out_of_time
+        best = job.best
+        blame, checks = assign_blame(bench, backend, best.prepared, best.attempt.judgement, job.copies)
+        reduction = report(
+            ops=tuple(node.op for node in best.case.graph.nodes),
+            nodes=tuple(sorted(job.nodes)),
+            outcome=best.symptom.outcome,
+            blame=blame,
+            round_trips=job.round_trips,
+            total_round_trips=bench.batches,
+            message=best.attempt.judgement.message,
+            original_nodes=len(everything),
+            checks=checks,
+            failed=job.failed,
+            attempts=job.attempts,
+            private=() if generated else privacy.remaining(best.case, job.replaced),
+            complete=complete,
+        )
+        return Reduced(reduction, target, best, generated, self.policy.tolerance, self.runtime)
+
+
+def _is_wanted(outcome: Outcome, wanted: Outcome | None) -> bool:
+    return outcome is wanted if wanted else outcome.faulty
+
+
+def _reproduce(oracle: Oracle, prepared: Prepared, wanted: Outcome | None) -> tuple[Observation, int]:
+    """The first failure, or else the last attempt, and how many attempts there were."""
+    count = 0
+    for copies in (1, FLAKE_ATTEMPTS - 1):
+        with closing(oracle.repeat(prepared, copies)) as observations:
+            for seen in observations:
+                count += 1
+                outcome = seen.symptom.outcome
+                if _is_wanted(outcome, wanted) or outcome in (Outcome.TIMEOUT, Outcome.INVALID) or oracle.out_of_time:
+                    return seen, count
+    return seen, count
+
+
+def _why_not(seen: Observation, attempts: int, wanted: Outcome | None) -> str:
+    judgement = seen.attempt.judgement
+    result = judgement.outcome + f" ({judgement.message})" * bool(judgement.message)
+    return f"it does not fail{f' with {wanted}' if wanted else ''} in {attempts} attempts. Its outcome is {result}"
+
+
+class _Job:
+    """`best` has always been seen to fail."""
+
+    def __init__(self, oracle: Oracle, bench: CountingBench, original: Case, nodes: Nodes, first: Observation) -> None:
+        self._oracle, self._bench, self._original, self._symptom = oracle, bench, original, first.symptom
+        self._hangs = first.symptom.outcome is Outcome.TIMEOUT
+        self.best, self.nodes = first, nodes
+        self.round_trips = bench.batches
+        self.failed = self.attempts = 1
+        self.copies = 1
+        """How often each candidate runs."""
+        self.replaced: set[Private] = set()
+
+    def find_nodes(self, passes: int) -> None:
+        """Luck can only make a candidate pass. So one try at each comes first, and a flake is searched again."""
+        judgement = self.best.attempt.judgement
+        cleared: list[Nodes] = []
+        self.copies = _copies_for(1 / (1 + passes))
+        if judgement.culprit:
+            self._take_culprit(judgement.culprit.index)
+        elif not passes:
+            cleared = [frozenset([node]) for node in self.best.attempt.cuts]
+        self._search(cleared)
+        self._measure()
+        if (copies := _copies_for(self.failed / self.attempts)) > self.copies:
+            before, self.copies = self.nodes, copies
+            self._search()
+            if self.nodes != before:
+                self._measure()
+
+    def polish(self, generated: bool) -> None:
+        """Data is replaced before shapes shrink, since a fault is likelier to show in many random values than few."""
+        if any(node.op == "TRANSPOSE" for node in self.best.case.graph.nodes):
+            self._adopt([with_fused_transposes])
+        if not generated:
+            self._replace_data()
+        before = self.best
+        for _ in range(1 if self._hangs else _SHRINK_ROUNDS):
+            if self._adopt(smaller_shapes(self.best.case)) is None:
+                break
+        if not generated and self.best is not before:
+            self._replace_data()
+
+    def _take_culprit(self, position: int) -> None:
+        """The first attempt ran this node alone already."""
+        self.nodes = frozenset([position])
+        (alone,) = self._oracle.prepare(self._original, [partial(subgraph, self.nodes)])
+        if alone:
+            self.best = Observation(alone, judge(alone, self.best.attempt.cuts[position], {}))
+
+    def _search(self, cleared: Iterable[Nodes] = ()) -> None:
+        graph = self._original.graph
+        wiring, unpacking = Wiring(graph), set(unpacking_nodes(graph))
+        before = self.best
+        computing = frozenset(position for position in self.nodes if graph.nodes[position] not in unpacking)
+        smallest(wiring, computing, self._first_failing, cleared)
+        if self.best is before and computing != self.nodes:
+            smallest(wiring, self.nodes, self._first_failing, cleared)
+
+    def _first_failing(self, candidates: Sequence[Nodes]) -> int | None:
+        makers = [partial(subgraph, nodes) for nodes in candidates]
+        found = self._oracle.first_like(self._symptom, self._original, makers, self.copies)
+        self.round_trips = self._bench.batches
+        if found is None:
+            return None
+        position, self.best = found
+        self.nodes = candidates[position]
+        return position
+
+    def _measure(self) -> None:
+        """How often the best so far fails, counting the time that made it the best."""
+        copies = _HANG_CONFIRMATIONS if self._hangs else _CONFIRMATIONS
+        alone = replace(self.best.prepared, cuts={})
+        again = [] if self._oracle.out_of_time else [seen.symptom for seen in self._oracle.repeat(alone, copies - 1)]
+        self.failed, self.attempts = 1 + again.count(self._symptom), 1 + len(again)
+
+    def _adopt(self, makers: Sequence[Maker]) -> int | None:
+        found = self._oracle.first_like(self._symptom, self.best.case, makers, self.copies)
+        if found is None:
+            return None
+        position, self.best = found
+        return position
+
+    def _replace_data(self) -> None:
+        choices = privacy.replacements(set(Private) - self.replaced)
+        if (position := self._adopt([maker for _, maker in choices])) is not None:
+            self.replaced |= choices[position][0]
+
+
+def _copies_for(rate: float) -> int:
+    """Enough to see a failure that comes at this rate, or at half of it: the rate is a rough estimate."""
+    return 1 if rate == 1 else min(_MOST_COPIES, math.ceil(math.log(_MISSED_FLAKES) / math.log(1 - rate / 2)))

@@ -1,0 +1,152 @@
+"""A reduced case as a folder for a vendor: the zip test, the outputs, the log and a report in Markdown."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from harness.analysis.blame import CPU, Blame
+from harness.analysis.reduction.oracle import FLAKE_ATTEMPTS, Observation
+from harness.analysis.reduction.reducer import Reduced, Reduction
+from harness.errors import LabError
+from harness.execute.evidence import CASE, LOG, OUTPUTS, Evidence
+from harness.graph.model import Array, Graph, Tensor
+from harness.judge.record import Target, Tolerance
+from harness.report.commands import PROGRAM, quote, target_options
+
+REPORT = "report.md"
+
+BLAMES = {
+    Blame.DRIVER: "The driver: the same case is right on nnapi-reference.",
+    Blame.NNAPI: "TFLite's NNAPI delegate, or Android: nnapi-reference fails too, and the device's CPU is right.",
+    Blame.TFLITE: "TFLite: the device's CPU fails too, with no delegate.",
+    Blame.UNKNOWN: "Unknown: the checks do not settle it.",
+}
+_KINDS = {"virtual": "the virtual device, not a phone", "qemu": "Android's code under qemu, not a phone"}
+_VALUES_SHOWN = 12
+_NODES_SHOWN = 20
+_LOG_LINES = 12
+
+
+def write_report(reduced: Reduced, folder: Path) -> None:
+    """`folder` is missing or empty."""
+    assert reduced.failure
+    try:
+        Evidence.of(reduced.failure.prepared, reduced.failure.attempt).write(folder)
+        with (folder / REPORT).open("x", encoding="utf-8", errors="replace") as file:
+            file.writelines(f"{line}\n" for line in _lines(reduced, reduced.failure, folder))
+    except OSError as error:
+        raise LabError(f"{folder}: cannot write there ({error.strerror}). Give another --out.") from None
+    reduced.reduction.folder = str(folder)
+
+
+def title(reduction: Reduction) -> str:
+    ops = reduction.ops
+    return ", ".join(ops) if len(ops) <= 6 else f"{len(ops)} nodes from {ops[0]} to {ops[-1]}"
+
+
+def privacy_statement(reduction: Reduction) -> str:
+    structure = "operators, options, quantization parameters and unshrunk sizes"
+    if not reduction.private:
+        return f"None of the original's weights, inputs or names remain. Its {structure} do."
+    return f"The original's {' and '.join(reduction.private)} REMAIN in this case, as do its {structure}."
+
+
+def _lines(reduced: Reduced, failure: Observation, folder: Path) -> Iterator[str]:
+    reduction, judgement = reduced.reduction, failure.attempt.judgement
+    yield f"# {_text(title(reduction))}: {reduction.outcome} on {_text(reduced.target.backend.name)}"
+    yield from _block([" ".join(filter(None, (judgement.phase and f"{judgement.phase}:", judgement.message)))])
+    checks = (f"{'the CPU' if name == CPU else name}: {outcome}" for name, outcome in reduction.checks.items())
+    yield f"**Blame.** {BLAMES[reduction.blame]} (On {'; on '.join(checks)}.)"
+    yield f"\n**Frequency.** These nodes failed in {reduction.failed} of {reduction.attempts} attempts."
+    if not reduction.complete:
+        yield "Time ran out, so a smaller model may fail too."
+    yield "\n## Device\n"
+    yield from (f"- {name}: {_text(value)}" for name, value in _device(reduced.target) if value)
+    yield "\n## Model"
+    yield from _block(list(_model(failure.case.graph)))
+    if values := list(_values(failure)):
+        yield "## Values"
+        yield from _block(values)
+    if log := failure.attempt.execution.log.strip().splitlines():
+        yield "## End of the log"
+        yield from _block(log[-_LOG_LINES:])
+    yield "## To repeat it"
+    yield from _block([_command(reduced, folder)])
+    outputs = f", `{OUTPUTS}` what came back," if (folder / OUTPUTS).exists() else ""
+    yield f"`{CASE}` is a TFLite zip test with the expected values{outputs} and `{LOG}` the whole log."
+    yield "\n## Data\n"
+    yield (
+        "It comes from a generated test, and holds no one's data."
+        if reduced.generated
+        else privacy_statement(reduction)
+    )
+
+
+def _device(target: Target) -> Iterator[tuple[str, str]]:
+    device, backend = target.device, target.backend
+    yield "Device", f"{device.name} ({_KINDS.get(device.kind) or device.model}), API {device.api}, {device.abi}"
+    yield "Build", device.fingerprint
+    for found in device.accelerators:
+        if found.name == backend.accelerator:
+            yield "Accelerator", f"{found.name}, feature level {found.feature_level}"
+            yield "Driver version", found.version
+    yield "TFLite", f"{device.runtime}, {backend.delegate} delegate{', fp16 allowed' * backend.fp16}"
+
+
+def _model(graph: Graph) -> Iterator[str]:
+    numbers = {tensor: number for number, tensor in enumerate(graph.tensors())}
+
+    def describe(tensor: Tensor) -> str:
+        text = f"t{numbers[tensor]}: {'const ' * (tensor.data is not None)}{tensor.dtype} {list(tensor.shape)}"
+        if steps := tensor.quantization:
+            each = f", scale {steps.scales[0]:.9g}, zero point {steps.zero_points[0]}"
+            text += each if len(steps.scales) == 1 else f", a scale for each index of axis {steps.axis}"
+        return text + (f" = {_some(tensor.values)}" if tensor.values is not None else "")
+
+    for node in graph.nodes[:_NODES_SHOWN]:
+        yield " ".join([node.op, *(f"{name}={value}" for name, value in node.options.items())])
+        yield from (f"  in  {describe(tensor)}" for tensor in node.operands)
+        yield from (f"  out {describe(tensor)}" for tensor in node.outputs)
+    if len(graph.nodes) > _NODES_SHOWN:
+        yield f"... and {len(graph.nodes) - _NODES_SHOWN} more nodes"
+
+
+def _values(failure: Observation) -> Iterator[str]:
+    """Of the invocation that is worst, or else of the first."""
+    deviation = failure.attempt.deviation
+    inputs = failure.case.invocations[deviation.worst.invocation if deviation else 0].inputs
+    yield from (f"input {position}:  {_some(array)}" for position, array in enumerate(inputs))
+    if deviation:
+        index = deviation.worst.index
+        worst = int(np.ravel_multi_index(index, deviation.expected.shape)) if index else 0
+        start = worst - worst % _VALUES_SHOWN
+        yield f"output {deviation.worst.output}" + f", from element {start}" * bool(start)
+        yield f"expected: {_some(deviation.expected.ravel()[start:])}"
+        yield f"got:      {_some(deviation.actual.ravel()[start:])}"
+
+
+def _some(array: Array) -> str:
+    return ", ".join(map(str, array.ravel()[:_VALUES_SHOWN])) + ", ..." * (array.size > _VALUES_SHOWN)
+
+
+def _command(reduced: Reduced, folder: Path) -> str:
+    words = [str(folder / CASE), *target_options(reduced.target)]
+    if reduced.tolerance is not Tolerance.DEFAULT:
+        words += ["--tolerance", reduced.tolerance]
+    if reduced.runtime:
+        words += ["--runtime", str(reduced.runtime)]
+    if reduced.reduction.failed < reduced.reduction.attempts:
+        words += ["--repeat", str(FLAKE_ATTEMPTS)]
+    return f"{PROGRAM} run {' '.join(map(quote, words))}"
+
+
+def _block(lines: Sequence[str]) -> list[str]:
+    """Indented, so that nothing in it can end the block."""
+    return ["", *(f"    {part}" for line in lines for part in line.splitlines()), ""]
+
+
+def _text(text: str) -> str:
+    """An underscore inside a word is not markup."""
+    return re.sub(r"[\\`*\[\]<>&#|~]|\b_|_\b", r"\\\g<0>", " ".join(text.split()))

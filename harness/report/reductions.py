@@ -1,0 +1,222 @@
+"""Reduces a case or a run's failures into a folder of bug reports, and words the result for a terminal."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from harness.analysis.reduction.reducer import Reduced, Reducer, Reduction
+from harness.analysis.reduction.runs import distinct_failures, stored_recipe
+from harness.devices.device import Device, open_device
+from harness.errors import InputError
+from harness.execute.folder import Run
+from harness.execute.selection import select
+from harness.execute.targets import choose_targets
+from harness.files import safe_name
+from harness.graph.attributes import attributes
+from harness.judge.outcome import Result
+from harness.judge.record import Backend, Policy, Selection, Target, Tolerance
+from harness.judge.workers import Workers
+from harness.lists.expectations import Expectations
+from harness.report.bug_report import BLAMES, REPORT, privacy_statement, title, write_report
+from harness.report.publish import stored_findings
+
+MAX_REDUCTIONS = 50
+
+
+class Reductions(msgspec.Struct):
+    """What `reduce RUN --json` prints."""
+
+    reductions: list[Reduction] = []
+    skipped: list[Reduction] = []
+    """Each `message` says why."""
+
+
+def _check_empty(out: Path) -> None:
+    try:
+        taken = out.exists() and any(not entry.name.startswith(".") for entry in out.iterdir())
+        blocked = not next(folder for folder in out.absolute().parents if folder.exists()).is_dir()
+    except OSError as error:
+        raise InputError(f"{out}: {error.strerror}. Give --out a new or empty folder.") from None
+    if taken or blocked:
+        raise InputError(f"{out}: {'it holds files' if taken else 'not a folder'}. Give --out a new or empty folder.")
+
+
+def reduce(
+    source: str | Path | Selection,
+    *,
+    out: str | Path,
+    device: str | None = None,
+    accelerators: Sequence[str] = (),
+    backend: Backend = Backend(),
+    tolerance: Tolerance = Tolerance.DEFAULT,
+    runtime: Path | None = None,
+) -> Reduction:
+    """Reduces the one case that an INPUT or a Selection gives, on the first accelerator on which it fails."""
+    out, selection = Path(out), Selection.of([source])
+    _check_empty(out)
+    with Workers(1) as workers:
+        recipe, *others = select(selection)
+        if others:
+            raise InputError(
+                f"{' '.join(selection.inputs)}: it gives {1 + len(others)} cases, such as {recipe.label}. "
+                "Pick one with --only, or run them all and reduce the run's folder."
+            )
+        with open_device(device, runtime) as opened:
+            reducer, passes = Reducer(opened, workers, Policy(tolerance=tolerance), runtime=runtime), []
+            for target in choose_targets(opened, backend, accelerators):
+                reduced = reducer.reduce(recipe, target.backend)
+                if reduced.failure:
+                    _check_empty(out)
+                    write_report(reduced, out)
+                    return reduced.reduction
+                passes.append(reduced.reduction)
+    return passes[0]
+
+
+def reduce_run(
+    run: Run | str | Path,
+    *,
+    out: str | Path,
+    device: str | Device | None = None,
+    only: Sequence[str] = (),
+    new_only: bool = False,
+    seconds: float = math.inf,
+    accelerators: Sequence[str] = (),
+    changes: Mapping[str, Any] | None = None,
+    tolerance: Tolerance | None = None,
+    runtime: Path | None = None,
+    announce: Callable[[str], None] = lambda label: None,
+) -> Reductions:
+    """Writes a folder in `out` for each cause of a run's failures. The device and options default to the run's own.
+
+    `device` may be open already. `new_only` leaves out failures that the lists expect. After `seconds` no candidate is
+    tried: what is under way is reported as it stands. `changes` are fields of Backend.
+    """
+    deadline, out = time.monotonic() + seconds, Path(out)
+    run = run if isinstance(run, Run) else Run.open(run)
+    _check_empty(out)
+    info, groups = run.info, distinct_failures(run, stored_findings(run), only, new_only)
+    if not groups:
+        return Reductions()
+    policy = replace(info.policy, tolerance=tolerance or info.policy.tolerance)
+    runtime = runtime or (Path(info.runtime) if info.runtime else None)
+    with Workers(1) as workers, ExitStack() as stack:
+        if not isinstance(device, Device):
+            device = stack.enter_context(open_device(device or _spec_from_here(run, groups[0][0].target), runtime))
+        backends = _backends(info.targets, device, accelerators, changes or {})
+        folder = _Folder(out, Reducer(device, workers, policy, deadline, runtime), run, announce)
+        for examples in groups:
+            if backend := backends.get(examples[0].target):
+                folder.add(examples, backend)
+    return folder.done
+
+
+def _spec_from_here(run: Run, target: str) -> str:
+    """A profile or a root was named from the run's working directory."""
+    spec = next(each.device.spec for each in run.info.targets if each.name == target)
+    kind, _, path = spec.partition(":")
+    there = Path(run.info.directory, path)
+    moved = kind in ("virtual", "qemu") and path and Path(run.info.directory) != Path.cwd() and there.exists()
+    return f"{kind}:{there}" if moved else spec
+
+
+def _backends(
+    targets: Sequence[Target], device: Device, accelerators: Sequence[str], changes: Mapping[str, Any]
+) -> dict[str, Backend]:
+    """By the run's target: its own device's if it has any, narrowed to `accelerators` or else moved to the first."""
+    targets = [target for target in targets if target.device.name == device.info.name] or targets
+    named = [target for target in targets if target.backend.accelerator in accelerators]
+    backends = {}
+    for target in named or targets:
+        backend = replace(target.backend, **changes)
+        backends[target.name] = choose_targets(device, backend, () if named else accelerators)[0].backend
+    return backends
+
+
+class _Folder:
+    """Takes one group of alike failures at a time."""
+
+    def __init__(self, out: Path, reducer: Reducer, run: Run, announce: Callable[[str], None]) -> None:
+        self._out, self._reducer, self._run, self._announce = out, reducer, run, announce
+        self._written: dict[object, str] = {}
+        self.done = Reductions()
+
+    def add(self, examples: Sequence[Result], backend: Backend) -> None:
+        first = examples[0]
+        if self._out_of_time:
+            self._skip(first, "time ran out")
+        elif len(self._written) >= MAX_REDUCTIONS:
+            self._skip(first, f"the limit is {MAX_REDUCTIONS} reductions. Pick it with --only")
+        elif first.after:
+            self._skip(first, f"it fails only after {first.after}, so no model shows it alone")
+        elif reduced := self._reduce_any(examples, backend):
+            self._write(reduced, first)
+
+    @property
+    def _out_of_time(self) -> bool:
+        return time.monotonic() >= self._reducer.deadline
+
+    def _reduce_any(self, examples: Sequence[Result], backend: Backend) -> Reduced | None:
+        """The first example that fails again."""
+        info = self._run.info
+        target = next(target for target in info.targets if target.name == examples[0].target)
+        causes = Expectations.load(Path(info.directory, info.policy.lists), target).causes
+        for result in examples:
+            self._announce(result.case)
+            try:
+                recipe = stored_recipe(self._run, result)
+            except InputError as error:
+                why = f"its evidence cannot be read: {error}"
+                continue
+            reduced = self._reducer.reduce(recipe, backend, result.outcome, causes if result.red else ())
+            if reduced.failure:
+                return reduced
+            why = reduced.reduction.message
+            if self._out_of_time:
+                break
+        self._skip(result, why)
+        return None
+
+    def _write(self, reduced: Reduced, result: Result) -> None:
+        reduction, cause = reduced.reduction, _cause(reduced)
+        if cause in self._written:
+            self._skip(result, f"it reduces to the same as {self._written[cause]}")
+            return
+        name = f"{len(self._written) + 1}-{'-'.join(reduction.ops[-3:]).lower()}-{reduction.outcome}"
+        _check_empty(folder := self._out / safe_name(name))
+        write_report(reduced, folder)
+        self._written[cause] = reduction.folder
+        self.done.reductions.append(reduction)
+
+    def _skip(self, result: Result, why: str) -> None:
+        self.done.skipped.append(Reduction(case=result.case, target=result.target, outcome=result.outcome, message=why))
+
+
+def _cause(reduced: Reduced) -> object:
+    """Equal for two reductions that would tell a vendor the same."""
+    assert reduced.failure
+    described = map(attributes, reduced.failure.case.graph.nodes)
+    traits = tuple(tuple(map(each.get, ("dtype", "stride", "broadcast", "hybrid"))) for each in described)
+    return reduced.target.name, reduced.failure.symptom, reduced.reduction.blame, reduced.reduction.ops, traits
+
+
+def reduction_lines(reduction: Reduction) -> Iterator[str]:
+    if not reduction.ops:
+        yield f"Not reduced: {reduction.case} on {reduction.target}: {reduction.message.rstrip('.')}."
+        return
+    nodes = ", ".join(f"#{position}" for position in reduction.nodes[:12]) + ", ..." * (len(reduction.nodes) > 12)
+    yield f"{title(reduction)}: {reduction.outcome} on {reduction.target}"
+    yield f"  {reduction.message}"
+    yield f"  From: {nodes} of {reduction.original_nodes} in {reduction.case}"
+    yield f"  Round trips: {reduction.round_trips} to find the nodes, {reduction.total_round_trips} in all"
+    if reduction.failed < reduction.attempts:
+        yield f"  Flaky: {reduction.failed} of {reduction.attempts} attempts failed"
+    yield f"  Blame: {BLAMES[reduction.blame]}"
+    yield f"  Data: {privacy_statement(reduction)}"
+    yield f"  Report: {Path(reduction.folder, REPORT)}"
