@@ -76,7 +76,8 @@ def _only_marks_size(search: Search, cases: Array, found: Candidate) -> bool:
             strata.append(np.zeros_like(cases))
         strata[-1] |= cases & (magnitude == value)
     p = search.test.stratified_p([(search.counts(each & found.cases), search.counts(each)) for each in strata])
-    return p > ALPHA * math.exp(-found.cost)
+    # A candidate that no case survives gets the benefit of the doubt.
+    return p > (ALPHA if search.counts(found.cases).passing else 1) * math.exp(-found.cost)
 
 
 def _widen(search: Search, judged: Array, rates: dict[Candidate, float], found: Candidate) -> None:

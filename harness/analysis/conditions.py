@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness.analysis.corpus import Kind
 from harness.graph.attributes import DERIVED
 from harness.graph.model import Array
+from harness.graph.outline import Kind
 from harness.graph.patterns import Condition, Relation, Value
 
 MAX_VALUES = 16

@@ -6,49 +6,13 @@ import itertools
 from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
-from harness.graph.attributes import attributes
-from harness.graph.loading import edges
-from harness.graph.model import Array, Model, Node
-from harness.graph.patterns import Value
+from harness.graph.model import Array
+from harness.graph.outline import Kind, Outline, shared
 from harness.judge.outcome import NodeRef
-
-Kind = tuple[str, tuple[str, ...], tuple[Value, ...]]
-"""An operator, the names of its attributes, and their values."""
-
-
-class Outline(NamedTuple):
-    """A model without its tensors. Nodes are numbered through all its subgraphs."""
-
-    kinds: list[Kind]
-    node_kinds: list[int]
-    edges: list[tuple[int, int]]
-    graph_starts: list[int]
-
-
-def outline(model: Model) -> Outline:
-    kinds: dict[Kind, int] = {}
-    node_kinds = [kinds.setdefault(_kind(node), len(kinds)) for node in model.nodes()]
-    starts = list(itertools.accumulate((len(graph.nodes) for graph in model.graphs), initial=0))
-    pairs = {
-        (start + a, start + b) for start, graph in zip(starts, model.graphs, strict=False) for a, b in edges(graph)
-    }
-    return Outline(list(kinds), node_kinds, sorted(pairs), starts)
-
-
-def _kind(node: Node) -> Kind:
-    found = attributes(node)
-    return node.op, _shared(tuple(found)), tuple(found.values())
-
-
-@lru_cache(maxsize=1024)
-def _shared(names: tuple[str, ...]) -> tuple[str, ...]:
-    """One object for equal tuples, to save memory."""
-    return names
 
 
 @dataclass(frozen=True)
@@ -73,7 +37,7 @@ class Corpus:
         node_kinds, ends, graph_starts = array("i"), array("i"), []
         for model in outlines:
             first = len(node_kinds)
-            own = [numbers.setdefault((op, _shared(names), values), len(numbers)) for op, names, values in model.kinds]
+            own = [numbers.setdefault((op, shared(names), values), len(numbers)) for op, names, values in model.kinds]
             node_kinds.extend([own[kind] for kind in model.node_kinds])
             ends.extend([first + node for edge in model.edges for node in edge])
             graph_starts.append([first + start for start in model.graph_starts])

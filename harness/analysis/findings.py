@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
 from harness.analysis.causes import Cause, find_causes
-from harness.analysis.corpus import Corpus, outline
-from harness.analysis.reading import model_files, read_corpus
+from harness.analysis.corpus import Corpus
+from harness.analysis.reading import case_outlines, gather, model_files, read_outlines
 from harness.analysis.results import Analysis, Finding, Unexplained
 from harness.analysis.study import DEFAULT_MAX_LENGTH, Against, tabulate
 from harness.cases.case import Recipe
@@ -20,6 +21,7 @@ from harness.errors import InputError
 from harness.execute.folder import Run
 from harness.execute.selection import run_recipes
 from harness.graph.model import Array, Model
+from harness.graph.outline import OUTLINES, outline
 from harness.graph.patterns import Condition, Pattern, Relation, Value
 from harness.judge.outcome import Outcome, Result, Verdict
 
@@ -35,31 +37,31 @@ def analyze_run(
 
     `known` also takes the failures that the lists expected. `tables` adds the study's tables.
     """
-    return analyze_results(run.results(), lambda: run_recipes(run), known=known, tables=tables, max_length=max_length)
+    return analyze_results(
+        run.results(), lambda: run_recipes(run), run.path / OUTLINES, known=known, tables=tables, max_length=max_length
+    )
 
 
 def analyze_results(
     results: Iterable[Result],
     recipes: Callable[[], Iterable[Recipe]],
+    saved: Path | None = None,
     *,
     known: bool = False,
     tables: bool = False,
     max_length: int = DEFAULT_MAX_LENGTH,
 ) -> Analysis:
-    """`recipes` is called only if there is a failure to explain."""
+    """`recipes` is called only if a case is needed whose outline is not in the file `saved`."""
     everywhere = _by_target(results, known)
     listed, targets = sum(target.listed for target in everywhere), [target for target in everywhere if target.failing]
     if not targets:
         return Analysis(passing=sum(len(target.passing) for target in everywhere), known=listed)
     wanted = {label for target in targets for label in (*target.passing, *(r.case for r in target.failing))}
-    found = {recipe.label: recipe for recipe in recipes() if recipe.label in wanted}
-    corpus, problems = read_corpus(list(found.values()))
-    cases = {label: case for case, label in enumerate(found) if case not in problems}
-    job = _Job(corpus, list(found), max_length if tables else None)
-    job.analysis.known = listed
-    job.analysis.notes += [f"Left out: {problem}" for problem in problems.values()]
-    if missing := len(wanted) - len(found):
-        job.analysis.notes.append(f"Left out: {missing} cases that the run's inputs no longer hold.")
+    notes: list[str] = []
+    corpus, labels = gather(case_outlines(wanted, saved, recipes, notes))
+    cases = {label: case for case, label in enumerate(labels)}
+    job = _Job(corpus, labels, max_length if tables else None)
+    job.analysis.known, job.analysis.notes = listed, notes
     for target in targets:
         job.add_target(target, cases)
     return job.finish()
@@ -80,14 +82,15 @@ def analyze_folders(
     paths = [path for files in sets for path in files]
     if len({path.suffix.lower() == ".onnx" for path in paths}) > 1:
         raise InputError("The folders mix TFLite and ONNX models, whose operators differ. Analyze each format apart.")
-    corpus, problems = read_corpus(paths)
-    side = np.repeat(np.arange(len(sets)), [len(files) for files in sets])
-    side[list(problems)] = -1
-    for index, files in enumerate(sets):
+    notes: list[str] = []
+    corpus, read = gather(read_outlines(paths, notes))
+    side = np.repeat(np.arange(len(sets)), [len(files) for files in sets])[read]
+    for index, folder in enumerate(folders):
         if index not in side:
-            raise InputError(problems[paths.index(files[0])])
-    analysis = _analyze_sets(corpus, [str(path) for path in paths], side, max_length)
-    analysis.notes += [f"Left out: {problem}" for problem in problems.values()]
+            first = next(note for note in notes if str(sets[index][0]) in note)
+            raise InputError(f"{folder}: none of its models can be read. {first}")
+    analysis = _analyze_sets(corpus, [str(paths[index]) for index in read], side, max_length)
+    analysis.notes = notes
     return analysis
 
 

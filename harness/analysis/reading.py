@@ -1,15 +1,19 @@
 """Reads many models into a corpus, on several cores where that pays."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
-from harness.analysis.corpus import Corpus, Outline, outline
+from harness.analysis.corpus import Corpus
 from harness.cases.case import Recipe
 from harness.errors import InputError
 from harness.graph.loading import load_model
+from harness.graph.outline import Outline, outline, saved_outlines
 from harness.graph.tflite_reader import is_tflite
 from harness.judge.workers import Failure, Workers
+
+Key = TypeVar("Key")
 
 _MODELS_PER_WORKER = 200
 _MAX_WORKERS = 8
@@ -35,20 +39,41 @@ def _is_model(path: Path) -> bool:
         return False
 
 
-def read_corpus(sources: Sequence[Path | Recipe]) -> tuple[Corpus, dict[int, str]]:
-    """A model that cannot be read becomes a case without nodes. Also returns why, by case."""
-    problems: dict[int, str] = {}
+def read_outlines(sources: Sequence[Path | Recipe], notes: list[str]) -> Iterator[tuple[int, Outline]]:
+    """Each model that can be read, with its position. `notes` gets a line for each that cannot."""
+    for index, (source, read) in enumerate(zip(sources, _read_all(sources), strict=True)):
+        if isinstance(read, Failure):
+            name = source.label if isinstance(source, Recipe) else str(source)
+            notes.append("Left out " + (read.message if read.message.startswith(name) else f"{name}: {read.message}"))
+        else:
+            yield index, read
 
-    def outlines() -> Iterator[Outline]:
-        for case, read in enumerate(_read_all(sources)):
-            if isinstance(read, Failure):
-                source = sources[case]
-                name = source.label if isinstance(source, Recipe) else str(source)
-                problems[case] = read.message if name in read.message else f"{name}: {read.message}"
-                read = Outline([], [], [], [0])
+
+def case_outlines(
+    labels: Iterable[str], saved: Path | None, recipes: Callable[[], Iterable[Recipe]], notes: list[str]
+) -> Iterator[tuple[str, Outline]]:
+    """Builds again only the cases whose outlines were not saved."""
+    missing = set(labels)
+    for label, read in saved_outlines(saved, missing) if saved else ():
+        missing.remove(label)
+        yield label, read
+    found = list({recipe.label: recipe for recipe in recipes() if recipe.label in missing}.values()) if missing else []
+    if len(found) < len(missing):
+        notes.append(f"Left out {len(missing) - len(found)} cases that the run's inputs no longer hold.")
+    for index, read in read_outlines(found, notes):
+        yield found[index].label, read
+
+
+def gather(outlines: Iterable[tuple[Key, Outline]]) -> tuple[Corpus, list[Key]]:
+    """The corpus, and each case's key. No outline is kept."""
+    keys: list[Key] = []
+
+    def each() -> Iterator[Outline]:
+        for key, read in outlines:
+            keys.append(key)
             yield read
 
-    return Corpus.of(outlines()), problems
+    return Corpus.of(each()), keys
 
 
 def _read_all(sources: Sequence[Path | Recipe]) -> Iterator[Outline | Failure]:

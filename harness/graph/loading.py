@@ -7,6 +7,7 @@ import rustworkx
 from harness.errors import InputError
 from harness.files import read_bytes
 from harness.graph.model import Graph, Model, Node
+from harness.graph.outline import edges
 from harness.graph.tflite_reader import MAX_MODEL_BYTES, is_tflite, read_tflite
 
 
@@ -25,17 +26,6 @@ def parse_model(data: bytes, subject: object) -> Model:
     for graph in model.graphs:
         graph.nodes = _in_order(graph, subject)
     return model
-
-
-def edges(graph: Graph) -> list[tuple[int, int]]:
-    """The positions of each node and a node that it feeds. A pair repeats for each operand that joins them."""
-    writers = {tensor: index for index, node in enumerate(graph.nodes) for tensor in node.outputs}
-    return [
-        (writers[tensor], index)
-        for index, node in enumerate(graph.nodes)
-        for tensor in node.inputs
-        if tensor in writers
-    ]
 
 
 def _in_order(graph: Graph, subject: object) -> list[Node]:

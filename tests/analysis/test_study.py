@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.analysis import sequences, study
-from harness.analysis.corpus import Corpus, outline
+from harness.analysis.corpus import Corpus
 from harness.analysis.findings import analyze_models
 from harness.analysis.sequences import Miner
 from harness.analysis.study import Shared, common_blocks, merge
-from harness.graph.loading import edges
+from harness.graph.outline import edges, outline
 from tests.graphs import chain, ladder, random_graph, wire
 
 

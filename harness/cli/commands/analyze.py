@@ -23,6 +23,7 @@ def command(
     from harness.execute.folder import Run
     from harness.graph.loading import load_model
     from harness.report.findings import analysis_lines
+    from harness.report.terminal import printable
 
     users_model = load_model(model) if model else None
     if run and not (failing or passing or suite):
@@ -38,4 +39,4 @@ def command(
     if json:
         print_json(analysis)
     else:
-        print("\n".join(analysis_lines(analysis)))
+        print("\n".join(map(printable, analysis_lines(analysis))))

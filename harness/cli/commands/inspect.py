@@ -25,6 +25,7 @@ def command(
     from harness.graph.patterns import parse_pattern
     from harness.graph.summary import check_spelling, summarize
     from harness.report.graphs import elementwise_lines, match_lines, summary_lines
+    from harness.report.terminal import printable
 
     pattern = None if match is None else parse_pattern(match, "--match")
     loaded = load_model(model)
@@ -44,4 +45,4 @@ def command(
     if json:
         print_json(found)
     else:
-        print("\n".join(line for section in sections for line in section))
+        print("\n".join(printable(line) for section in sections for line in section))

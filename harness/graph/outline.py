@@ -1,0 +1,95 @@
+"""A model without its tensors: all that the analyzer needs. A run saves them, so that no case is built twice."""
+
+import itertools
+import zlib
+from collections.abc import Container, Iterator
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from harness.graph.attributes import attributes
+from harness.graph.model import Graph, Model, Node
+from harness.graph.patterns import Value
+
+OUTLINES = "outlines.jsonl"
+"""In a run folder."""
+_FORMAT = 1
+"""Raise it when an attribute is added or changes its meaning: older lines are then ignored."""
+_MAX_BYTES = 256 << 20
+
+Kind = tuple[str, tuple[str, ...], tuple[Value, ...]]
+"""An operator, the names of its attributes, and their values."""
+_Packed = tuple[
+    list[tuple[str, tuple[str, ...], list[bool | int | float | str | tuple[int | float, ...] | dict[int, None]]]],
+    list[int],
+    list[tuple[int, int]],
+    list[int],
+]
+
+
+class Outline(NamedTuple):
+    """Nodes are numbered through all the subgraphs."""
+
+    kinds: list[Kind]
+    node_kinds: list[int]
+    edges: list[tuple[int, int]]
+    graph_starts: list[int]
+
+
+class _Line(msgspec.Struct):
+    case: str
+    format: int
+    packed: bytes
+
+
+def outline(model: Model) -> Outline:
+    kinds: dict[Kind, int] = {}
+    node_kinds = [kinds.setdefault(_kind(node), len(kinds)) for node in model.nodes()]
+    starts = list(itertools.accumulate((len(graph.nodes) for graph in model.graphs), initial=0))
+    pairs = {(at + a, at + b) for at, graph in zip(starts, model.graphs, strict=False) for a, b in edges(graph)}
+    return Outline(list(kinds), node_kinds, sorted(pairs), starts)
+
+
+def edges(graph: Graph) -> list[tuple[int, int]]:
+    """The positions of each node and a node that it feeds. A pair repeats for each operand that joins them."""
+    writers = {tensor: index for index, node in enumerate(graph.nodes) for tensor in node.outputs}
+    return [(writers[t], index) for index, node in enumerate(graph.nodes) for t in node.inputs if t in writers]
+
+
+def _kind(node: Node) -> Kind:
+    found = attributes(node)
+    return node.op, shared(tuple(found)), tuple(found.values())
+
+
+@lru_cache(maxsize=1024)
+def shared(names: tuple[str, ...]) -> tuple[str, ...]:
+    """One object for equal tuples, to save memory."""
+    return names
+
+
+def outline_line(label: str, model: Model) -> bytes:
+    """What to append to a run's `OUTLINES`. JSON has no sets, so a set is written as an object's keys."""
+    kinds, *rest = outline(model)
+    plain = [(op, names, [dict.fromkeys(v) if type(v) is frozenset else v for v in row]) for op, names, row in kinds]
+    packed = zlib.compress(msgspec.json.encode([plain, *rest]), 1)
+    return msgspec.json.encode(_Line(label, _FORMAT, packed)) + b"\n"
+
+
+def _unpack(packed: bytes) -> Outline:
+    text = zlib.decompressobj().decompress(packed, _MAX_BYTES)
+    plain, node_kinds, pairs, starts = msgspec.json.decode(text, type=_Packed)
+    kinds = [(op, names, tuple([frozenset(v) if isinstance(v, dict) else v for v in row])) for op, names, row in plain]
+    return Outline(kinds, node_kinds, pairs, starts)
+
+
+def saved_outlines(path: Path, labels: Container[str]) -> Iterator[tuple[str, Outline]]:
+    """Skips a line that is cut short or damaged, as its case can be built again."""
+    with suppress(OSError), path.open("rb") as file:
+        for text in file:
+            with suppress(msgspec.DecodeError, UnicodeDecodeError, zlib.error):
+                line = msgspec.json.decode(text, type=_Line)
+                if line.format == _FORMAT and line.case in labels:
+                    yield line.case, _unpack(line.packed)
