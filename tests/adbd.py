@@ -22,6 +22,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from harness.devices.lock import lock_path
 from harness.devices.virtual import LOADER, DriverService, build_libraries, system_properties
 from harness.virtual.profile import Profile
 from tests.support import require
@@ -174,8 +175,8 @@ class Phone:
         (self._folder / "root").mkdir()
         (self._system / "bin" / "linker64").symlink_to(LOADER)
         shutil.copytree(build_libraries(), self._system / "lib64", symlinks=True)
-        self._properties = {}
-        self.set_properties(system_properties(profile) | {"ro.serialno": secrets.token_hex(8)})
+        self._properties, self._identity = {}, secrets.token_hex(8)
+        self.set_properties(system_properties(profile) | {"ro.serialno": self._identity})
         self.add_program("getprop", "cat /system/properties")
         self.add_program("logcat", "true")
         self.add_program("dumpsys", "true")
@@ -233,3 +234,4 @@ class Phone:
 
     def close(self):
         self._resources.close()
+        lock_path(self._identity).unlink(missing_ok=True)

@@ -5,6 +5,8 @@
 #include "delegate.h"
 #include "graph.h"
 
+#define MAX_COUNTED_SUBGRAPHS 256
+
 struct execution {
   const struct listener *listener;
   struct result *result;
@@ -12,6 +14,7 @@ struct execution {
   struct graph graph;
   TfLiteDelegate *delegate, *observer;
   bool delegated, driver_died;
+  TfLiteContext *subgraphs[MAX_COUNTED_SUBGRAPHS];
 };
 
 static void report_error(void *data, const char *format, va_list arguments) {
@@ -39,7 +42,17 @@ static bool stop(struct execution *execution, enum ending ending, const char *re
   return false;
 }
 
-static int subgraph_index(TfLiteContext *context) {
+/* TFLite 2.13 cannot say which subgraph a context is, but applies a delegate to them in order. */
+static int count_subgraph(struct execution *execution, TfLiteContext *context) {
+  for (int index = 0; index < MAX_COUNTED_SUBGRAPHS; index++) {
+    if (!execution->subgraphs[index]) execution->subgraphs[index] = context;
+    if (execution->subgraphs[index] == context) return index;
+  }
+  return -1;
+}
+
+static int subgraph_index(struct execution *execution, TfLiteContext *context) {
+  if (!tflite.OpaqueContextAcquireSubgraphContext) return count_subgraph(execution, context);
   for (int index = 0;; index++) {
     TfLiteContext *other;
     if (tflite.OpaqueContextAcquireSubgraphContext(context, index, &other) != kTfLiteOk) return -1;
@@ -53,8 +66,9 @@ static int observe_plan(TfLiteContext *context, TfLiteDelegate *observer, void *
   (void)observer;
   struct execution *execution = data;
   TfLiteIntArray *plan;
-  int partitions = 0, status = tflite.OpaqueContextGetExecutionPlan(context, &plan);
-  if (status != kTfLiteOk) return status;
+  int partitions = 0, subgraph = subgraph_index(execution, context);
+  /* A subgraph with no plan counts as not delegated. */
+  if (subgraph < 0 || tflite.OpaqueContextGetExecutionPlan(context, &plan) != kTfLiteOk) return kTfLiteOk;
   for (int step = 0; step < plan->size; step++) {
     void *node, *registration;
     if (tflite.OpaqueContextGetNodeAndRegistration(context, plan->data[step], &node, &registration) == kTfLiteOk &&
@@ -64,7 +78,7 @@ static int observe_plan(TfLiteContext *context, TfLiteDelegate *observer, void *
       execution->listener->cpu_node(plan->data[step]);
   }
   execution->delegated |= partitions > 0;
-  execution->listener->plan(subgraph_index(context), partitions);
+  execution->listener->plan(subgraph, partitions);
   return kTfLiteOk;
 }
 

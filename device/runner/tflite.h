@@ -66,15 +66,16 @@ enum { kTfLiteDelegateFlagsAllowDynamicTensors = 1 };
   F(TfLiteDelegate *, OpaqueDelegateCreate, const TfLiteOpaqueDelegateBuilder *)                               \
   F(void, OpaqueDelegateDelete, TfLiteDelegate *)                                                              \
   F(int, OpaqueContextGetExecutionPlan, TfLiteContext *, TfLiteIntArray **)                                    \
-  F(int, OpaqueContextGetNodeAndRegistration, TfLiteContext *, int, void **, void **)                          \
-  F(int, OpaqueContextAcquireSubgraphContext, TfLiteContext *, int, TfLiteContext **)                          \
-  F(int, OpaqueContextReleaseSubgraphContext, TfLiteContext *, int)
+  F(int, OpaqueContextGetNodeAndRegistration, TfLiteContext *, int, void **, void **)
 
 struct tflite {
 #define DECLARE(result, name, ...) result (*name)(__VA_ARGS__);
   TFLITE_FUNCTIONS(DECLARE)
 #undef DECLARE
   int (*OperatorGetBuiltInCode)(const void *registration);
+  /* NULL in TFLite 2.13. */
+  int (*OpaqueContextAcquireSubgraphContext)(TfLiteContext *, int, TfLiteContext **);
+  int (*OpaqueContextReleaseSubgraphContext)(TfLiteContext *, int);
   void *library;
 };
 

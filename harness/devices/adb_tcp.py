@@ -74,7 +74,9 @@ def _keys() -> list[CryptographySigner]:
     try:
         return [CryptographySigner(str(path))] if path.exists() else []
     except (OSError, ValueError, TypeError) as error:
-        raise LabError(f"{path}: not a usable key pair ({error}). Make one with `adb keygen {path}`.") from None
+        raise LabError(
+            f"{path}: not a usable key pair ({error}). If only adbkey.pub is missing, write it with `adb pubkey`."
+        ) from None
 
 
 class TcpRoute(Route):

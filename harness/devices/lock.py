@@ -15,9 +15,14 @@ class DeviceBusy(LabError):
     """Another run holds the device."""
 
 
+def lock_path(identity: str) -> Path:
+    """Outside the cache, so that all users share it."""
+    return Path(tempfile.gettempdir(), f"nnapi-harness-{safe_name(identity)}.lock")
+
+
 def lock_device(spec: str, identity: str) -> BaseFileLock:
-    """The operating system releases it when its holder dies. It is outside the cache so that all users share it."""
-    path = Path(tempfile.gettempdir(), f"nnapi-harness-{safe_name(identity)}.lock")
+    """The operating system releases it when its holder dies."""
+    path = lock_path(identity)
     lock = FileLock(path, mode=0o666, thread_local=False)
     try:
         lock.acquire(timeout=_PATIENCE_SECONDS)

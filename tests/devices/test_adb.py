@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from harness.cases.execution import Ending
-from harness.devices import runner
+from harness.devices import adb_tcp, runner
 from harness.devices.adb import CACHED_FILES, HOME
 from harness.devices.device import open_device
 from harness.devices.lock import DeviceBusy
@@ -149,9 +149,11 @@ def test_health_is_read_from_dumpsys(host):
         assert device.health() == Health()
 
 
-def test_a_disk_that_is_or_gets_full_is_named_as_the_cause(host, route):
+def test_a_disk_that_is_or_gets_full_is_named_as_the_cause(host, route, monkeypatch):
     phone = host.add_phone(disk="40m")
     with open_device(getattr(phone, route)) as device:
+        # adb-shell may miss adbd's refusal, and then waits for its timeout.
+        monkeypatch.setattr(adb_tcp, "COMMAND_SECONDS", 2)
         phone.shell("fallocate -l 35M /data/photos")
         with pytest.raises(LabError, match="/data is full"):
             list(device.execute([chain("NEG", inputs=[np.zeros(1 << 20, np.float32)])], CPU))
