@@ -160,16 +160,19 @@ def grow(g: Builder, dtype: DType, nodes: int) -> list[Tensor]:
     while not g.feeds:
         with s.trying():
             last = first = _start(s, dtype, float_ends)
+    taps = []
     while len(g.nodes) < s.most_nodes:
         with s.trying():
             last = _extend(s, first, last)
+            # Later nodes shrink an error while 8-bit rounding grows, so a fault shows best in an output close by.
+            if dtype in QUANTIZED and s.chance(0.3):
+                taps.append(last)
     if float_ends:
         g.op("DEQUANTIZE", last, dtype=DType.FLOAT32)
-    outputs = s.unread()
     if s.chance(0.15):
         # A fusion must keep an inner tensor that is an output too.
-        outputs.append(s.draws.choice(s.computed()))
-    return list(dict.fromkeys(outputs))
+        taps.append(s.draws.choice(s.computed()))
+    return list(dict.fromkeys([*s.unread(), *taps]))
 
 
 def _start(s: Sketch, dtype: DType, from_float: bool) -> Tensor:
