@@ -1,5 +1,6 @@
 """Whose fault a failure is, by running the case on the device's CPU and on nnapi-reference."""
 
+import math
 from collections.abc import Sequence
 from contextlib import closing
 from enum import StrEnum
@@ -8,7 +9,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from harness.analysis.reduction.candidates import subgraph
-from harness.analysis.reduction.oracle import FLAKE_ATTEMPTS, Oracle
+from harness.analysis.reduction.oracle import FLAKE_ATTEMPTS, Oracle, Symptom
 from harness.analysis.reduction.runs import EXAMPLES, stored_recipe
 from harness.analysis.results import Finding
 from harness.errors import InputError
@@ -42,7 +43,7 @@ def decide(failure: Judgement, cpu: Judgement, reference: Judgement | None) -> B
         return Blame.TFLITE
     if reference is None:
         return Blame.UNKNOWN
-    if reference.outcome is failure.outcome:
+    if Symptom.of(reference) == Symptom.of(failure):
         return Blame.NNAPI if cpu.outcome is Outcome.PASS else Blame.UNKNOWN
     ran_the_same_nodes = reference.outcome is Outcome.PARTIAL and set(reference.cpu_nodes) <= set(failure.cpu_nodes)
     return Blame.DRIVER if reference.outcome is Outcome.PASS or ran_the_same_nodes else Blame.UNKNOWN
@@ -70,14 +71,21 @@ def assign_blame(
     return blame, {name: judgement.outcome for name, judgement in checks.items()}
 
 
-def blame_findings(run: Run, bench: Bench, workers: Workers, findings: Sequence[Finding]) -> None:
-    """Sets each finding's blame in turn, from its smallest cases. Those that prove anything must agree."""
+def blame_findings(
+    run: Run, bench: Bench, workers: Workers, findings: Sequence[Finding], deadline: float = math.inf
+) -> None:
+    """Sets each finding's blame in turn, from its smallest cases. Those that prove anything must agree.
+
+    The findings are those of the device on the bench. None is begun after `deadline`, by `time.monotonic`.
+    """
     wanted = {(finding.target, label) for finding in findings for label in finding.cases[:EXAMPLES]}
     results = {key: result for result in run.results() if (key := (result.target, result.case)) in wanted}
     backends = {target.name: target.backend for target in run.info.targets}
     for finding in findings:
         backend = backends[finding.target]
-        oracle = Oracle(bench, backend, Rule(run.info.policy.tolerance, backend.fp16), workers)
+        oracle = Oracle(bench, backend, Rule(run.info.policy.tolerance, backend.fp16), workers, deadline)
+        if oracle.out_of_time:
+            return
         labels = finding.cases[: 1 if finding.outcome is Outcome.TIMEOUT else EXAMPLES]
         proven = {_blame_result(run, results[finding.target, label], oracle) for label in labels} - {Blame.UNKNOWN}
         finding.blame = proven.pop() if len(proven) == 1 else Blame.UNKNOWN

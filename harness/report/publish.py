@@ -41,6 +41,13 @@ def restore_blame(run: Run, findings: list[Finding]) -> None:
         finding.blame = stored.get((finding.target, finding.outcome, finding.pattern))
 
 
+def store_blame(run: Run, findings: list[Finding]) -> None:
+    """`findings` are all of `stored_findings`, with their blame filled in."""
+    analysis = msgspec.json.decode((run.path / ANALYSIS).read_bytes(), type=Analysis)
+    analysis.findings = findings
+    write_atomically(run.path / ANALYSIS, msgspec.json.encode(analysis))
+
+
 def _write_analysis(run: Run, bench: Bench | None, workers: Workers | None) -> None:
     if run.info.finished and any(result.outcome.faulty and result.red for result in run.results()):
         from harness.analysis.findings import analyze_run

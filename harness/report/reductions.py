@@ -85,6 +85,7 @@ def reduce_run(
     out: str | Path,
     device: str | Device | None = None,
     only: Sequence[str] = (),
+    targets: Sequence[str] = (),
     new_only: bool = False,
     seconds: float = math.inf,
     accelerators: Sequence[str] = (),
@@ -95,13 +96,14 @@ def reduce_run(
 ) -> Reductions:
     """Writes a folder in `out` for each cause of a run's failures. The device and options default to the run's own.
 
-    `device` may be open already. `new_only` leaves out failures that the lists expect. After `seconds` no candidate is
-    tried: what is under way is reported as it stands. `changes` are fields of Backend.
+    `device` may be open already. `targets` picks by name, and `new_only` leaves out failures that the lists expect.
+    After `seconds` no candidate is tried, and what is under way is reported as it stands. `changes` go into Backend.
     """
     deadline, out = time.monotonic() + seconds, Path(out)
     run = run if isinstance(run, Run) else Run.open(run)
     _check_empty(out)
     info, groups = run.info, distinct_failures(run, stored_findings(run), only, new_only)
+    groups = [examples for examples in groups if not targets or examples[0].target in targets]
     if not groups:
         return Reductions()
     policy = replace(info.policy, tolerance=tolerance or info.policy.tolerance)
@@ -109,11 +111,14 @@ def reduce_run(
     with Workers(1) as workers, ExitStack() as stack:
         if not isinstance(device, Device):
             device = stack.enter_context(open_device(device or _spec_from_here(run, groups[0][0].target), runtime))
-        backends = _backends(info.targets, device, accelerators, changes or {})
+        chosen = [target for target in info.targets if not targets or target.name in targets]
+        backends = _backends(chosen, device, accelerators, changes or {})
         folder = _Folder(out, Reducer(device, workers, policy, deadline, runtime), run, announce)
         for examples in groups:
             if backend := backends.get(examples[0].target):
                 folder.add(examples, backend)
+            else:
+                folder.skip(examples[0], "that is another target. Name it with --device and --accelerator")
     return folder.done
 
 
@@ -126,11 +131,16 @@ def _spec_from_here(run: Run, target: str) -> str:
     return f"{kind}:{there}" if moved else spec
 
 
+def _is_on(target: Target, device: Device) -> bool:
+    """A lab adds a suffix to tell devices of one name apart."""
+    return target.device.name.partition("+")[0] == device.info.name
+
+
 def _backends(
     targets: Sequence[Target], device: Device, accelerators: Sequence[str], changes: Mapping[str, Any]
 ) -> dict[str, Backend]:
     """By the run's target: its own device's if it has any, narrowed to `accelerators` or else moved to the first."""
-    targets = [target for target in targets if target.device.name == device.info.name] or targets
+    targets = [target for target in targets if _is_on(target, device)] or targets
     named = [target for target in targets if target.backend.accelerator in accelerators]
     backends = {}
     for target in named or targets:
@@ -150,11 +160,11 @@ class _Folder:
     def add(self, examples: Sequence[Result], backend: Backend) -> None:
         first = examples[0]
         if self._out_of_time:
-            self._skip(first, "time ran out")
+            self.skip(first, "time ran out")
         elif len(self._written) >= MAX_REDUCTIONS:
-            self._skip(first, f"the limit is {MAX_REDUCTIONS} reductions. Pick it with --only")
+            self.skip(first, f"the limit is {MAX_REDUCTIONS} reductions. Pick it with --only")
         elif first.after:
-            self._skip(first, f"it fails only after {first.after}, so no model shows it alone")
+            self.skip(first, f"it fails only after {first.after}, so no model shows it alone")
         elif reduced := self._reduce_any(examples, backend):
             self._write(reduced, first)
 
@@ -176,17 +186,19 @@ class _Folder:
                 continue
             reduced = self._reducer.reduce(recipe, backend, result.outcome, causes if result.red else ())
             if reduced.failure:
+                if _is_on(target, self._reducer.device):
+                    reduced.reduction.target = Target(target.device, backend).name
                 return reduced
             why = reduced.reduction.message
             if self._out_of_time:
                 break
-        self._skip(result, why)
+        self.skip(result, why)
         return None
 
     def _write(self, reduced: Reduced, result: Result) -> None:
         reduction, cause = reduced.reduction, _cause(reduced)
         if cause in self._written:
-            self._skip(result, f"it reduces to the same as {self._written[cause]}")
+            self.skip(result, f"it reduces to the same as {self._written[cause]}")
             return
         name = f"{len(self._written) + 1}-{'-'.join(reduction.ops[-3:]).lower()}-{reduction.outcome}"
         _check_empty(folder := self._out / safe_name(name))
@@ -194,7 +206,7 @@ class _Folder:
         self._written[cause] = reduction.folder
         self.done.reductions.append(reduction)
 
-    def _skip(self, result: Result, why: str) -> None:
+    def skip(self, result: Result, why: str) -> None:
         self.done.skipped.append(Reduction(case=result.case, target=result.target, outcome=result.outcome, message=why))
 
 

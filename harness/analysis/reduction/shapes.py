@@ -45,6 +45,8 @@ def _resized(sizes: Sizes, source: Source) -> Case:
             _crop_tensor(tensor, sizes)
     for node in graph.nodes:
         _resize_operand(node, sizes)
+        if node.op == "DEPTHWISE_CONV_2D":
+            node.options["depth_multiplier"] = node.operands[1].shape[-1] // max(1, node.operands[0].shape[-1])
     invocations = [
         Invocation([a if t in fixed else _crop(a, sizes) for t, a in zip(graph.inputs, each.inputs, strict=True)])
         for each in case.invocations
