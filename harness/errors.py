@@ -19,3 +19,7 @@ class LabError(HarnessError):
 
 class DeviceLost(LabError):
     """The device stopped answering. It may come back."""
+
+
+class LostMidCase(DeviceLost):
+    """It stopped answering while a case was running, so that case may be the cause."""

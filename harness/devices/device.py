@@ -21,7 +21,7 @@ from harness.devices.probes import probes, ran_delegated
 from harness.devices.runner import FalseStart, Ready, Refused, Runner
 from harness.devices.runtime import gpu_library, tflite_library
 from harness.devices.transport import Health, Transport
-from harness.errors import DeviceLost, LabError
+from harness.errors import DeviceLost, LabError, LostMidCase
 from harness.judge.record import AUTO, Backend, Delegate, DeviceInfo
 
 SERVICE_SECONDS = 30.0
