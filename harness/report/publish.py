@@ -17,9 +17,12 @@ ANALYSIS = "analysis.json"
 
 def publish(run: Run, bench: Bench | None = None, workers: Workers | None = None) -> None:
     """With the device still on the bench, each finding also gets its blame."""
+    from harness.report.pages import write_pages  # It reads the findings through this module.
+
     try:
         write_junit(run)
         _write_analysis(run, bench, workers)
+        write_pages(run)
     except OSError as error:
         raise LabError(
             f"{run.path}: cannot write the reports ({error.strerror}). Mend that, then use --resume: no result is lost."

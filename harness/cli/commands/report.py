@@ -1,0 +1,30 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from harness.cli import options
+
+
+def command(
+    runs: Annotated[
+        list[Path], Argument(metavar="RUN...", help="A run folder, its shards, several runs, or a lab's folder.")
+    ],
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Default: the one folder that was given, or else ./report.")
+    ] = None,
+    check: Annotated[bool, Option("--check", help="Exit as the newest run did: 1 failed, 3 incomplete.")] = False,
+    json: options.Json = False,
+) -> None:
+    """Write a run's reports again, merge shards, or show a trend over runs."""
+    from harness.cli.output import print_json
+    from harness.report.rewrite import report
+    from harness.report.terminal import printable
+
+    written = report(*runs, out=out)
+    if json:
+        print_json(written)
+    else:
+        lines = [f"{written.status.upper()}: {written.headline}", *written.notices, f"Wrote {', '.join(written.files)}"]
+        print("\n".join(map(printable, lines)))
+    raise Exit(written.status.exit_code if check or written.missing_shards else 0)

@@ -1,0 +1,86 @@
+"""Sorts a run's unexpected results by cause: a finding of the analysis, or else a family."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from harness.analysis.results import Finding
+from harness.cases.case import family_of
+from harness.judge.outcome import Outcome, Result
+from harness.report.history import Shift, Trace
+
+BLAME = {"driver": "the driver", "nnapi": "NNAPI or its delegate", "tflite": "TFLite", "unknown": "unknown"}
+_TITLES = {
+    Outcome.UNSUPPORTED: "Declined by the accelerator",
+    Outcome.PARTIAL: "Partly left on the CPU",
+    Outcome.PASS: "Listed as failing, but passes",
+}
+
+
+class Cause(msgspec.Struct):
+    title: str
+    target: str
+    outcome: Outcome
+    number: int
+    example: Result
+    """The smallest of its cases, and one that regressed if any did."""
+    finding: Finding | None = None
+    trace: Trace | None = None
+    """The example's."""
+    count: int = 0
+    regressed: int = 0
+    new: int = 0
+    unconfirmed: int = 0
+    """Those that a twin did not repeat."""
+    command: str = ""
+
+    @property
+    def blame(self) -> str:
+        blame = self.finding and self.finding.blame
+        return BLAME.get(blame, blame) if blame else ""
+
+
+class Causes:
+    def __init__(self, findings: Sequence[Finding]) -> None:
+        self._findings = findings
+        self._explained = {
+            (finding.target, case): index
+            for index, finding in reversed(list(enumerate(findings)))
+            for case in finding.cases
+        }
+        self._causes: dict[object, Cause] = {}
+
+    def add(self, result: Result, trace: Trace | None) -> None:
+        key = self._key(result)
+        if not (cause := self._causes.get(key)):
+            finding = self._findings[key] if isinstance(key, int) else None
+            title = finding.title if finding else _TITLES.get(result.outcome) or family_of(result.case)
+            cause = Cause(title, result.target, result.outcome, len(self._causes), result, finding, trace)
+            self._causes[key] = cause
+        cause.count += 1
+        cause.unconfirmed += bool(result.unconfirmed_by)
+        cause.regressed += bool(trace and trace.shift is Shift.REGRESSED)
+        cause.new += bool(trace and trace.shift is Shift.NEW)
+        if _as_example(result, trace) < _as_example(cause.example, cause.trace):
+            cause.example, cause.trace = result, trace
+
+    def of(self, result: Result) -> Cause | None:
+        return self._causes.get(self._key(result)) if result.red else None
+
+    def by_urgency(self) -> list[Cause]:
+        return sorted(
+            self._causes.values(),
+            key=lambda c: (not c.regressed, not c.outcome.faulty, not c.new, not c.finding, -c.count),
+        )
+
+    def _key(self, result: Result) -> object:
+        if (index := self._explained.get((result.target, result.case))) is not None:
+            return index
+        return result.target, result.outcome, "" if result.outcome in _TITLES else family_of(result.case)
+
+
+def _as_example(result: Result, trace: Trace | None) -> tuple[Any, ...]:
+    return not (trace and trace.shift is Shift.REGRESSED), len(set(result.attempts)), result.nodes

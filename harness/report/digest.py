@@ -1,0 +1,157 @@
+"""What the history needs of a run, in nine bytes a result. It is kept in the run folder, and rebuilt when stale."""
+
+from __future__ import annotations
+
+import hashlib
+from array import array
+from collections import defaultdict
+from contextlib import suppress
+from enum import StrEnum
+
+import msgspec
+import numpy as np
+
+from harness.execute.folder import INFO, RESULTS, Run
+from harness.files import write_atomically
+from harness.graph.model import Array
+from harness.judge.outcome import Outcome, Result
+from harness.judge.record import AUTO, Target
+from harness.lists.verdict import is_flake
+
+DIGEST = ".digest"
+_VERSION = 1
+
+OUTCOME_BITS, RED, FLAKY = 0x0F, 0x10, 0x20
+"""A result's state is one byte. Zero is a case that did not run."""
+CODES = {outcome: code for code, outcome in enumerate(Outcome, 1)}
+
+
+class Status(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    INCOMPLETE = "incomplete"
+    UNREADABLE = "unreadable"
+
+    @classmethod
+    def of(cls, exit_code: int, whole: bool) -> Status:
+        """A run that says it finished, but has lost results since, has not passed."""
+        if exit_code == 1:
+            return cls.FAILED
+        return cls.PASSED if exit_code == 0 and whole else cls.INCOMPLETE
+
+    @property
+    def exit_code(self) -> int:
+        return {Status.PASSED: 0, Status.FAILED: 1}.get(self, 3)
+
+
+class Figures(msgspec.Struct, frozen=True):
+    """One target in one run."""
+
+    kind: str
+    build: str
+    driver: str
+    cases: int
+    whole: bool
+    """Every selected case has a result."""
+    red: int
+    flaky: int
+    accelerated: int
+    """Cases of which every node ran on the accelerator."""
+    invoke_ms: float | None
+    compile_ms: float | None
+    """Medians over the cases that passed."""
+
+
+class States(msgspec.Struct, frozen=True):
+    keys: bytes
+    """The `case_key` of each case, ascending."""
+    states: bytes
+
+    def __post_init__(self) -> None:
+        if len(self.keys) != 8 * len(self.states):
+            raise ValueError("keys and states differ in number")
+
+    def arrays(self) -> tuple[Array, Array]:
+        return np.frombuffer(self.keys, "<u8"), np.frombuffer(self.states, np.uint8)
+
+    def of(self, wanted: Array) -> Array:
+        keys, states = self.arrays()
+        if not len(keys):
+            return np.zeros(len(wanted), np.uint8)
+        places = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+        return states[places] * (keys[places] == wanted)
+
+
+class Digest(msgspec.Struct, frozen=True):
+    stamp: tuple[int, ...]
+    status: Status
+    figures: dict[str, Figures]
+    states: dict[str, States]
+
+
+def case_key(label: str) -> int:
+    return int.from_bytes(hashlib.blake2b(label.encode(), digest_size=8).digest())
+
+
+def driver_of(target: Target) -> str:
+    wanted = target.backend.accelerator
+    return ", ".join(dict.fromkeys(a.version for a in target.device.accelerators if wanted in (a.name, AUTO)))
+
+
+def load_digest(run: Run) -> Digest:
+    """Raises InputError or OSError where the results cannot be read."""
+    files = [path.stat() for path in (run.path / INFO, run.path / RESULTS) if path.exists()]
+    stamp = (_VERSION, *(number for file in files for number in (file.st_size, file.st_mtime_ns)))
+    with suppress(OSError, ValueError, msgspec.DecodeError):
+        stored = (run.path / DIGEST).read_bytes()
+        if stored[:8] == _checksum(stored[8:]):
+            digest = msgspec.msgpack.decode(stored[8:], type=Digest)
+            if digest.stamp == stamp:
+                return digest
+    digest = _build(run, stamp)
+    with suppress(OSError):  # A folder that is read-only is only slower.
+        data = msgspec.msgpack.encode(digest)
+        write_atomically(run.path / DIGEST, _checksum(data) + data)
+    return digest
+
+
+def _checksum(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()[:8]
+
+
+def _build(run: Run, stamp: tuple[int, ...]) -> Digest:
+    columns: dict[str, _Columns] = defaultdict(_Columns)
+    for result in run.results():
+        columns[result.target].add(result)
+    targets = {target.name: target for target in run.info.targets}
+    figures = {name: columns[name].figures(target, run.info.cases) for name, target in targets.items()}
+    whole = all(each.whole for each in figures.values())
+    return Digest(stamp, Status.of(run.exit_code, whole), figures, {name: columns[name].pack() for name in targets})
+
+
+class _Columns:
+    def __init__(self) -> None:
+        self.keys, self.states = array("Q"), array("B")
+        self.invoke_ms, self.compile_ms = array("d"), array("d")
+        self.accelerated = 0
+
+    def add(self, result: Result) -> None:
+        self.keys.append(case_key(result.case))
+        self.states.append(CODES[result.outcome] | RED * result.red | FLAKY * is_flake(result.attempts))
+        self.accelerated += result.outcome in (Outcome.PASS, Outcome.MISMATCH) and result.delegated == result.nodes
+        if result.outcome is Outcome.PASS:
+            if result.invoke_ms is not None:
+                self.invoke_ms.append(result.invoke_ms)
+            if result.compile_ms is not None:
+                self.compile_ms.append(result.compile_ms)
+
+    def figures(self, target: Target, selected: int) -> Figures:
+        red, flaky = (int(np.count_nonzero(np.asarray(self.states) & bit)) for bit in (RED, FLAKY))
+        invoke, compiling = (float(np.median(times)) if times else None for times in (self.invoke_ms, self.compile_ms))
+        identity = target.device.kind, target.device.fingerprint, driver_of(target)
+        cases = len(self.keys)
+        return Figures(*identity, cases, cases >= selected, red, flaky, self.accelerated, invoke, compiling)
+
+    def pack(self) -> States:
+        keys, first = np.unique(np.asarray(self.keys, "<u8"), return_index=True)
+        return States(keys.tobytes(), np.asarray(self.states)[first].tobytes())

@@ -1,0 +1,105 @@
+"""Fills the templates."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import os
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import jinja2
+from markupsafe import Markup
+
+from harness.devices.cache import cache_root
+from harness.judge.outcome import UNBOUNDED, Outcome
+from harness.report.compare import Direction
+from harness.report.history import RECENT, History
+from harness.report.html import charts, details, graph, table
+from harness.report.overview import KINDS, MAX_CAUSES, Overview, count
+from harness.report.terminal import _notes as target_notes
+
+REPORT = "report.html"
+_TEMPLATES = Path(__file__).with_name("templates")
+
+
+class Page:
+    """Reads what it shows once, and can then be rendered for several places."""
+
+    def __init__(self, overview: Overview | None, history: History | None = None) -> None:
+        """Without an overview, it is the page of a series whose newest run cannot be read."""
+        nights = history.nights if history else []
+        self._context: dict[str, Any] = {"overview": overview, "nights": nights, "trends": charts.trends(nights)}
+        if overview:
+            self._context |= {
+                "table": table.tabulate(overview),
+                "details": details.collect_details(overview),
+                "targets": list({target.target: target for target in overview.summary.targets}.values()),
+                "drifts": sorted(overview.drifts, key=lambda drift: list(Direction).index(drift[1].direction)),
+            }
+
+    def render(self, path: Path) -> bytes:
+        """Links are relative to `path`, where the page will lie."""
+        here = path.parent.resolve()
+
+        def link(*parts: str | Path) -> str:
+            target = Path(*parts).resolve()
+            try:
+                return "./" + quote(os.fsencode(os.path.relpath(target, here).replace(os.sep, "/")))
+            except ValueError:  # Another drive, on Windows.
+                return target.as_uri()
+
+        template = _environment().get_template("page.html")
+        return template.render(self._context, link=link, is_index=path.name != REPORT).encode(errors="replace")
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        bytecode_cache=_bytecode_cache(),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    script, style = ((_TEMPLATES / name).read_text("utf-8") for name in ("report.js", "report.css"))
+    environment.filters |= {"n": "{:,}".format, "counted": count, "figure": _figure, "clip": _clip}
+    environment.globals |= {
+        "script": Markup(script),
+        "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        "style": Markup(style),
+        "outcomes": list(Outcome),
+        "target_notes": target_notes,
+        "KINDS": KINDS,
+        "REPORT": REPORT,
+        "RECENT": RECENT,
+        "MAX_CAUSES": MAX_CAUSES,
+        "MAX_DETAILS": details.MAX_DETAILS,
+        "MAX_FAMILIES": table.MAX_FAMILIES,
+        "MAX_ROWS": table.MAX_ROWS,
+        "CHART": f"0 0 {charts.WIDTH} {charts.HEIGHT}",
+        "ROW": graph.ROW,
+        "MARGIN": graph.MARGIN,
+    }
+    return environment
+
+
+def _bytecode_cache() -> jinja2.BytecodeCache | None:
+    """Compiling the templates takes longer than a short run does."""
+    folder = cache_root() / f"templates-{jinja2.__version__}"
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    return jinja2.FileSystemBytecodeCache(str(folder)) if os.access(folder, os.W_OK) else None
+
+
+def _figure(value: float) -> str:
+    return "unbounded" if value >= UNBOUNDED else charts.number(value)
+
+
+def _clip(value: object, limit: int = 1_000) -> str:
+    text = str(value)
+    return text if len(text) <= limit else f"{text[:limit]}… ({len(text) - limit:,} more characters)"

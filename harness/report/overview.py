@@ -1,0 +1,183 @@
+"""What every report says first: whether the run is green, what changed, why, and what to do."""
+
+from __future__ import annotations
+
+import heapq
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from harness.errors import InputError
+from harness.execute.folder import Run
+from harness.judge.outcome import Result
+from harness.judge.record import DeviceState
+from harness.report.causes import Cause, Causes
+from harness.report.commands import repeat_command
+from harness.report.compare import Aspect, Change, compare
+from harness.report.digest import Status
+from harness.report.history import History, PastRun, Shift, Trace
+from harness.report.summary import Summary, summarize
+
+MERGED = ".merged"
+"""Marks a run folder that was put together from shards."""
+MAX_FLAKES = 50
+MAX_CAUSES = 100
+KINDS = {"virtual": "the virtual device", "qemu": "Android's NNAPI under qemu", "emulator": "an emulator"}
+
+
+@dataclass
+class Overview:
+    run: Run
+    summary: Summary
+    history: History | None
+    """None unless there are earlier runs."""
+    grouping: Causes
+    causes: list[Cause] = field(default_factory=list)
+    """The most urgent first."""
+    shifts: Counter[Shift] = field(default_factory=Counter)
+    flakes: list[tuple[Result, Trace]] = field(default_factory=list)
+    """The highest rates first."""
+    drifts: list[tuple[str, Change]] = field(default_factory=list)
+    """By target: changes of delegation, error and latency in cases whose outcome stayed."""
+
+    def trace(self, result: Result) -> Trace | None:
+        return self.history.trace(result) if self.history else None
+
+    def command(self, result: Result) -> str:
+        known = any(target.name == result.target for target in self.run.info.targets)
+        return repeat_command(self.run.info, result) if known else ""
+
+    @property
+    def name(self) -> str:
+        return self.run.path.resolve().name
+
+    @property
+    def red(self) -> int:
+        return sum(target.red for target in self.summary.targets)
+
+    @property
+    def results(self) -> int:
+        return sum(target.cases for target in self.summary.targets)
+
+    @property
+    def not_run(self) -> int:
+        return sum(target.not_run for target in self.summary.targets)
+
+    @property
+    def status(self) -> Status:
+        return Status.of(self.summary.exit_code, whole=not self.not_run)
+
+    @property
+    def headline(self) -> str:
+        parts = [
+            self.shifts[Shift.REGRESSED] and count(self.shifts[Shift.REGRESSED], "regression"),
+            self.red and f"{self.red:,} of {count(self.results, 'result')} unexpected",
+            self.not_run and f"{self.not_run:,} not run",
+            self.summary.problems and count(len(self.summary.problems), "problem"),
+        ]
+        rest = "nothing unexpected" + " so far" * (self.status is not Status.PASSED)
+        return ", ".join(map(str, filter(None, parts))) or f"{count(self.results, 'result')}, {rest}"
+
+    @property
+    def simulated(self) -> str:
+        """A sentence, if any result is not a phone's."""
+        kinds = {target.device.kind for target in self.run.info.targets}
+        if not (named := [KINDS[kind] for kind in KINDS if kind in kinds]):
+            return ""
+        return f"{'These' if kinds <= KINDS.keys() else 'Some'} results come from {' and '.join(named)}, not a phone."
+
+    @property
+    def notices(self) -> list[str]:
+        """Everything that makes the results less than they seem."""
+        info = self.run.info
+        notices = [*info.problems, *(info.stopped or ["The run has not finished."] * (not info.finished))]
+        why = " It says that it finished, so results.jsonl has lost lines." * (not notices)
+        notices += [
+            f"{target.target}: {target.not_run:,} of {count(info.cases, 'case')} have no result.{why}"
+            for target in self.summary.targets
+            if target.not_run
+        ]
+        for device in info.night.devices if info.night else ():
+            if device.state is not DeviceState.PRESENT and not any(
+                device.reason in text for text in notices if device.id in text
+            ):
+                notices.append(f"{device.id} is {device.state.replace('-', ' ')}: {device.reason}")
+        if shard := info.selection.shard:
+            notices.append(f"This is only shard {shard[0]} of {shard[1]}.")
+        if self.history:
+            notices += _gaps(self.history)
+        return notices
+
+    @property
+    def updates(self) -> list[str]:
+        """Builds and drivers that differ from the target's last run."""
+        return list(_updates(self.history.nights)) if self.history else []
+
+    @cached_property
+    def bug_reports(self) -> dict[Path, str]:
+        """The titles of those that reductions left in the run's folder."""
+        paths = sorted(self.run.path.glob("reduced/**/report.md"))[:MAX_CAUSES]
+        lines = {path: path.read_text("utf-8", "replace").partition("\n")[0] for path in paths}
+        return {path: re.sub(r"^# |\\(.)", r"\1", line) for path, line in lines.items()}
+
+    @property
+    def steps(self) -> dict[str, str]:
+        merged = (self.run.path / MERGED).exists()  # Only the shards themselves can be resumed.
+        return {why: line for why, line in self.summary.next_steps.items() if not (merged and " --resume " in line)}
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def survey(run: Run, history: History | None = None) -> Overview:
+    """`history` ends with this run."""
+    summary = summarize(run)
+    overview = Overview(run, summary, history if history and history.nights[1:] else None, Causes(summary.findings))
+    flakes = _tally(overview)
+    overview.flakes = heapq.nlargest(MAX_FLAKES, flakes, key=lambda e: (e[1].flakes / e[1].ran, e[1].flakes))
+    overview.causes = overview.grouping.by_urgency()
+    for cause in overview.causes[:MAX_CAUSES]:
+        cause.command = overview.command(cause.example)
+    if history and history.previous:
+        overview.drifts = _drifts(Run.open(history.previous.folder), run)
+    return overview
+
+
+def _tally(overview: Overview) -> Iterator[tuple[Result, Trace]]:
+    """Yields the flaky cases."""
+    for result in overview.run.results():
+        if trace := overview.trace(result):
+            overview.shifts[trace.shift] += 1
+            if trace.flakes:
+                yield result, trace
+        if result.red:
+            overview.grouping.add(result, trace)
+
+
+def _drifts(old: Run, new: Run) -> list[tuple[str, Change]]:
+    try:
+        pairs = [pair for pair in compare(old, new).targets if pair.old.target == pair.new.target]
+    except InputError:  # The two runs share no target.
+        return []
+    return [(p.new.target, change) for p in pairs for change in p.changes if change.aspect is not Aspect.OUTCOME]
+
+
+def _gaps(history: History) -> Iterator[str]:
+    newest, previous = history.nights[-1], history.previous
+    if previous:
+        for target in sorted(previous.targets.keys() - newest.targets.keys()):
+            yield f"{target} ran in {previous.name}, and is not in this run."
+    if unreadable := [night for night in history.nights if night.problem]:
+        yield f"The history lacks {count(len(unreadable), 'run')} that cannot be read: {unreadable[-1].problem}"
+
+
+def _updates(nights: list[PastRun]) -> Iterator[str]:
+    for target, new in nights[-1].targets.items():
+        old = next((night.targets[target] for night in reversed(nights[:-1]) if target in night.targets), new)
+        for what, before, after in (("build", old.build, new.build), ("driver", old.driver, new.driver)):
+            if before != after:
+                yield f"{target}: the {what} went from {before or 'unknown'} to {after or 'unknown'}"

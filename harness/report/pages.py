@@ -1,0 +1,104 @@
+"""Writes report.html and summary.md for a run, and index.html and summary.md for a series of runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from harness.errors import InputError, LabError
+from harness.execute.folder import Run
+from harness.files import write_atomically
+from harness.report.digest import Status
+from harness.report.history import History, PastRun, Shift, Trace, read_history, run_folders
+from harness.report.html.page import REPORT, Page
+from harness.report.markdown import markdown_summary, unreadable_summary
+from harness.report.overview import Overview, survey
+
+INDEX = "index.html"
+SUMMARY = "summary.md"
+
+
+class CaseHistory(msgspec.Struct):
+    case: str
+    target: str
+    history: Trace
+
+
+class Report(msgspec.Struct):
+    """What `report --json` prints. All but `nights` is about the newest run."""
+
+    status: Status
+    headline: str
+    files: list[str]
+    notices: list[str]
+    nights: list[PastRun] = []
+    cases: list[CaseHistory] = []
+    """Those that are unexpected, have recovered, or were flaky of late."""
+    missing_shards: list[int] = []
+
+
+@contextmanager
+def writing(out: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise LabError(
+            f"{error.filename or out}: cannot write the report ({error.strerror}). Mend that, then use `report`."
+        ) from None
+
+
+def write_pages(run: Run, out: Path | None = None) -> Report:
+    """Into the run's folder, unless `out` is another."""
+    overview = survey(run)
+    files = _write(overview, Page(overview), (out or run.path) / REPORT)
+    return Report(overview.status, overview.headline, files, _notices(overview))
+
+
+def write_trend(out: Path, folders: Sequence[Path] | None = None) -> Report:
+    """Over `folders`, or else over the runs in `out`. In that case the newest one's own report gains its history."""
+    history = read_history(run_folders(out) if folders is None else folders)
+    if not history.nights:
+        raise InputError(f"{out}: it holds no run folder. Give the folder that `run --out` or `lab` wrote.")
+    newest = history.nights[-1]
+    if not newest.problem:
+        try:
+            overview = survey(Run.open(newest.folder), history)
+        except InputError as error:
+            newest.status, newest.problem = Status.UNREADABLE, str(error)
+    with writing(out):
+        if newest.problem:
+            return _write_unreadable(history, out)
+        page = Page(overview, history)
+        files = _write(overview, page, out / INDEX)
+        if folders is None:
+            files += _write(overview, page, overview.run.path / REPORT)
+    return Report(overview.status, overview.headline, files, _notices(overview), history.nights, _cases(overview))
+
+
+def _write(overview: Overview, page: Page, path: Path) -> list[str]:
+    write_atomically(path, page.render(path))
+    write_atomically(path.with_name(SUMMARY), markdown_summary(overview))
+    return [str(path), str(path.with_name(SUMMARY))]
+
+
+def _write_unreadable(history: History, out: Path) -> Report:
+    newest = history.nights[-1]
+    write_atomically(out / INDEX, Page(None, history).render(out / INDEX))
+    write_atomically(out / SUMMARY, unreadable_summary(newest))
+    files = [str(out / INDEX), str(out / SUMMARY)]
+    return Report(newest.status, f"the newest run, {newest.name}", files, [newest.problem], history.nights)
+
+
+def _notices(overview: Overview) -> list[str]:
+    return [*filter(None, [overview.simulated]), *overview.notices]
+
+
+def _cases(overview: Overview) -> list[CaseHistory]:
+    return [
+        CaseHistory(result.case, result.target, trace)
+        for result in (overview.run.results() if overview.history else ())
+        if (trace := overview.trace(result)) and (trace.shift is not Shift.NONE or trace.flakes)
+    ]

@@ -1,0 +1,154 @@
+"""Puts the shards of a run together into one run folder."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from harness.analysis.results import Analysis
+from harness.errors import InputError
+from harness.execute.folder import RESULTS, Run
+from harness.files import write_atomically
+from harness.graph.outline import OUTLINES
+from harness.judge.record import RunInfo, Target
+from harness.report.digest import driver_of
+from harness.report.overview import MERGED
+from harness.report.publish import ANALYSIS, stored_findings
+
+
+def merge_shards(shards: Sequence[Run], out: Path) -> Run:
+    """`out` is new, empty, or an earlier merge. While a shard is missing or unfinished, so is the merged run."""
+    numbered = _numbered(shards)
+    _check_alike(shards)
+    _check_out(out, shards)
+    merged = Run(out, _merged_info(numbered))
+    out.mkdir(parents=True, exist_ok=True)
+    (out / MERGED).touch()
+    Run(out, replace(merged.info, finished=None)).save()
+    (out / ANALYSIS).unlink(missing_ok=True)
+    shutil.rmtree(out / "failures", ignore_errors=True)
+    encoder = msgspec.json.Encoder()
+    with (out / RESULTS).open("wb") as lines:
+        for shard in numbered.values():
+            for result in shard.results():
+                if source := evidence_folder(shard, result.evidence):
+                    shutil.copytree(source, out / result.evidence, dirs_exist_ok=True, ignore=_links)
+                lines.write(encoder.encode(result) + b"\n")
+    with (out / OUTLINES).open("wb") as outlines:
+        for path in (shard.path / OUTLINES for shard in shards):
+            with suppress(FileNotFoundError), path.open("rb") as part:
+                shutil.copyfileobj(part, outlines)
+    merged.save()
+    _analyze(merged, shards)
+    return merged
+
+
+def evidence_folder(run: Run, name: str) -> Path | None:
+    """None if it is gone, or if the name leads out of the run's folder."""
+    folder = run.path / name
+    plain = name and not Path(name).is_absolute() and ".." not in Path(name).parts
+    return folder if plain and folder.is_dir() and folder.resolve().is_relative_to(run.path.resolve()) else None
+
+
+def _links(folder: str, names: list[str]) -> list[str]:
+    return [name for name in names if Path(folder, name).is_symlink()]
+
+
+def _numbered(shards: Sequence[Run]) -> dict[int, Run]:
+    numbered: dict[int, Run] = {}
+    for run in shards:
+        if not (shard := run.info.selection.shard):
+            raise InputError(f"{run.path}: not a shard, as the others are. Give shards alone, or whole runs alone.")
+        if (other := numbered.setdefault(shard[0], run)) is not run:
+            raise InputError(f"{other.path} and {run.path}: both are shard {shard[0]}. Give each shard once.")
+    return dict(sorted(numbered.items()))
+
+
+def _total(run: Run) -> int:
+    return (run.info.selection.shard or (1, 1))[1]
+
+
+def _check_alike(shards: Sequence[Run]) -> None:
+    def traits(run: Run) -> dict[str, object]:
+        return {
+            "number of shards": _total(run),
+            "cases": replace(run.info.selection, shard=None),
+            "targets": {target.name for target in run.info.targets},
+            "tolerance": run.info.policy.tolerance,
+        }
+
+    first = traits(shards[0])
+    for run in shards[1:]:
+        if differing := [name for name, value in traits(run).items() if value != first[name]]:
+            raise InputError(
+                f"{shards[0].path} and {run.path}: not shards of one run, as they differ in their {differing[0]}. "
+                "Report them apart."
+            )
+
+
+def _check_out(out: Path, shards: Sequence[Run]) -> None:
+    holds_a_shard = any(run.path.resolve().is_relative_to(out.resolve()) for run in shards)
+    if holds_a_shard or (out.exists() and not (out / MERGED).exists() and (not out.is_dir() or any(out.iterdir()))):
+        raise InputError(f"{out}: it is neither empty nor an earlier merge. Give another --out.")
+
+
+def _merged_info(shards: dict[int, Run]) -> RunInfo:
+    runs = list(shards.values())
+    infos, total = [run.info for run in runs], _total(runs[0])
+    stopped = list(_gaps(shards, total))
+    return replace(
+        infos[0],
+        started=min(info.started for info in infos),
+        finished=None if stopped else max(info.finished or "" for info in infos),
+        selection=replace(infos[0].selection, shard=None),
+        targets=tuple(_with_builds(target, infos) for target in infos[0].targets),
+        cases=sum(info.cases for info in infos),
+        problems=tuple(f"Shard {number}: {text}" for number, run in shards.items() for text in run.info.problems),
+        stopped=tuple(stopped),
+    )
+
+
+def missing_shards(shards: Sequence[Run]) -> list[int]:
+    return sorted(set(range(1, _total(shards[0]) + 1)) - _numbered(shards).keys())
+
+
+def _gaps(shards: dict[int, Run], total: int) -> Iterator[str]:
+    for number in missing_shards(list(shards.values())):
+        yield f"Shard {number}/{total} is missing."
+    for number, run in shards.items():
+        if not run.info.finished:
+            yield " ".join([f"Shard {number}/{total} has not finished.", *run.info.stopped])
+        elif (lost := run.info.cases * len(run.info.targets) - sum(1 for _ in run.results())) > 0:
+            yield f"Shard {number}/{total} has lost {lost:,} of its results."
+
+
+def _with_builds(target: Target, infos: Sequence[RunInfo]) -> Target:
+    same = [each for info in infos for each in info.targets if each.name == target.name]
+    builds = dict.fromkeys(f"{each.device.fingerprint} with driver {driver_of(each)}" for each in same)
+    if len(builds) == 1:
+        return target
+    warnings = (*target.device.warnings, f"The shards ran on different builds: {'; '.join(builds)}.")
+    return replace(target, device=replace(target.device, warnings=warnings))
+
+
+def _analyze(merged: Run, shards: Sequence[Run]) -> None:
+    """All the cases together show causes that no shard could. Blame needs a device, so it comes from the shards."""
+    from harness.analysis.findings import analyze_run
+
+    stored = [finding for shard in shards for finding in stored_findings(shard)]
+    try:
+        analysis = analyze_run(merged)
+    except InputError as error:
+        analysis = Analysis(findings=stored, notes=[f"These are the shards' own findings: {error}"])
+    else:
+        for finding in analysis.findings:
+            cases = set(finding.cases)
+            blames = {f.blame for f in stored if f.target == finding.target and cases.issuperset(f.examples)}
+            blames -= {None, "unknown"}
+            finding.blame = blames.pop() if len(blames) == 1 else None
+    write_atomically(merged.path / ANALYSIS, msgspec.json.encode(analysis))
