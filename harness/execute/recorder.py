@@ -65,10 +65,12 @@ def _writing(path: Path) -> Iterator[None]:
 class Recorder:
     """Holds the folder's lock, which dies with this process."""
 
-    def __init__(self, path: Path, info: RunInfo | None = None) -> None:
-        """With `info` it starts a run, and without it continues one."""
-        if info is None:
-            Run.open(path)
+    def __init__(self, path: Path, info: RunInfo | None = None, *, lab: bool = False) -> None:
+        """With `info` it starts a run, and without it continues one. Only a `lab` may continue a night."""
+        begun = info or Run.open(path).info
+        if begun.night and not begun.finished and not lab:
+            config = Path(begun.directory, begun.night.config)
+            raise InputError(f"{path}: it is a lab's night, on many devices. Use: nnapi-harness lab {config} --resume")
         try:
             path.mkdir(parents=True, exist_ok=True)
             self._lock = filelock.FileLock(path / _LOCK, blocking=False, thread_local=False)

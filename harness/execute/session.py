@@ -50,8 +50,10 @@ def finished_labels(run: Run) -> dict[str, set[str]]:
     return done
 
 
-def conclude(recorder: Recorder, reasons: Iterable[str]) -> None:
-    """Completes run.json. `reasons` say why cases remain, if any do."""
+def conclude(
+    recorder: Recorder, reasons: Iterable[str], *, missing: Sequence[str] = (), problems: Iterable[str] = ()
+) -> None:
+    """Completes run.json. `reasons` say why cases remain, if any do. `missing` devices leave the run unfinished."""
     run, info = recorder.run, recorder.run.info
     counts = dict.fromkeys((target.name for target in info.targets), 0)
     active = set()
@@ -63,6 +65,9 @@ def conclude(recorder: Recorder, reasons: Iterable[str]) -> None:
     info.problems = (
         *vanished_problems(Path(info.directory, info.policy.lists), info.targets),
         *(f"{name}: it ran nothing. No case was delegated to it." for name in complete if name not in active),
+        *problems,
     )
-    info.finished, info.stopped = (now(), ()) if len(complete) == len(counts) else (None, tuple(reasons))
+    is_complete = len(complete) == len(counts)
+    info.stopped = (*missing, *(() if is_complete else reasons))
+    info.finished = now() if is_complete and not missing else None
     recorder.save()

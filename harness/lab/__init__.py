@@ -1,1 +1,1 @@
-"""Many devices on many hosts, every night."""
+"""Many devices, on one host or several, night after night."""

@@ -1,0 +1,105 @@
+"""A worker's side of the calls: its devices' transports, and the programs that run on them."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from distributed import get_worker
+
+from harness.devices.cache import cached
+from harness.devices.lock import lock_device
+from harness.devices.transport import Process, Transport
+from harness.errors import DeviceLost, HarnessError, LabError
+from harness.judge.record import LabDevice
+from harness.lab.offers import Offer
+from harness.lab.roster import describe
+
+EXTENSION = "nnapi-harness"
+
+
+def serve_call(request: bytes) -> bytes:
+    """The one Dask task. Both ways it is opaque bytes, which Dask does not search for keys."""
+    device, method, arguments = pickle.loads(request)
+    rack: Rack = get_worker().extensions[EXTENSION]
+    try:
+        reply = getattr(rack.slots[device] if device else rack, method)(*arguments)
+    except Exception as error:
+        reply = error if isinstance(error, HarnessError) else LabError(describe(error))
+    return pickle.dumps(reply)
+
+
+class Rack:
+    def __init__(self, offers: Sequence[Offer]) -> None:
+        self._offers = offers
+        self.slots = {offer.record.id: Slot(offer) for offer in offers if offer.connect}
+
+    def records(self) -> list[LabDevice]:
+        return [offer.record for offer in self._offers]
+
+    def release(self) -> None:
+        for slot in self.slots.values():
+            slot.close()
+
+
+class Slot:
+    """One device. Its Dask resource keeps calls from overlapping."""
+
+    def __init__(self, offer: Offer) -> None:
+        self._offer = offer
+        self._open: Transport | None = None
+        self._resources = ExitStack()
+        self._processes: dict[int, Process] = {}
+
+    @property
+    def _transport(self) -> Transport:
+        if self._open is None:
+            raise DeviceLost(f"{self._offer.record.id}: its worker was restarted.")
+        return self._open
+
+    def connect(self) -> str:
+        """Returns the device's kind."""
+        if self._open:
+            self._open.reconnect()
+            return self._open.kind
+        assert self._offer.connect
+        with ExitStack() as resources:
+            lock = resources.enter_context(ExitStack())
+            transport = self._offer.connect()
+            resources.callback(transport.close)
+            if transport.identity:
+                lock.callback(lock_device(transport.spec, transport.identity).release)
+            self._open, self._resources = transport, resources.pop_all()
+        return transport.kind
+
+    def forward(self, method: str, *arguments: object) -> Any:
+        return getattr(self._transport, method)(*arguments)
+
+    def install(self, name: str, data: bytes) -> str:
+        def write(folder: Path) -> None:
+            (folder / name).write_bytes(data)
+            (folder / name).chmod(0o755)
+
+        return self._transport.install(cached("lab", [name, data], write) / name)
+
+    def start(self, handle: int, program: str, arguments: Sequence[str]) -> None:
+        self._processes[handle] = self._transport.start(program, arguments)
+
+    def ask(self, handle: int, method: str, *arguments: object) -> Any:
+        if handle not in self._processes:
+            raise DeviceLost(f"{self._offer.record.id}: its worker was restarted.")
+        return getattr(self._processes[handle], method)(*arguments)
+
+    def stop(self, handle: int) -> None:
+        if process := self._processes.pop(handle, None):
+            process.close()
+
+    def close(self) -> None:
+        self._open = None
+        for handle in list(self._processes):
+            with suppress(LabError):
+                self.stop(handle)
+        self._resources.close()

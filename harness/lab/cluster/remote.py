@@ -1,0 +1,111 @@
+"""A device on another host."""
+
+from __future__ import annotations
+
+import itertools
+import pickle
+from collections.abc import Sequence
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from distributed import Client
+
+from harness.devices.transport import Health, Process, Transport
+from harness.errors import DeviceLost, HarnessError
+from harness.lab.cluster.nodes import resource
+from harness.lab.cluster.rack import serve_call
+
+
+class Line:
+    """Calls on a worker's device, or with no device on the worker itself. Dask routes them by resource."""
+
+    def __init__(self, client: Client, worker: str, device: str = "") -> None:
+        self._client, self._worker, self._device = client, worker, device
+        self.down = False
+
+    def __call__(self, method: str, *arguments: object) -> Any:
+        request = pickle.dumps((self._device, method, arguments))
+        resources = {resource(self._worker, self._device): 1}
+        try:
+            reply = pickle.loads(self._client.submit(serve_call, request, resources=resources, pure=False).result())
+        except (Exception, CancelledError) as error:
+            self.down = True
+            raise DeviceLost(
+                f"The worker {self._worker} does not answer ({type(error).__name__}). Check its host and the network."
+            ) from None
+        self.down = False
+        if isinstance(reply, HarnessError):
+            raise reply
+        return reply
+
+    def hang_up(self, method: str, *arguments: object) -> None:
+        with suppress(DeviceLost):
+            if not self.down:
+                self(method, *arguments)
+
+
+class RemoteTransport(Transport):
+    """It has no `identity`: the worker holds the device's lock, on the device's own host."""
+
+    def __init__(self, spec: str, line: Line) -> None:
+        self.spec, self._call = spec, line
+        self._handles = itertools.count()
+        self.reconnect()
+
+    def reconnect(self) -> None:
+        self._installed: dict[Path, str] = {}
+        self.kind = self._call("connect")
+
+    def properties(self) -> dict[str, str]:
+        return self._call("forward", "properties")
+
+    def install(self, file: Path) -> str:
+        if file not in self._installed:
+            self._installed[file] = self._call("install", file.name, file.read_bytes())
+        return self._installed[file]
+
+    def push(self, data: bytes) -> str:
+        return self._call("forward", "push", data)
+
+    def clean(self) -> None:
+        self._call("forward", "clean")
+
+    def start(self, program: str, arguments: Sequence[str]) -> Process:
+        self._call("start", handle := next(self._handles), program, list(arguments))
+        return _RemoteProcess(self._call, handle)
+
+    def close(self) -> None:
+        self._call.hang_up("close")
+
+    def page_size(self) -> int:
+        return self._call("forward", "page_size")
+
+    def free_bytes(self) -> int | None:
+        return self._call("forward", "free_bytes")
+
+    def crash_log(self) -> str:
+        return self._call("forward", "crash_log")
+
+    def health(self) -> Health:
+        return self._call("forward", "health")
+
+    def reboot(self) -> None:
+        self._call("forward", "reboot")
+
+
+class _RemoteProcess(Process):
+    def __init__(self, line: Line, handle: int) -> None:
+        self._call, self._handle, self._closed = line, handle, False
+
+    def read(self, timeout: float) -> bytes:
+        return self._call("ask", self._handle, "read", timeout)
+
+    def status(self) -> int:
+        return self._call("ask", self._handle, "status")
+
+    def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            self._call.hang_up("stop", self._handle)

@@ -1,0 +1,67 @@
+"""`lab CONFIG --worker NAME`: lends this host's devices to the coordinator, night after night."""
+
+import asyncio
+import logging
+import tempfile
+
+from distributed import Security
+from distributed.comm.core import connect
+
+from harness.errors import InputError
+from harness.lab.cluster.nodes import QuietWorker, cluster_of, dask_settings, resource, root_cause, security
+from harness.lab.cluster.rack import EXTENSION, Rack
+from harness.lab.config import Config, is_worker_name
+from harness.lab.ledger import Notify
+from harness.lab.offers import local_offers
+
+_RETRY_SECONDS = 1.0
+_CONNECT_SECONDS = 5.0
+
+
+def serve(config: Config, name: str, notify: Notify = lambda line: None) -> None:
+    """Returns only by an exception, such as KeyboardInterrupt."""
+    if not is_worker_name(name):
+        raise InputError(f"--worker {name}: that cannot name a worker. Use letters, digits, _, . or -.")
+    guard = security(config)
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    with dask_settings():
+        asyncio.run(_serve(config, name, guard, notify))
+
+
+async def _serve(config: Config, name: str, guard: Security, notify: Notify) -> None:
+    url, told = cluster_of(config).url, ""
+    while True:
+        try:
+            # The devices are listed only once the coordinator is there, which may be a day from now.
+            await (await connect(url, _CONNECT_SECONDS, **guard.get_connection_args("worker"))).close()
+            await _serve_night(config, name, guard, notify)
+            told = ""
+        except (OSError, RuntimeError) as error:
+            if (problem := f"Waiting for the coordinator at {url}: {root_cause(error)}") != told:
+                notify(told := problem)
+        await asyncio.sleep(_RETRY_SECONDS)
+
+
+async def _serve_night(config: Config, name: str, guard: Security, notify: Notify) -> None:
+    settings, rack = cluster_of(config), Rack(local_offers(config))
+    resources = {resource(name, device): 1.0 for device in ("", *rack.slots)}
+    with tempfile.TemporaryDirectory(prefix="nnapi-harness-") as scratch:
+        worker = QuietWorker(
+            settings.url,
+            name=name,
+            host=None if settings.ca else settings.host,
+            port=settings.worker_port,
+            security=guard,
+            resources=resources,
+            nthreads=len(resources),
+            memory_limit=0,
+            local_directory=scratch,
+            death_timeout=30,
+        )
+        worker.extensions[EXTENSION] = rack
+        try:
+            async with worker:
+                notify(f"Offering {', '.join(rack.slots) or 'no device'} as {name}.")
+                await worker.finished()
+        finally:
+            rack.release()

@@ -1,0 +1,31 @@
+"""Threads that can be left behind: one that is stuck on a device must not keep the night from ending."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Iterable
+
+
+class Crew:
+    def __init__(self, tasks: Iterable[Callable[[], object]]) -> None:
+        self._errors: list[Exception] = []
+        self._threads = [threading.Thread(target=self._run, args=(task,), daemon=True) for task in tasks]
+        for thread in self._threads:
+            thread.start()
+
+    def wait(self, seconds: float = math.inf) -> bool:
+        """Whether all have ended. Raises what one of them raised."""
+        deadline = time.monotonic() + seconds
+        for thread in self._threads:
+            # On Windows, Ctrl-C gets through only between joins.
+            while thread.is_alive() and (left := deadline - time.monotonic()) > 0:
+                thread.join(min(left, 1))
+        if self._errors:
+            raise self._errors.pop()
+        return not any(thread.is_alive() for thread in self._threads)
+
+    def _run(self, task: Callable[[], object]) -> None:
+        try:
+            task()
+        except Exception as error:
+            self._errors.append(error)

@@ -1,0 +1,209 @@
+"""`lab CONFIG`: one night, from the config to the pages."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from enum import Enum
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from harness.analysis.reduction.reducer import Reduction
+from harness.cases.case import Recipe
+from harness.errors import InputError, LabError
+from harness.execute.folder import Run
+from harness.execute.progress import Progress
+from harness.execute.recorder import Recorder, now, versions
+from harness.execute.selection import select
+from harness.execute.session import conclude, finished_labels
+from harness.judge.record import AUTO, DeviceState, Night, RunInfo
+from harness.judge.workers import Workers
+from harness.lab import nights
+from harness.lab.config import Config
+from harness.lab.diagnosis import diagnose
+from harness.lab.ledger import Notify
+from harness.lab.lists import inherited_problems, load_expectations
+from harness.lab.nights import night_of
+from harness.lab.offers import Offer, local_offers
+from harness.lab.roster import Team, form_teams, opened, roll_call
+from harness.lab.shift import INTERRUPTED, Shift
+from harness.report.pages import write_trend
+from harness.report.publish import publish
+
+RESUME_WITHIN = timedelta(hours=12)
+
+
+class Start(Enum):
+    AUTO = "auto"
+    """Goes on with the newest night if it was interrupted, lately and under the same config."""
+    RESUME = "resume"
+    NEW = "new"
+
+
+@dataclass(slots=True)
+class NightResult:
+    run: Run
+    resumed: bool
+    reductions: list[Reduction] = field(default_factory=list)
+    deleted: list[str] = field(default_factory=list)
+    """The nights that retention removed."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Plan:
+    run: Run
+    """Of a new night, nothing is written yet."""
+    recipes: list[Recipe]
+    resumed: bool
+
+
+def run_lab(
+    config: Config | Path | str,
+    *,
+    start: Start = Start.AUTO,
+    progress: Progress | None = None,
+    notify: Notify = lambda line: None,
+    command: Sequence[str] = (),
+) -> NightResult:
+    """Bad input raises a HarnessError before a night is written. After that, see the run's `exit_code`."""
+    config = config if isinstance(config, Config) else Config.load(config)
+    settings, out = config.settings, config.out
+    deadline = time.monotonic() + 60 * (settings.budget_minutes or math.inf)
+    with nights.holding(out), Workers(preload=["harness.judge.prepare"]) as workers:
+        earlier = nights.own_nights(out, config.path.name)
+        plan = _plan(config, earlier, start, command, notify)
+        with _offers(config, notify) as offers, opened(offers, config) as members:
+            info, night = plan.run.info, night_of(plan.run)
+            night.devices = roll_call(offers, earlier, plan.run if plan.resumed else None)
+            teams = form_teams(members, earlier, info.targets)
+            info.targets = tuple(dict.fromkeys((*info.targets, *(each for team in teams for each in team.targets))))
+            info.finished, info.stopped, night.ended = None, (), False
+            lists = {target.name: load_expectations(Path(info.policy.lists), target) for target in info.targets}
+            with Recorder(plan.run.path, None if plan.resumed else info, lab=True) as recorder:
+                recorder.run.info = info
+                recorder.save()
+                shift = Shift(config, recorder, progress or Progress(), notify)
+                halted = shift.work(teams, plan.recipes, lists, workers, deadline)
+                _conclude(recorder, config, halted)
+                result = NightResult(recorder.run, plan.resumed)
+                if halted != INTERRUPTED:
+                    _finish(recorder, result, teams, min(deadline, _in_minutes(settings.reduce_minutes)), notify)
+                publish(recorder.run)
+                recorder.save()
+        if night.ended and settings.keep_nights:
+            result.deleted = _retain(config, settings.keep_nights, result.run, notify)
+        write_trend(out)
+    return result
+
+
+def _in_minutes(minutes: float) -> float:
+    return time.monotonic() + 60 * minutes
+
+
+def _plan(config: Config, earlier: list[Run], start: Start, command: Sequence[str], notify: Notify) -> _Plan:
+    newest = earlier[-1] if earlier else None
+    if start is Start.RESUME:
+        if not newest or (newest.info.finished and night_of(newest).ended):
+            raise InputError(f"{config.out}: no night there is waiting to be finished. Leave out --resume.")
+        return _resumed(config, newest)
+    if start is Start.AUTO and newest and _was_interrupted_lately(newest):
+        try:
+            plan = _resumed(config, newest)
+            notify(f"Resuming {newest.path}.")
+            return plan
+        except InputError as error:
+            notify(f"Not resuming {error}")
+    name = nights.next_name(config.out)
+    selection = config.selection(nights.nightly_seed(name))
+    recipes = select(selection, config.folder)
+    info = RunInfo(
+        command=tuple(command),
+        directory=str(config.folder),
+        started=now(),
+        versions=versions(),
+        runtime=str(config.runtime) if config.runtime else None,
+        selection=selection,
+        policy=config.policy,
+        cases=len(recipes),
+        night=Night(name=name, config=config.path.name),
+    )
+    return _Plan(Run(config.out / name, info), recipes, resumed=False)
+
+
+def _was_interrupted_lately(run: Run) -> bool:
+    return not night_of(run).ended and datetime.now(UTC) - datetime.fromisoformat(run.info.started) < RESUME_WITHIN
+
+
+def _resumed(config: Config, run: Run) -> _Plan:
+    info = run.info
+    same = (
+        info.selection == config.selection(info.selection.seed)
+        and replace(info.policy, reconnect=0) == replace(config.policy, reconnect=0)
+        and all(replace(target.backend, accelerator=AUTO) == config.backend for target in info.targets)
+        and info.runtime == (str(config.runtime) if config.runtime else None)
+    )
+    if not same:
+        raise InputError(f"{run.path}: it began with other inputs or options. Only a new night can use these.")
+    recipes = select(info.selection, config.folder)
+    labels = {recipe.label for recipe in recipes}
+    if len(labels) != info.cases or any(done - labels for done in finished_labels(run).values()):
+        raise InputError(f"{run.path}: its inputs no longer give the same cases. Only a new night can use these.")
+    return _Plan(run, recipes, resumed=True)
+
+
+@contextmanager
+def _offers(config: Config, notify: Notify) -> Iterator[list[Offer]]:
+    if config.settings.cluster is None:
+        yield local_offers(config)
+        return
+    from harness.lab.cluster.coordinator import remote_offers
+
+    with remote_offers(config, notify) as remote:
+        yield local_offers(config) + remote
+
+
+def _conclude(recorder: Recorder, config: Config, halted: str) -> None:
+    info, devices = recorder.run.info, night_of(recorder.run).devices
+    done = finished_labels(recorder.run)
+    reasons = [halted] if halted else []
+    for target in info.targets:
+        if left := info.cases - len(done[target.name]):
+            lost = [d for d in devices if d.name == target.device.name and d.state is DeviceState.SET_ASIDE]
+            why = "".join(f" {device.id} was set aside: {device.reason}" for device in lost)
+            reasons.append(f"{target.name}: {left:,} of {info.cases:,} cases were not run.{why}")
+    missing = [f"{device.id} is missing: {device.reason}" for device in devices if device.state is DeviceState.MISSING]
+    tested = {target.backend.accelerator for target in info.targets}
+    absent = [
+        f"{name}: `accelerators` names it, but no device offers it. Correct the name, or find out why."
+        for name in config.settings.accelerators
+        if tested and name not in tested
+    ]
+    problems = [*inherited_problems(Path(info.policy.lists), info.targets), *absent]
+    conclude(recorder, reasons, missing=missing, problems=problems)
+
+
+def _finish(recorder: Recorder, result: NightResult, teams: Sequence[Team], deadline: float, notify: Notify) -> None:
+    """A night that is interrupted here has all its results, and resumes with the reductions."""
+    try:
+        result.reductions = diagnose(recorder.run, teams, deadline, notify)
+    except KeyboardInterrupt:
+        return
+    except OSError as error:
+        raise LabError(f"{recorder.run.path}: cannot write there ({error.strerror}). Free some space.") from None
+    night_of(recorder.run).ended = True
+
+
+def _retain(config: Config, keep: int, current: Run, notify: Notify) -> list[str]:
+    deleted = []
+    for run in nights.expired(nights.own_nights(config.out, config.path.name), keep, current):
+        try:
+            nights.delete(run)
+            deleted.append(run.path.name)
+        except OSError as error:
+            notify(f"{run.path}: cannot delete this old night ({error.strerror}).")
+    return deleted

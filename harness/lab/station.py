@@ -1,0 +1,172 @@
+"""One device's night: it takes jobs from its twins' backlog until none is left, or until it is set aside."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+
+from harness.analysis.reduction.testers import make_tester
+from harness.cases.case import Case
+from harness.cases.execution import Execution
+from harness.errors import DeviceLost, LabError
+from harness.execute.batches import MAX_BYTES, MAX_CASES, Item
+from harness.execute.bench import Bench
+from harness.execute.tester import Finished, Tester
+from harness.judge.outcome import Outcome, Result
+from harness.judge.prepared import Prepared
+from harness.judge.record import Backend, Policy, Target
+from harness.judge.workers import Workers
+from harness.lab.backlog import Backlog, Doubt, Job
+from harness.lab.config import HealthRules
+from harness.lab.health import Care
+from harness.lab.ledger import Ledger
+from harness.lab.roster import Member, describe
+from harness.lab.spool import Spool
+from harness.lists.expectations import Expectations
+
+JOB_SECONDS = 5.0
+"""Jobs are sized to take about this long, so that a slow device never sits on much that its twins could do."""
+_FIRST_CASES = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Floor:
+    """What all the stations share."""
+
+    ledger: Ledger
+    cases: Spool[Item]
+    numbers: Mapping[str, int]
+    """Each label's place in `cases`."""
+    doubted: Spool[Finished]
+    expectations: Mapping[str, Expectations]
+    workers: Workers
+    policy: Policy
+    health: HealthRules
+
+    def record_orphans(self, backlog: Backlog) -> None:
+        for doubt in backlog.orphans():
+            self.ledger.record(self.doubted.get(doubt.finished))
+            backlog.settle(doubt)
+
+
+class _HaltingBench(Bench):
+    def __init__(self, member: Member, floor: Floor) -> None:
+        super().__init__(member.device, floor.policy.reconnect)
+        self._ledger = floor.ledger
+
+    def execute(self, cases: Sequence[Case], backend: Backend) -> Generator[Execution, None, None]:
+        with closing(super().execute(cases, backend)) as executions:
+            for execution in executions:
+                yield execution
+                if self._ledger.halted.is_set():
+                    raise LabError(self._ledger.reason)
+
+
+class Station:
+    def __init__(self, member: Member, targets: Sequence[Target], backlog: Backlog, floor: Floor) -> None:
+        self._member, self._id, self._backlog, self._floor = member, member.record.id, backlog, floor
+        self._bench = _HaltingBench(member, floor)
+        self._note = partial(floor.ledger.note, member.record)
+        self._care = Care(member.device, floor.health, self._note)
+        self._testers = {target.name: self._new_tester(target) for target in targets}
+        self._job_size = _FIRST_CASES
+
+    def run(self) -> None:
+        try:
+            with self._member.in_use:
+                while self._step():
+                    pass
+        except Exception as error:
+            self._floor.ledger.set_aside(self._member.record, describe(error))
+        finally:
+            self._backlog.withdraw(self._id)
+        if not self._floor.ledger.halted.is_set():
+            self._floor.record_orphans(self._backlog)
+
+    def _step(self) -> bool:
+        """Health comes before a job is taken, so that a device that waits holds no case."""
+        try:
+            self._care.wait_until_fit(partial(self._backlog.wait_until_done, self._id))
+            if not (job := self._backlog.take(self._id, self._job_size)):
+                return False
+            try:
+                (self._confirm if job.doubts else self._test)(job)
+            finally:
+                self._backlog.hand_in(job)
+            self._check_for_hangs(self._testers[job.target])
+        except DeviceLost as error:
+            if self._floor.ledger.halted.is_set() or not self._care.reboot(str(error)):
+                raise
+        return True
+
+    def _new_tester(self, target: Target) -> Tester:
+        floor = self._floor
+        return make_tester(self._bench, target, floor.expectations[target.name], floor.policy, floor.workers)
+
+    def _check_for_hangs(self, tester: Tester) -> None:
+        """One accelerator that hangs leaves the device's others at work."""
+        if not tester.stopped:
+            return
+        name = tester.target.name
+        if self._care.reboot(problem := f"{name}: {tester.stopped}."):
+            self._testers[name] = self._new_tester(tester.target)
+            return
+        del self._testers[name]
+        if not self._testers:
+            raise LabError(problem)
+        self._note(f"gave up on {problem}")
+        self._backlog.withdraw(self._id, name)
+
+    def _load(self, numbers: Sequence[int]) -> list[Item]:
+        """The first so many that fit in a batch."""
+        items, size = [], 0
+        for number in numbers:
+            items.append(item := self._floor.cases.get(number))
+            size += item.prepared.size if isinstance(item.prepared, Prepared) else 0
+            if size >= MAX_BYTES:
+                break
+        return items
+
+    def _test(self, job: Job) -> None:
+        floor, items = self._floor, self._load(job.cases)
+        start = time.monotonic()
+        for finished in self._testers[job.target].test(items):
+            result = finished.result
+            result.device, number = self._id, floor.numbers[result.case]
+            if result.red and result.outcome.faulty and self._backlog.has_twin(self._id, job.target):
+                self._backlog.add_doubt(Doubt(job.target, self._id, number, floor.doubted.put(finished)))
+            else:
+                floor.ledger.record(finished)
+            job.cases.remove(number)
+        fitting = int(len(items) * JOB_SECONDS / max(time.monotonic() - start, 1e-3))
+        self._job_size = max(1, min(fitting, 4 * self._job_size, MAX_CASES))
+
+    def _confirm(self, job: Job) -> None:
+        """Each runs alone, as it did when its finder tried it again."""
+        floor, backend = self._floor, self._testers[job.target].target.backend
+        for doubt in job.doubts:
+            finished = floor.doubted.get(doubt.finished)
+            result = finished.result
+            before = [self._prepared(floor.numbers[result.after])] if result.after else []
+            attempt = self._bench.attempt(self._prepared(doubt.case), backend, before)
+            _note_second_opinion(result, self._id, attempt.judgement.outcome)
+            floor.ledger.record(finished)
+            self._backlog.settle(doubt)
+
+    def _prepared(self, number: int) -> Prepared:
+        prepared = self._floor.cases.get(number).prepared
+        assert isinstance(prepared, Prepared)
+        return prepared
+
+
+def _note_second_opinion(result: Result, twin: str, outcome: Outcome) -> None:
+    """Either way it stays red: a phone that computes wrongly is a finding, whatever its twin does."""
+    if outcome.faulty and outcome in result.attempts:
+        result.confirmed_by = twin
+    else:
+        result.unconfirmed_by = twin
+        remark = f"only on {result.device}: its twin {twin} gave {outcome}"
+        result.reason = "; ".join(filter(None, (remark, result.reason)))

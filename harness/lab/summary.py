@@ -1,0 +1,54 @@
+"""What `lab` prints."""
+
+from pathlib import Path
+
+from msgspec.structs import asdict
+
+from harness.analysis.reduction.reducer import Reduction
+from harness.judge.record import DeviceState, LabDevice
+from harness.lab.night import NightResult
+from harness.lab.nights import night_of
+from harness.report.commands import folder_command
+from harness.report.summary import Summary, summarize
+from harness.report.terminal import print_summary, printable
+
+
+class NightSummary(Summary):
+    """A run's summary, and what a night adds to it."""
+
+    night: str
+    seed: int
+    resumed: bool
+    devices: list[LabDevice]
+    reductions: list[Reduction]
+    deleted: list[str]
+    index: str
+
+
+def summarize_night(result: NightResult) -> NightSummary:
+    run, night = result.run, night_of(result.run)
+    summary = summarize(run)
+    if not run.info.finished:
+        summary.next_steps["Run the rest"] = folder_command("lab", Path(run.info.directory, night.config)) + " --resume"
+    return NightSummary(
+        **asdict(summary),
+        night=night.name,
+        seed=run.info.selection.seed,
+        resumed=result.resumed,
+        devices=night.devices,
+        reductions=result.reductions,
+        deleted=result.deleted,
+        index=str(run.path.parent / "index.html"),
+    )
+
+
+def print_night(summary: NightSummary) -> None:
+    lines = [f"Night {summary.night}, seed {summary.seed}. What changed is in {summary.index}"]
+    for device in summary.devices:
+        state = f"tested as {device.name}" if device.state is DeviceState.PRESENT else device.state
+        lines.append(f"  {device.id}: {state}" + f": {device.reason}" * bool(device.reason))
+    lines += [f"  Reduced on {each.target}: {each.folder}" for each in summary.reductions]
+    if summary.deleted:
+        lines.append(f"  Deleted old nights: {', '.join(summary.deleted)}")
+    print(*map(printable, lines), "", sep="\n")
+    print_summary(summary)
