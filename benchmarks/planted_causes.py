@@ -108,7 +108,7 @@ def shuffled_findings(run, saved, rng):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--random", type=int, default=1500)
+    parser.add_argument("--random", type=int, default=2000)
     parser.add_argument("--families-share", type=int, default=1, help="take one in this many of the built-in cases")
     arguments = parser.parse_args()
     rng = random.Random(arguments.seed)

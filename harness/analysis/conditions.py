@@ -13,6 +13,7 @@ from harness.graph.model import Array
 from harness.graph.outline import Kind
 from harness.graph.patterns import Condition, Relation, Value
 
+MAX_ATTRIBUTES = 64
 MAX_VALUES = 16
 """An attribute is tested for equality with this many of its commonest values."""
 MAX_BOUNDS = 64
@@ -65,12 +66,13 @@ def _columns(kinds: list[Kind], only: tuple[str, ...] | None) -> dict[str, tuple
     alike: dict[tuple[str, ...], list[int]] = {}
     for row, (_, names, _) in enumerate(kinds):
         alike.setdefault(names, []).append(row)
+    wanted = set(only or sorted({name for names in alike for name in names}, key=_place)[:MAX_ATTRIBUTES])
     numbers: dict[str, dict[Value, int]] = {}
     codes: dict[str, Array] = {}
     for names, rows in alike.items():
         index = np.array(rows)
         for name, values in zip(names, zip(*(kinds[row][2] for row in rows), strict=True), strict=True):
-            if only is None or name in only:
+            if name in wanted:
                 if name not in codes:
                     numbers[name], codes[name] = {}, np.full(len(kinds), -1, np.int32)
                 known = numbers[name]

@@ -12,6 +12,8 @@ from harness.graph.model import Model
 from harness.graph.patterns import Value, parse_pattern, value_text
 from harness.judge.outcome import NodeRef, Outcome
 
+_BLAMED = {"driver": "the driver", "nnapi": "NNAPI or its delegate", "tflite": "TFLite", "unknown": "blame unknown"}
+
 
 class Finding(msgspec.Struct, kw_only=True):
     """One cause: operators that each feed the next, and conditions on the last."""
@@ -44,7 +46,8 @@ class Finding(msgspec.Struct, kw_only=True):
 
     def __str__(self) -> str:
         holding, others = self.failing + self.passing, self.others_failing + self.others_passing
-        return f"{self.title}: {self.failing} of {holding} fail, {self.others_failing} of {others} others"
+        line = f"{self.title}: {self.failing} of {holding} fail, {self.others_failing} of {others} others"
+        return f"{line}; {_BLAMED.get(self.blame, self.blame)}" if self.blame else line
 
 
 def _phrase(condition: tuple[str, Value]) -> str:

@@ -104,13 +104,20 @@ def _at(tensors: list[T], port: int | None) -> list[T]:
     return tensors if port is None else tensors[port : port + 1]
 
 
-def _connected(edge: Edge, source: Node, target: Node) -> bool:
-    return not set(_at(source.outputs, edge.output)).isdisjoint(_at(target.inputs, edge.input))
+def _connected(editor: Editor, edge: Edge, nodes: dict[str, Node]) -> bool:
+    """Looks through the shorter side, as a concatenation or a split can have thousands of tensors."""
+    source, target = nodes[edge.source], nodes[edge.target]
+    outputs, inputs = _at(source.outputs, edge.output), _at(target.inputs, edge.input)
+    if edge.input is None and len(outputs) <= len(inputs):
+        return any(target in editor.readers(tensor) for tensor in outputs)
+    if edge.output is None:
+        return any(tensor and editor.writer(tensor) is source for tensor in inputs)
+    return any(tensor in inputs for tensor in outputs)
 
 
 def _still_holds(pattern: Pattern, match: Match) -> bool:
     return all(match[n.name] in match.editor and _accepts(n, match[n.name]) for n in pattern.nodes) and all(
-        _connected(edge, match[edge.source], match[edge.target]) for edge in pattern.edges
+        _connected(match.editor, edge, match.nodes) for edge in pattern.edges
     )
 
 
@@ -160,7 +167,7 @@ class _Search:
             self.count_step()
             if node in self.candidates[name] and node not in chosen.values():
                 tried = chosen | {name: node}
-                if all(_connected(edge, tried[edge.source], tried[edge.target]) for edge in edges):
+                if all(_connected(self.editor, edge, tried) for edge in edges):
                     yield from self.extend(tried)
 
     def neighbours(self, name: str, edge: Edge, chosen: dict[str, Node]) -> dict[Node, None]:

@@ -1,6 +1,7 @@
 """Reads an ONNX model into the graph type."""
 
 from collections import ChainMap
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -22,6 +23,8 @@ _NUMBERS = {AttributeProto.INT: "i", AttributeProto.FLOAT: "f"}
 _MAX_SHAPE_CONSTANT = 1024
 """Bytes. Larger constants are weights, which shape inference does not look at."""
 _UNREAD = b""
+_HIDDEN = " (hidden)"
+_WITH_SUBGRAPHS = ("If", "Loop", "Scan", "SequenceMap")
 Scope = ChainMap[str, Tensor]
 
 
@@ -55,11 +58,31 @@ def _with_shapes(proto: onnx.ModelProto) -> onnx.ModelProto:
     for constant in graph.initializer:
         if constant.ByteSize() > _MAX_SHAPE_CONSTANT:
             constant.CopyFrom(TensorProto(name=_text(constant.name), dims=constant.dims, data_type=constant.data_type))
+    expansions = list(_computed_expansions(graph))
+    # Inference gives the result a dimension for each element of a shape that it cannot see: billions, in a bad file.
+    for node in expansions:
+        node.input[1] = _text(node.input[1]) + _HIDDEN
     with suppress(
         onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError, RuntimeError, LookupError
     ):
-        return onnx.shape_inference.infer_shapes(proto)
+        proto = onnx.shape_inference.infer_shapes(proto)
+    for node in _computed_expansions(proto.graph) if expansions else ():
+        node.input[1] = node.input[1].removesuffix(_HIDDEN)
     return proto
+
+
+def _computed_expansions(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    """The Expand nodes, at any depth, whose shape is not a constant."""
+    constants = {constant.name for constant in graph.initializer}
+    for node in graph.node:
+        op = node.op_type
+        if op == "Constant":
+            constants.update(node.output)
+        elif op == "Expand" and len(node.input) > 1 and node.input[1] not in constants:
+            yield node
+        elif op in _WITH_SUBGRAPHS:
+            for attribute in node.attribute:
+                yield from _computed_expansions(attribute.g)
 
 
 def _text(value: str | bytes) -> str:
@@ -95,7 +118,7 @@ class _Reader:
         graph = Graph([], [], [], _text(proto.name))
         self.graphs.append(graph)
         values = (*proto.value_info, *proto.output)
-        own = {value.name: self.declared(value) for value in values if value.name not in outer.maps[0]}
+        own = {value.name: self.declared(value) for value in values if value.name not in outer}
         own.update({value.name: self.declared(value) for value in proto.input})
         for constant in proto.initializer:
             tensor = own[constant.name] = _tensor(constant.name, constant.data_type, tuple(constant.dims))

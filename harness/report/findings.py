@@ -38,8 +38,7 @@ def _group(target: str, outcome: Outcome | None) -> str:
 
 def _details(finding: Finding) -> Iterator[str]:
     p_value = f"p = {finding.p_value:.2g}" if finding.p_value else "p < 1e-300"
-    blame = finding.blame and f"blame: {finding.blame}"
-    yield "   " + ", ".join(filter(None, [_group(finding.target, finding.outcome), p_value, blame]))
+    yield "   " + ", ".join(filter(None, [_group(finding.target, finding.outcome), p_value]))
     yield f"   pattern: {finding.pattern}"
     yield from (f"   example: {label}" for label in finding.examples)
     if finding.occurrences is not None:

@@ -77,6 +77,8 @@ def test_a_finding_counts_its_cases_and_reads_as_one_line(models):
     count = sum(occurs(parse_pattern(text), model) for model in models.values())
     assert (finding.ops, finding.when) == (("CONV_2D",), {"dtype": "uint8", "stride": 2})
     assert str(finding) == f"CONV_2D, uint8, stride 2: {count} of {count} fail, 0 of {900 - count} others"
+    finding.blame = "driver"
+    assert str(finding).endswith("others; the driver")
     assert len(models[finding.examples[0]].main.nodes) == 1
 
 

@@ -66,6 +66,13 @@ def test_nodes_are_put_in_order_and_a_cycle_is_refused():
         parse_model(packed([late, helper.make_node("Neg", ["y"], ["a"])]), "m")
 
 
+def test_a_shape_with_billions_of_dimensions_is_not_inferred():
+    nodes = [helper.make_node("Expand", ["x", "x"], ["a"]), helper.make_node("Abs", ["a"], ["y"])]
+    graph = parse_model(packed(nodes, shape=[2**31]), "m").main
+    assert graph.nodes[0].inputs == graph.inputs * 2
+    assert attributes(graph.nodes[1])["dtype"] == "float32"
+
+
 def test_deep_nesting_is_refused():
     model = onnx.ModelProto()
     graph = model.graph

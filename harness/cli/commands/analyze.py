@@ -23,11 +23,14 @@ def command(
     from harness.execute.folder import Run
     from harness.graph.loading import load_model
     from harness.report.findings import analysis_lines
+    from harness.report.publish import restore_blame
     from harness.report.terminal import printable
 
     users_model = load_model(model) if model else None
     if run and not (failing or passing or suite):
-        analysis = analyze_run(Run.open(run), known=known, tables=True, max_length=max_length)
+        opened = Run.open(run)
+        analysis = analyze_run(opened, known=known, tables=True, max_length=max_length)
+        restore_blame(opened, analysis.findings)
     elif failing and passing and not run:
         analysis = analyze_folders(failing, passing, suite, max_length=max_length)
     else:
