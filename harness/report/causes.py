@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import msgspec
 
@@ -57,7 +56,7 @@ class Causes:
         key = self._key(result)
         if not (cause := self._causes.get(key)):
             finding = self._findings[key] if isinstance(key, int) else None
-            title = finding.title if finding else _TITLES.get(result.outcome) or family_of(result.case)
+            title = finding.title if finding else _TITLES.get(result.outcome) or _family_title(result.case)
             cause = Cause(title, result.target, result.outcome, len(self._causes), result, finding, trace)
             self._causes[key] = cause
         cause.count += 1
@@ -82,5 +81,10 @@ class Causes:
         return result.target, result.outcome, "" if result.outcome in _TITLES else family_of(result.case)
 
 
-def _as_example(result: Result, trace: Trace | None) -> tuple[Any, ...]:
+def _family_title(label: str) -> str:
+    family = family_of(label)
+    return family if family == label else f"Cases of {family}"
+
+
+def _as_example(result: Result, trace: Trace | None) -> tuple[bool, int, int]:
     return not (trace and trace.shift is Shift.REGRESSED), len(set(result.attempts)), result.nodes

@@ -125,7 +125,7 @@ def _build(run: Run, stamp: tuple[int, ...]) -> Digest:
         columns[result.target].add(result)
     targets = {target.name: target for target in run.info.targets}
     figures = {name: columns[name].figures(target, run.info.cases) for name, target in targets.items()}
-    whole = all(each.whole for each in figures.values())
+    whole = any(each.cases for each in figures.values()) and all(each.whole for each in figures.values())
     return Digest(stamp, Status.of(run.exit_code, whole), figures, {name: columns[name].pack() for name in targets})
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from enum import StrEnum
+from pathlib import Path
 from typing import IO
 from xml.etree.ElementTree import Element, SubElement, tostring
 
@@ -43,7 +44,8 @@ class _Suite:
         self.cases.write(_serialize(case) + b"\n")
 
 
-def write_junit(run: Run) -> None:
+def write_junit(run: Run, out: Path | None = None) -> None:
+    folder = out or run.path
     targets = {target.name: target for target in run.info.targets}
     with ExitStack() as stack:
         suites: dict[str, _Suite] = {}
@@ -52,16 +54,16 @@ def write_junit(run: Run) -> None:
                 spool = stack.enter_context(tempfile.TemporaryFile())
                 suites[name] = _Suite(spool, _properties(targets[name]) if name in targets else {})
             suites[name].add(case)
-        draft = run.path / f".{JUNIT}.tmp"
+        draft = folder / f".{JUNIT}.tmp"
         stack.callback(draft.unlink, missing_ok=True)
-        with draft.open("wb") as out:
+        with draft.open("wb") as file:
             totals = sum((suite.counts for suite in suites.values()), Counter[str]())
-            out.write(b'<?xml version="1.0" encoding="UTF-8"?>\n')
-            out.write(_opening(Element("testsuites", _counts("nnapi-harness", totals))))
+            file.write(b'<?xml version="1.0" encoding="UTF-8"?>\n')
+            file.write(_opening(Element("testsuites", _counts("nnapi-harness", totals))))
             for name, suite in suites.items():
-                _write_suite(out, name, suite)
-            out.write(b"</testsuites>\n")
-        draft.replace(run.path / JUNIT)
+                _write_suite(file, name, suite)
+            file.write(b"</testsuites>\n")
+        draft.replace(folder / JUNIT)
 
 
 def explain(result: Result) -> str:

@@ -68,7 +68,7 @@ class Overview:
 
     @property
     def status(self) -> Status:
-        return Status.of(self.summary.exit_code, whole=not self.not_run)
+        return Status.of(self.summary.exit_code, whole=bool(self.results) and not self.not_run)
 
     @property
     def headline(self) -> str:
@@ -78,6 +78,8 @@ class Overview:
             self.not_run and f"{self.not_run:,} not run",
             self.summary.problems and count(len(self.summary.problems), "problem"),
         ]
+        if not self.results and not any(parts):
+            return "nothing ran"
         rest = "nothing unexpected" + " so far" * (self.status is not Status.PASSED)
         return ", ".join(map(str, filter(None, parts))) or f"{count(self.results, 'result')}, {rest}"
 

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-import shutil
+import re
 from contextlib import suppress
 from pathlib import Path
 
+from harness.cases.archives import read_head
 from harness.errors import InputError
 from harness.execute.folder import Run
 from harness.report.history import is_run_folder, run_folders
+from harness.report.html.page import REPORT
 from harness.report.junit import JUNIT, write_junit
 from harness.report.overview import MERGED
-from harness.report.pages import Report, write_pages, write_trend, writing
+from harness.report.pages import INDEX, SUMMARY, Report, write_pages, write_trend, writing
+from harness.report.publish import ANALYSIS, publish
 from harness.report.shards import merge_shards, missing_shards
 
 DEFAULT_OUT = Path("report")
+_OURS = re.compile(r'<meta name="generator" content="nnapi-harness">|<testsuites name="nnapi-harness"|^## [✅❌⚠]')
 
 
 def report(*paths: str | Path, out: str | Path | None = None) -> Report:
@@ -30,14 +34,21 @@ def report(*paths: str | Path, out: str | Path | None = None) -> Report:
         raise InputError(f"{out}: it holds a run, whose reports would be lost. Give another --out.")
     with writing(out or given[0]):
         if alone and (not out or out.resolve() == folders[0].resolve()):
-            return _one(Run.open(folders[0]), None)
+            return _again(Run.open(folders[0]))
         if shards := _shards(folders):
             written = _one(merge_shards(shards, out or DEFAULT_OUT), None)
             written.missing_shards = missing_shards(shards)
             return written
-        if alone:
-            return _one(Run.open(folders[0]), out)
-        return write_trend(given[0]) if len(given) == 1 and not out else write_trend(out or DEFAULT_OUT, folders)
+        in_place = len(given) == 1 and not out
+        out = given[0] if in_place else out or DEFAULT_OUT
+        _check_ours(out, [SUMMARY, REPORT, JUNIT] if alone else [SUMMARY, INDEX])
+        return _one(Run.open(folders[0]), out) if alone else write_trend(out, None if in_place else folders)
+
+
+def _check_ours(out: Path, names: list[str]) -> None:
+    for path in (out / name for name in names):
+        if path.exists() and not _OURS.search(read_head(path).decode(errors="replace")):
+            raise InputError(f"{path}: not an earlier report, and it would be replaced. Give another --out.")
 
 
 def _runs_in(path: Path) -> list[Path]:
@@ -62,10 +73,15 @@ def _shards(folders: list[Path]) -> list[Run]:
     return [Run.open(folder) for folder in parts]
 
 
+def _again(run: Run) -> Report:
+    if not (run.path / ANALYSIS).exists() and run.exit_code == 1:
+        with suppress(InputError):  # The analysis may need inputs that are gone, and the reports do not.
+            publish(run)
+    return _one(run, None)
+
+
 def _one(run: Run, out: Path | None) -> Report:
     written = write_pages(run, out)
-    write_junit(run)
-    if out:
-        shutil.copyfile(run.path / JUNIT, out / JUNIT)
+    write_junit(run, out)
     written.files.append(str((out or run.path) / JUNIT))
     return written
