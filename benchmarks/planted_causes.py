@@ -1,6 +1,6 @@
 """Plants defects in the virtual device, runs the suite on it, and checks that the analyzer names each one exactly.
 
-python -m benchmarks.planted_causes [--seed S] [--random N] [--families-share 4]
+python -m benchmarks.planted_causes [--seed S] [--families-share 4]
 
 The defects are drawn from the seed, among those that the cases can tell from every simpler one.
 """
@@ -16,12 +16,16 @@ from pathlib import Path
 import msgspec
 
 from harness import api
-from harness.analysis.findings import analyze_results, analyze_run
+from harness.analysis.findings import analyze_results
 from harness.graph.outline import OUTLINES, outline, outline_line
 from harness.judge.outcome import Outcome, Verdict
 from harness.report.publish import stored_findings
 from harness.virtual.kernels import DEFINITIONS
 
+DEFECTS = {(1, 0): 6, (1, 1): 4, (1, 2): 3, (2, 0): 3, (3, 0): 2, (4, 0): 2}
+"""How many, by the number of operators and of conditions."""
+RANDOM_GRAPHS = {1: 200, 2: 500, 3: 1000, 4: 2000}
+"""Run beside the families, by the defect's length: a longer chain is rarer."""
 MIN_CASES = 6
 EFFECTS = [("scale", 1.5), ("compile_error", None), ("offset", 20), ("nan", None), ("unwritten", None)]
 # The delegate also builds other operators out of these, so a defect in one is several causes in TFLite's terms.
@@ -66,7 +70,7 @@ def holders(outlines):
         for op, names, values in kinds:
             for when in _conditions(dict(zip(names, values, strict=True))):
                 cases[(op,), when].add(case)
-    return cases
+    return dict(cases)
 
 
 def _conditions(attributes):
@@ -77,21 +81,19 @@ def _conditions(attributes):
     return [tuple(dtype), *((other,) for other in others), *((*dtype, other) for other in others)]
 
 
-def draw_defects(outlines, rng):
-    """Six single operations, four with one condition, three with two, and chains of 2, 2, 2, 3, 3, 4 and 4."""
-    cases, pools = holders(outlines), defaultdict(list)
-    for (ops, when), holding in sorted(cases.items(), key=lambda item: repr(item[0])):
+def draw_defects(cases, length, conditions, count, rng):
+    """`cases` is what `holders` gives."""
+    pool = []
+    for (ops, when), holding in cases.items():
         simpler = [(ops[1:], ()), (ops[:-1], ())] if len(ops) > 1 else []
         simpler += [(ops, when[:index] + when[index + 1 :]) for index in range(len(when))]
-        distinct = all(len(cases[other] - holding) >= MIN_CASES for other in simpler)
         plantable = SAME_NAME.issuperset(ops) and (len(ops) > 1 or ops[0] not in BUILDING_BLOCKS)
-        if len(holding) >= MIN_CASES and distinct and plantable:
-            pools[len(ops), len(when)].append((ops, dict(when)))
-    counts = {(1, 0): 6, (1, 1): 4, (1, 2): 3, (2, 0): 3, (3, 0): 2, (4, 0): 2}
-    if scarce := [shape for shape, count in counts.items() if len(pools[shape]) < count]:
-        raise SystemExit(f"Too few chains of {scarce[0][0]} occur often enough. Give a larger --random.")
-    drawn = [each for shape, count in counts.items() for each in rng.sample(pools[shape], count)]
-    return [Defect(ops, when, EFFECTS[index % len(EFFECTS)]) for index, (ops, when) in enumerate(drawn)]
+        fits = plantable and (len(ops), len(when)) == (length, conditions) and len(holding) >= MIN_CASES
+        if fits and all(len(cases[other] - holding) >= MIN_CASES for other in simpler):
+            pool.append((ops, when))
+    if len(pool) < count:
+        raise SystemExit(f"Too few chains of {length} occur often enough. Try another --seed.")
+    return [Defect(ops, dict(when), rng.choice(EFFECTS)) for ops, when in rng.sample(sorted(pool, key=repr), count)]
 
 
 def shuffled_findings(run, saved, rng):
@@ -105,38 +107,42 @@ def shuffled_findings(run, saved, rng):
     return analyze_results(dealt, list, saved).findings
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--random", type=int, default=2000)
-    parser.add_argument("--families-share", type=int, default=1, help="take one in this many of the built-in cases")
-    arguments = parser.parse_args()
-    rng = random.Random(arguments.seed)
-    recipes = api.select(api.Selection())[:: arguments.families_share]
-    recipes += api.select(api.Selection(random=arguments.random, seed=arguments.seed))
-    models = {recipe.label: recipe.load().model for recipe in recipes}
-    defects, exact = draw_defects(map(outline, models.values()), rng), 0
-    print(f"{len(models):,} cases, {arguments.random:,} of them random graphs")
-
+def check_together(defects, models, rng):
     with tempfile.TemporaryDirectory() as folder:
-        together = [defects[0], defects[10], defects[13]]
-        run = run_with(together, models, Path(folder))
-        findings = analyze_run(run).findings
-        named = sum(any(map(defect.is_named_by, findings)) for defect in together)
+        run = run_with(defects, models, Path(folder))
+        findings = stored_findings(run)
+        named = sum(any(map(defect.is_named_by, findings)) for defect in defects)
         print(f"Three together: {len(findings)} findings, {named} exact: {[each.pattern for each in findings]}")
         saved = Path(folder, OUTLINES)
         saved.write_bytes(b"".join(outline_line(*item) for item in models.items()))
         quiet = sum(not shuffled_findings(run, saved, rng) for _ in range(100))
-        print(f"Shuffled labels: no finding in {quiet} of 100 tries", flush=True)
+        print(f"Shuffled labels: no finding in {quiet} of 100 tries")
 
-    for defect in defects:
-        with tempfile.TemporaryDirectory() as folder:
-            findings = stored_findings(run_with([defect], models, Path(folder)))
-        right = bool(findings) and defect.is_named_by(findings[0])
-        exact += right
-        planted = f"{' > '.join(defect.ops)} {defect.when or ''} ({defect.effect[0]})"
-        print(f"{'exact' if right else 'MISS '} {planted}: {' | '.join(map(str, findings)) or 'none'}", flush=True)
-    print(f"The first finding is exactly the defect in {exact} of {len(defects)}")
+
+def check_alone(defect, models):
+    with tempfile.TemporaryDirectory() as folder:
+        findings = stored_findings(run_with([defect], models, Path(folder)))
+    exact = bool(findings) and defect.is_named_by(findings[0])
+    planted = f"{' > '.join(defect.ops)} {defect.when} ({defect.effect[0]}, {len(models):,} cases)"
+    print(f"{'exact' if exact else 'MISS '} {planted}: {' | '.join(map(str, findings)) or 'none'}", flush=True)
+    return exact
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--families-share", type=int, default=1, help="take one in this many of the built-in cases")
+    arguments = parser.parse_args()
+    rng = random.Random(arguments.seed)
+    families = api.select(api.Selection())[:: arguments.families_share]
+    graphs = api.select(api.Selection(random=max(RANDOM_GRAPHS.values()), seed=arguments.seed))
+    models = [(recipe.label, recipe.load().model) for recipe in (*families, *graphs)]
+    suites = {length: dict(models[: len(families) + count]) for length, count in RANDOM_GRAPHS.items()}
+    cases = {length: holders(map(outline, suite.values())) for length, suite in suites.items()}
+    drawn = {shape: draw_defects(cases[shape[0]], *shape, count, rng) for shape, count in DEFECTS.items()}
+    exact = [check_alone(defect, suites[len(defect.ops)]) for defects in drawn.values() for defect in defects]
+    print(f"The first finding is exactly the defect in {sum(exact)} of {len(exact)}", flush=True)
+    check_together([drawn[shape][0] for shape in ((1, 0), (1, 2), (2, 0))], suites[2], rng)
 
 
 if __name__ == "__main__":
