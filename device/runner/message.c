@@ -1,5 +1,6 @@
 #include "message.h"
 
+#include "crc.h"
 #include "watchdog.h"
 
 #define MAX_PUT 256
@@ -9,15 +10,7 @@ static size_t used, summed;
 static uint32_t checksum; /* Of the current line, up to `summed`. */
 
 static void update_checksum(void) {
-  static uint32_t table[256];
-  if (!table[255])
-    for (uint32_t byte = 0; byte < 256; byte++) {
-      table[byte] = byte;
-      for (int bit = 0; bit < 8; bit++) table[byte] = table[byte] >> 1 ^ (table[byte] & 1 ? 0xedb88320 : 0);
-    }
-  uint32_t crc = ~checksum;
-  for (size_t at = summed; at < used; at++) crc = table[(crc ^ (uint8_t)buffer[at]) & 0xff] ^ crc >> 8;
-  checksum = ~crc;
+  checksum = extend_crc(checksum, buffer + summed, used - summed);
   summed = used;
 }
 

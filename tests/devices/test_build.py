@@ -18,4 +18,4 @@ def test_the_runner_is_an_android_program_that_loads_with_16_kb_pages(abi):
 def test_the_runner_also_compiles_against_a_real_c_librarys_headers(tmp_path):
     sources = (shipped("device") / "runner").glob("*.c")
     subprocess.run(["gcc", "-Wall", "-Wextra", "-Werror", *sources, "-o", tmp_path / "runner", "-ldl"], check=True)
-    assert subprocess.run([tmp_path / "runner"], capture_output=True).stdout.startswith(b"usage:")
+    assert subprocess.run([tmp_path / "runner", "--help"], capture_output=True).stdout.startswith(b"usage:")

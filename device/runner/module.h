@@ -1,0 +1,66 @@
+/* Reads the data of an exported module, which harness/export/data.py writes and describes. */
+#pragma once
+
+#include "batch.h"
+
+#define MAX_NODES (1 << 20)
+
+enum outcome { PASS, PARTIAL, UNSUPPORTED, MISMATCH, ERROR, CRASH, TIMEOUT, INVALID, OUTCOMES };
+
+struct module {
+  struct batch probes; /* Its backend is every test's too, but for the accelerator. */
+  const char *library;
+  const char *device; /* Whose lists these are. Empty if they hold for any device. */
+  uint32_t quiet_ms;
+  bool only_named;            /* Else the device's other accelerators are tested too. */
+  struct reader accelerators; /* The names of those that must be there. */
+  struct reader settings;     /* Each is a system property, then a blob of its harmless values. */
+  struct reader tests, payloads;
+};
+
+struct test {
+  const char *name, *label, *command;
+  const char *problem;      /* Why the host could not judge it, or empty. */
+  struct reader allowances; /* One for each named accelerator, then one for any other. */
+  uint32_t checksum;
+  struct reader payload;
+};
+
+/* What the lists say about a test on one accelerator. */
+struct allowance {
+  bool skip;
+  const char *reason;
+  int32_t most_on_cpu[OUTCOMES]; /* -1 where the outcome fails the test. */
+};
+
+struct trial {
+  struct test_case test;
+  struct reader bounds; /* For each invocation, a blob of its outputs' bounds. */
+  struct reader graphs; /* The subgraphs whose nodes are to be placed. Only a whole model has any. */
+};
+
+/* The nodes of all subgraphs are numbered in one row. */
+struct subgraph {
+  uint32_t index, first_node, nodes;
+  struct reader ops;
+};
+
+struct cut {
+  uint32_t node;
+  const char *name;
+  struct trial trial;
+};
+
+struct payload {
+  uint32_t nodes;
+  struct trial whole;
+  struct reader cuts;
+};
+
+/* Each returns false at the end of its list, or where the data is damaged. */
+bool read_module(struct reader index, struct reader payloads, struct module *module);
+bool read_test(struct module *module, struct test *test);
+bool read_allowance(const struct test *test, int position, struct allowance *allowance);
+bool read_payload(const struct test *test, struct payload *payload);
+bool read_subgraph(struct reader *graphs, struct subgraph *subgraph);
+bool read_cut(struct reader *cuts, struct cut *cut);
