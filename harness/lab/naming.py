@@ -37,9 +37,9 @@ def choose_names(sets: Sequence[Twins], earlier: Mapping[str, str], taken: Colle
         (name, count, twins)
         for twins in sets
         for name, count in Counter(earlier.get(each, "") for each in twins.ids).items()
-        if name and product_of(name) == twins.product
+        if (name + _SEPARATOR).startswith(twins.product + _SEPARATOR)
     ]
-    for name, _, twins in sorted(claims, key=lambda claim: (_SEPARATOR in claim[0], -claim[1], claim[2].ids)):
+    for name, _, twins in sorted(claims, key=lambda claim: (claim[0] != claim[2].product, -claim[1], claim[2].ids)):
         if twins not in names and name not in taken and name not in names.values():
             names[twins] = name
     for twins in sets:

@@ -30,7 +30,7 @@ from harness.lab.ledger import Notify
 from harness.lab.lists import inherited_problems, load_expectations
 from harness.lab.nights import night_of
 from harness.lab.offers import Offer, local_offers
-from harness.lab.roster import Team, form_teams, opened, roll_call
+from harness.lab.roster import Team, form_teams, latest_names, opened, roll_call
 from harness.lab.shift import INTERRUPTED, Shift
 from harness.report.pages import write_trend
 from harness.report.publish import publish
@@ -80,7 +80,7 @@ def run_lab(
         with _offers(config, notify) as offers, opened(offers, config) as members:
             info, night = plan.run.info, night_of(plan.run)
             night.devices = roll_call(offers, earlier, plan.run if plan.resumed else None)
-            teams = form_teams(members, earlier, info.targets)
+            teams = form_teams(members, latest_names(night.devices, earlier), info.targets)
             info.targets = tuple(dict.fromkeys((*info.targets, *(each for team in teams for each in team.targets))))
             info.finished, info.stopped, night.ended = None, (), False
             lists = {target.name: load_expectations(Path(info.policy.lists), target) for target in info.targets}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -105,7 +105,14 @@ def roll_call(offers: Sequence[Offer], earlier: Sequence[Run], resumed: Run | No
     return list(records.values())
 
 
-def form_teams(members: Sequence[Member], earlier: Sequence[Run], begun: Sequence[Target]) -> list[Team]:
+def latest_names(devices: Sequence[LabDevice], earlier: Sequence[Run]) -> dict[str, str]:
+    """By id. A device that has left the lab frees its name for its successor."""
+    ids = {device.id for device in devices}
+    known = (device for run in earlier for device in night_of(run).devices if device.name)
+    return {device.id: device.name for device in known if device.id in ids or device.host in ids}
+
+
+def form_teams(members: Sequence[Member], remembered: Mapping[str, str], begun: Sequence[Target]) -> list[Team]:
     """`begun` are the targets of a night that is resumed. They go on only with the build that they began with."""
     sets: dict[Hashable, list[Member]] = {}
     for member in members:
@@ -121,7 +128,6 @@ def form_teams(members: Sequence[Member], earlier: Sequence[Run], begun: Sequenc
         for key, twins in sets.items()
         if not targets[key]
     }
-    remembered = {each.id: each.name for run in earlier for each in night_of(run).devices if each.name}
     names = choose_names(list(new.values()), remembered, {target.device.name for target in begun})
     for key, twins in new.items():
         first = sets[key][0]

@@ -5,6 +5,7 @@ import logging
 import tempfile
 
 from distributed import Security
+from distributed.comm.addressing import get_address_host
 from distributed.comm.core import connect
 
 from harness.errors import InputError
@@ -29,27 +30,38 @@ def serve(config: Config, name: str, notify: Notify = lambda line: None) -> None
 
 
 async def _serve(config: Config, name: str, guard: Security, notify: Notify) -> None:
-    url, told = cluster_of(config).url, ""
+    url = cluster_of(config).url
+    told: set[str] = set()
     while True:
         try:
             # The devices are listed only once the coordinator is there, which may be a day from now.
-            await (await connect(url, _CONNECT_SECONDS, **guard.get_connection_args("worker"))).close()
-            await _serve_night(config, name, guard, notify)
-            told = ""
+            probe = await connect(url, _CONNECT_SECONDS, **guard.get_connection_args("worker"))
+            host = get_address_host(probe.local_address)
+            await probe.close()
+            await _serve_night(config, name, host, guard, notify)
+            told.clear()
         except (OSError, RuntimeError) as error:
-            if (problem := f"Waiting for the coordinator at {url}: {root_cause(error)}") != told:
-                notify(told := problem)
+            if (problem := _explain(url, root_cause(error))) not in told:
+                told.add(problem)
+                notify(problem)
         await asyncio.sleep(_RETRY_SECONDS)
 
 
-async def _serve_night(config: Config, name: str, guard: Security, notify: Notify) -> None:
+def _explain(url: str, error: BaseException) -> str:
+    if isinstance(error, ConnectionRefusedError | TimeoutError | asyncio.CancelledError):
+        return f"Waiting for the coordinator at {url}."
+    return f"Cannot join {url}: {error}. Check the network, this worker's name, and that one CA signed both hosts."
+
+
+async def _serve_night(config: Config, name: str, host: str, guard: Security, notify: Notify) -> None:
+    """It listens only at `host`, the address from which the coordinator is reached."""
     settings, rack = cluster_of(config), Rack(local_offers(config))
     resources = {resource(name, device): 1.0 for device in ("", *rack.slots)}
     with tempfile.TemporaryDirectory(prefix="nnapi-harness-") as scratch:
         worker = QuietWorker(
             settings.url,
             name=name,
-            host=None if settings.ca else settings.host,
+            host=f"[{host}]" if ":" in host else host,
             port=settings.worker_port,
             security=guard,
             resources=resources,
