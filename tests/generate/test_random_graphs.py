@@ -78,10 +78,9 @@ def test_a_label_gives_its_number_of_nodes_and_nothing_unused(dtype, number, nod
 @pytest.mark.parametrize(
     ("parameters", "fact"),
     [
-        ("dtype=tf.int8,id=1,nodes=5,version=2", "version 1 only.*upgrade"),
         ("dtype=tf.int8,id=1,nodes=5", "lacks 'version'"),
-        ("dtype=tf.int8,id=1,nodes=1,version=1", "2 to 40 nodes"),
-        ("dtype=tf.int8,id=1,nodes=41,version=1", "2 to 40 nodes"),
+        ("dtype=tf.int8,id=1,nodes=1,version=1", "nodes=1 does not fit.*>= 2"),
+        ("dtype=tf.int8,id=1,nodes=41,version=1", "nodes=41 does not fit.*<= 40"),
         ("dtype=tf.bool,id=1,nodes=5,version=1", "tf.float32, tf.uint8 or tf.int8"),
         ("dtype=tf.int8,id='x',nodes=5,version=1", "id='x' does not fit"),
     ],
@@ -89,6 +88,11 @@ def test_a_label_gives_its_number_of_nodes_and_nothing_unused(dtype, number, nod
 def test_a_label_that_cannot_be_built_says_why(parameters, fact):
     with pytest.raises(InputError, match=fact):
         suite.build(f"random/random_{parameters}")
+
+
+def test_an_unknown_version_is_refused_before_anything_runs():
+    with pytest.raises(InputError, match=r"version=2 does not fit.*<= 1"):
+        suite.recipes("random/random_dtype=tf.int8,id=1,nodes=5,version=2")
 
 
 @pytest.mark.parametrize("count", [-1, MAX_COUNT + 1])

@@ -40,12 +40,13 @@ def random_labels(count: int, seed: int) -> list[str]:
 
 
 @family("random")
-def random_graph(g: Builder, dtype: DType, id: Annotated[int, Meta(ge=0)], nodes: int, version: int) -> list[Tensor]:
-    """`id` does its work as part of the label, which seeds the draws."""
-    require(
-        version == VERSION,
-        f"this release builds random graphs of version {VERSION} only. Check the label, or upgrade nnapi-harness.",
-    )
+def random_graph(
+    g: Builder,
+    dtype: DType,
+    id: Annotated[int, Meta(ge=0)],
+    nodes: Annotated[int, Meta(ge=MIN_NODES, le=MAX_NODES)],
+    version: Annotated[int, Meta(ge=1, le=VERSION)],
+) -> list[Tensor]:
+    """`id` and `version` do their work as parts of the label, which seeds the draws."""
     require(dtype in FLOAT_AND_QUANTIZED, "no random graph has this type. Use tf.float32, tf.uint8 or tf.int8.")
-    require(MIN_NODES <= nodes <= MAX_NODES, f"no random graph has this size. Use {MIN_NODES} to {MAX_NODES} nodes.")
     return grow(g, dtype, nodes)
