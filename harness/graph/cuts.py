@@ -51,6 +51,7 @@ class Cutter:
     def __init__(self, model: Model, graph: Graph, values: Mapping[Tensor, Array]) -> None:
         self._model, self._values = model, values
         self._consumers, self._graph_outputs = graph.consumers(), set(graph.outputs)
+        self._graph_inputs = set(graph.inputs)
         self._folded: set[Tensor] = set()
         self.nodes: list[Node] = []
         """The nodes that compute at run time. The others unpack weights, which a cut gets as constants."""
@@ -65,7 +66,7 @@ class Cutter:
         inside = set(nodes)
         produced = dict.fromkeys(tensor for node in nodes for tensor in node.outputs)
         read = dict.fromkeys(tensor for node in nodes for tensor in node.operands)
-        inputs = [t for t in read if t not in produced and not t.variable and not self._is_constant(t)]
+        inputs = [t for t in read if t not in produced and self._is_fed(t)]
         outputs = [
             t
             for t in produced
@@ -87,6 +88,10 @@ class Cutter:
         )
         others = self._model.graphs[1:] if any(map(called_graphs, nodes)) else []
         return Cut(Model([graph, *others]), inputs, outputs)
+
+    def _is_fed(self, tensor: Tensor) -> bool:
+        """State that the caller sets stays an input."""
+        return tensor in self._graph_inputs if tensor.variable else not self._is_constant(tensor)
 
     def _is_constant(self, tensor: Tensor) -> bool:
         return tensor.data is not None or tensor in self._folded

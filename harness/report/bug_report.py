@@ -47,6 +47,8 @@ def title(reduction: Reduction) -> str:
 
 
 def privacy_statement(reduction: Reduction) -> str:
+    if reduction.generated:
+        return "It comes from a generated test, and holds no one's data."
     structure = "operators, options, quantization parameters and unshrunk sizes"
     if not reduction.private:
         return f"None of the original's weights, inputs or names remain. Its {structure} do."
@@ -77,11 +79,7 @@ def _lines(reduced: Reduced, failure: Observation, folder: Path) -> Iterator[str
     outputs = f", `{OUTPUTS}` what came back," if (folder / OUTPUTS).exists() else ""
     yield f"`{CASE}` is a TFLite zip test with the expected values{outputs} and `{LOG}` the whole log."
     yield "\n## Data\n"
-    yield (
-        "It comes from a generated test, and holds no one's data."
-        if reduced.generated
-        else privacy_statement(reduction)
-    )
+    yield privacy_statement(reduction)
 
 
 def _device(target: Target) -> Iterator[tuple[str, str]]:

@@ -182,17 +182,17 @@ class _Folder:
             try:
                 recipe = stored_recipe(self._run, result)
             except InputError as error:
-                why = f"its evidence cannot be read: {error}"
+                skipped = _skipped(result, f"its evidence cannot be read: {error}")
                 continue
             reduced = self._reducer.reduce(recipe, backend, result.outcome, causes if result.red else ())
+            if _is_on(target, self._reducer.device):
+                reduced.reduction.target = Target(target.device, backend).name
             if reduced.failure:
-                if _is_on(target, self._reducer.device):
-                    reduced.reduction.target = Target(target.device, backend).name
                 return reduced
-            why = reduced.reduction.message
+            skipped = reduced.reduction
             if self._out_of_time:
                 break
-        self.skip(result, why)
+        self.done.skipped.append(skipped)
         return None
 
     def _write(self, reduced: Reduced, result: Result) -> None:
@@ -207,7 +207,11 @@ class _Folder:
         self.done.reductions.append(reduction)
 
     def skip(self, result: Result, why: str) -> None:
-        self.done.skipped.append(Reduction(case=result.case, target=result.target, outcome=result.outcome, message=why))
+        self.done.skipped.append(_skipped(result, why))
+
+
+def _skipped(result: Result, why: str) -> Reduction:
+    return Reduction(case=result.case, target=result.target, outcome=result.outcome, message=why)
 
 
 def _cause(reduced: Reduced) -> object:

@@ -12,6 +12,8 @@ from harness.cases.case import Case, Invocation
 from harness.graph.model import Array, Graph, Model, Tensor
 
 _DRAWS = 4
+_STREAM = 1 << 30
+"""Apart from the streams that seeded inputs come from."""
 
 
 class Private(StrEnum):
@@ -51,7 +53,7 @@ def _weights(graph: Graph) -> list[Tensor]:
 
 
 def _replaced(parts: Set[Private], seed: int, source: Source) -> Case:
-    case, random = source.copy(), np.random.default_rng(seed)
+    case, random = source.copy(), np.random.default_rng([_STREAM, seed])
     graph, invocations, fixed = case.graph, case.invocations, settings(case.graph)
     if Private.WEIGHTS in parts:
         # The graphs that a loop calls keep theirs: with a random limit it might never end.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -60,6 +60,8 @@ class Reduction(msgspec.Struct, kw_only=True):
     """Of these nodes together, before their data and shapes changed."""
     private: tuple[Private, ...] = ()
     """What the reduced case still holds of the user's."""
+    generated: bool = False
+    """The original is one of the harness's own cases, so its data was left as it is."""
     complete: bool = True
     """False if time ran out, so that a smaller model may fail too."""
     folder: str = ""
@@ -70,8 +72,6 @@ class Reduced:
     reduction: Reduction
     target: Target
     failure: Observation | None = None
-    generated: bool = False
-    """The original is one of the harness's own cases."""
     tolerance: Tolerance = Tolerance.DEFAULT
     runtime: Path | None = None
 
@@ -109,8 +109,10 @@ class Reducer:
         job.find_nodes(passes=attempts - 1)
         job.polish(generated)
         complete = not oracle.out_of_time
+        blame, checks = job.settle_blame()
+        if not generated and Private.NAMES not in job.replaced:  # The step that was undone renamed too.
+            job.replace_data({Private.NAMES})
         best = job.best
-        blame, checks = assign_blame(bench, backend, best.prepared, best.attempt.judgement, job.copies)
         reduction = report(
             ops=tuple(node.op for node in best.case.graph.nodes),
             nodes=tuple(sorted(job.nodes)),
@@ -124,9 +126,10 @@ class Reducer:
             failed=job.failed,
             attempts=job.attempts,
             private=() if generated else privacy.remaining(best.case, job.replaced),
+            generated=generated,
             complete=complete,
         )
-        return Reduced(reduction, target, best, generated, self.policy.tolerance, self.runtime)
+        return Reduced(reduction, target, best, self.policy.tolerance, self.runtime)
 
 
 def _is_wanted(outcome: Outcome, wanted: Outcome | None) -> bool:
@@ -164,6 +167,8 @@ class _Job:
         self.copies = 1
         """How often each candidate runs."""
         self.replaced: set[Private] = set()
+        self._earlier: list[tuple[Observation, set[Private]]] = []
+        """`best` and `replaced` as they were before each step of the polish."""
 
     def find_nodes(self, passes: int) -> None:
         """Luck can only make a candidate pass. So one try at each comes first, and a flake is searched again."""
@@ -187,13 +192,25 @@ class _Job:
         if any(node.op == "TRANSPOSE" for node in self.best.case.graph.nodes):
             self._adopt([with_fused_transposes])
         if not generated:
-            self._replace_data()
+            self.replace_data()
         before = self.best
         for _ in range(1 if self._hangs else _SHRINK_ROUNDS):
             if self._adopt(smaller_shapes(self.best.case)) is None:
                 break
         if not generated and self.best is not before:
-            self._replace_data()
+            self.replace_data()
+
+    def settle_blame(self) -> tuple[Blame, dict[str, Outcome]]:
+        """A step that changed the blame traded the fault for another, and is undone."""
+        original = self._blame(self._earlier[0][0] if self._earlier else self.best)
+        while self._earlier:
+            if (latest := self._blame(self.best))[0] is original[0]:
+                return latest
+            self.best, self.replaced = self._earlier.pop()
+        return original
+
+    def _blame(self, seen: Observation) -> tuple[Blame, dict[str, Outcome]]:
+        return assign_blame(self._bench, self._oracle.backend, seen.prepared, seen.attempt.judgement, self.copies)
 
     def _take_culprit(self, position: int) -> None:
         """The first attempt ran this node alone already."""
@@ -232,11 +249,12 @@ class _Job:
         found = self._oracle.first_like(self._symptom, self.best.case, makers, self.copies)
         if found is None:
             return None
+        self._earlier.append((self.best, set(self.replaced)))
         position, self.best = found
         return position
 
-    def _replace_data(self) -> None:
-        choices = privacy.replacements(set(Private) - self.replaced)
+    def replace_data(self, parts: Set[Private] = frozenset(Private)) -> None:
+        choices = privacy.replacements(parts - self.replaced)
         if (position := self._adopt([maker for _, maker in choices])) is not None:
             self.replaced |= choices[position][0]
 

@@ -56,5 +56,7 @@ def _alike(results: list[Result]) -> Iterator[list[Result]]:
         # Without a culprit, two models have nothing in common until they are reduced.
         suspect = result.culprit.op if result.culprit else family if "=" in result.case else None
         alone = result.after or suspect in (None, "random")
-        groups.setdefault((result.target, Symptom.of(result), result.case if alone else suspect), []).append(result)
+        # Where the culprit is a known cause, it is the reason that names the new one.
+        key = result.target, Symptom.of(result), result.red and result.reason, result.case if alone else suspect
+        groups.setdefault(key, []).append(result)
     return iter(groups.values())

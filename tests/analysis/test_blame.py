@@ -1,0 +1,64 @@
+import pytest
+
+from harness import api
+from harness.analysis import blame
+from harness.analysis.blame import Blame, decide
+from harness.errors import DeviceLost
+from harness.judge.outcome import Judgement, NodeRef, Outcome
+from harness.report.publish import stored_findings
+from tests.analysis.reduction.planted import device_spec, save
+
+
+@pytest.mark.parametrize(
+    ("cpu", "reference", "expected"),
+    [
+        ("pass", "pass", "driver"),
+        ("invalid", "pass", "driver"),
+        ("pass", "mismatch", "nnapi"),
+        ("mismatch", "mismatch", "tflite"),
+        ("mismatch", None, "tflite"),
+        ("pass", None, "unknown"),
+        ("pass", "unsupported", "unknown"),
+        ("pass", "error", "unknown"),
+        ("invalid", "mismatch", "unknown"),
+        ("crash", "mismatch", "unknown"),
+    ],
+)
+def test_only_a_check_that_ran_proves_anything(cpu, reference, expected):
+    failure, cpu, reference = (name and Judgement(outcome=Outcome(name)) for name in ("mismatch", cpu, reference))
+    assert decide(failure, cpu, reference) is Blame(expected)
+
+
+def test_a_partial_pass_clears_nnapi_only_if_it_ran_the_same_nodes():
+    on_cpu, cpu = (NodeRef("EXP", 1),), Judgement(outcome=Outcome.PASS)
+    reference = Judgement(outcome=Outcome.PARTIAL, cpu_nodes=on_cpu)
+    assert decide(Judgement(outcome=Outcome.MISMATCH, cpu_nodes=on_cpu), cpu, reference) is Blame.DRIVER
+    assert decide(Judgement(outcome=Outcome.MISMATCH), cpu, reference) is Blame.UNKNOWN
+
+
+def run_two_causes(home):
+    for number in range(36):
+        text = "a=EXP(x)" if number < 6 else "a=MUL(x,y)" if number < 12 else "a=NEG(x)"
+        save(home / "models" / f"{number}.tflite", text)
+    return api.run(home / "models", device=device_spec(home), out=home / "run")
+
+
+def test_a_run_stores_each_findings_blame_and_keeps_it_when_published_again(tmp_path):
+    run = run_two_causes(tmp_path)
+    api.resume(run.path)
+    assert {finding.ops: finding.blame for finding in stored_findings(run)} == {("EXP",): "driver", ("MUL",): "nnapi"}
+
+
+@pytest.mark.parametrize("stop", [DeviceLost("gone"), KeyboardInterrupt()])
+def test_a_stop_while_blaming_loses_only_the_blame_still_to_come(tmp_path, monkeypatch, stop):
+    answers = [(Blame.DRIVER, {})] * 3
+
+    def assign_blame(*_):
+        if not answers:
+            raise stop
+        return answers.pop()
+
+    monkeypatch.setattr(blame, "assign_blame", assign_blame)
+    run = run_two_causes(tmp_path)
+    assert [finding.blame for finding in stored_findings(run)] == ["driver", None]
+    assert run.exit_code == 1 and (run.path / "junit.xml").exists()
