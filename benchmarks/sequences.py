@@ -1,6 +1,6 @@
 """The analyzer's speed: against the study's all-pairs method, on large folders of models, and on BERT.
 
-python -m benchmarks.sequences [pairs] [tflite] [onnx] [bert] [--models 1000 10000]
+python -m benchmarks.sequences [pairs] [tflite] [onnx] [bert] [--models 1000 10000] [--pair-models 30 40]
 """
 
 import argparse
@@ -19,8 +19,11 @@ import numpy as np
 import onnx
 from onnx import helper
 
+from harness.analysis.corpus import Corpus
 from harness.analysis.findings import analyze_models
+from harness.analysis.study import DEFAULT_MAX_LENGTH, Against, tabulate
 from harness.graph.model import DType, Graph, Model, Node, Tensor
+from harness.graph.outline import outline
 from harness.graph.tflite_writer import write_tflite
 
 BERT = Path(__file__).parents[2] / "shared" / "data" / "bert" / "bert_base_topology.onnx"
@@ -120,32 +123,42 @@ def all_pairs(failing, passing, deadline):
             for a, b in itertools.product(first, second):
                 blocks = difflib.SequenceMatcher(None, a, b).get_matching_blocks()
                 found.update(a[start : start + size] for start, _, size in blocks if size >= 3)
-            if time.perf_counter() > deadline:
+            if time.process_time() > deadline:
                 return None
     return shared - harmless
 
 
-def against_all_pairs():
-    """The set grows until the all-pairs method takes over a minute. Both sides start from models in memory."""
-    rng, failing, passing, line = random.Random(0), {}, {}, ""
-    for count in (20, 30, 40, 50, 60, 80, 110, 150, 220, 300):
+def tables(failing, passing):
+    """The same job as `all_pairs`, without the search for causes."""
+    models = failing | passing
+    failed = np.arange(len(models)) < len(failing)
+    corpus = Corpus.of(map(outline, models.values()))
+    return tabulate(corpus, list(models), failed, ~failed, Against.PASSING, DEFAULT_MAX_LENGTH)
+
+
+def against_all_pairs(counts):
+    """The set grows until the all-pairs method takes over a minute of CPU. Both sides start from models in memory."""
+    rng, failing, passing = random.Random(0), {}, {}
+    for count in counts:
         for index in range(len(failing) + len(passing), count):
             fails = index % 10 == 0
             (failing if fails else passing)[str(index)] = network(rng, 50, fails, joins=0.25)
-        start = time.perf_counter()
+        start = time.process_time()
         if all_pairs(failing, passing, start + 60) is None:
             break
-        theirs = time.perf_counter() - start
-        ours = min(_seconds(lambda: analyze_models(failing, passing)) for _ in range(3))
-        line = f"{count} models of 50 nodes: all pairs {theirs:.1f} s, analyze {ours:.3f} s, {theirs / ours:,.0f}x"
-        print(f"  {line}", file=sys.stderr)
-    print(f"Largest set that all pairs finishes in a minute: {line}")
+        theirs = time.process_time() - start
+        same, whole = (min(_seconds(job, failing, passing) for _ in range(3)) for job in (tables, analyze_models))
+        print(
+            f"{count} models of 50 nodes: all pairs {theirs:.1f} s; the same tables {same:.3f} s "
+            f"({theirs / same:,.0f}x); with findings {whole:.3f} s ({theirs / whole:,.0f}x)",
+            flush=True,
+        )
 
 
-def _seconds(function):
-    start = time.perf_counter()
-    function()
-    return time.perf_counter() - start
+def _seconds(function, *arguments):
+    start = time.process_time()
+    function(*arguments)
+    return time.process_time() - start
 
 
 def command(*arguments):
@@ -180,6 +193,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["pairs", "tflite", "onnx", "bert"])
     parser.add_argument("--models", nargs="+", type=int, default=[1000, 10_000])
+    parser.add_argument("--pair-models", nargs="+", type=int, default=range(30, 300, 10))
     arguments = parser.parse_args()
     if "bert" in arguments.parts and BERT.exists():
         output, cost = command("inspect", BERT, "--elementwise")
@@ -188,7 +202,7 @@ def main():
         if suffix in arguments.parts:
             on_folders(suffix, count)
     if "pairs" in arguments.parts:
-        against_all_pairs()
+        against_all_pairs(arguments.pair_models)
 
 
 if __name__ == "__main__":
