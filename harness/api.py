@@ -13,7 +13,7 @@ from harness.execute.folder import Run
 from harness.execute.progress import Progress
 from harness.execute.recorder import Recorder, check_free, now, versions
 from harness.execute.selection import run_recipes, select
-from harness.execute.session import test_remaining
+from harness.execute.session import run_remaining
 from harness.execute.targets import check_unchanged, choose_targets
 from harness.execute.tester import Tester
 from harness.judge.outcome import Outcome, Result, Verdict
@@ -80,7 +80,7 @@ def run(
             )
             testers = _testers(opened, targets, info, workers)
             with Recorder.create(out, info) as recorder:
-                test_remaining(recorder, recipes, testers, workers, progress or Progress())
+                run_remaining(recorder, recipes, testers, workers, progress or Progress())
                 publish(recorder.run, Bench(opened, policy.reconnect), workers)
                 return recorder.run
 
@@ -97,7 +97,7 @@ def resume(folder: str | Path, *, device: str | None = None, progress: Progress 
             ) as opened:
                 check_unchanged(opened, info.targets)
                 testers = _testers(opened, info.targets, info, workers)
-                test_remaining(recorder, recipes, testers, workers, progress or Progress())
+                run_remaining(recorder, recipes, testers, workers, progress or Progress())
                 publish(recorder.run, Bench(opened, info.policy.reconnect), workers)
         else:
             publish(recorder.run)

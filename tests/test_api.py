@@ -109,6 +109,12 @@ def test_a_small_error_in_an_inner_node_of_mobilenet_is_named(tmp_path, data):
     assert "--accelerator nnapi-reference" in result.right_on
 
 
+def test_an_error_that_needs_two_quantized_nodes_together_is_caught(tmp_path):
+    device = profile(tmp_path, {"ops": ["CONV_2D", "TANH"], "effect": "offset", "amount": 4})
+    run = api.run(Selection(inputs=("fused/*first='conv'*then='tanh'*",), dtypes=("int8", "uint8")), device=device)
+    assert {(result.outcome, result.culprit) for result in run.results()} == {(Outcome.MISMATCH, None)}
+
+
 def test_a_failing_case_is_kept_and_fails_again_from_there(tmp_path):
     device = profile(tmp_path, {"ops": ["FLOOR"], "effect": "offset", "amount": 1})
     run = api.run(Selection(inputs=("floor",), smoke=True), device=device)

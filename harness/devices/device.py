@@ -208,10 +208,8 @@ class Device:
                 self._suspect(backend)
                 raise FalseStart(f"{missing} is gone")
             for index in indices:
-                run = index, batch.invocations[index], backend.timeout
-                execution = last = runner.execution(*run)
-                if execution.ending is Ending.FINISHED and compiles_twice(backend):
-                    execution.cached = last = runner.execution(*run)
+                execution = _execute_one(runner, batch, index)
+                last = execution.cached or execution
                 # A signal means that the fault was in the runner's own process, and died with it.
                 if last.ending in (Ending.CRASHED, Ending.TIMED_OUT) and not last.signal:
                     self._suspect(backend)
@@ -243,6 +241,18 @@ class Device:
         raise DeviceLost(
             f"{self._spec}: the driver of {batch.backend.accelerator} has not come back. Reboot the device."
         )
+
+
+def _execute_one(runner: Runner, batch: _Batch, index: int) -> Execution:
+    run = index, batch.invocations[index], batch.backend.timeout
+    try:
+        execution = runner.execution(*run)
+        if execution.ending is Ending.FINISHED and compiles_twice(batch.backend):
+            execution.cached = runner.execution(*run)
+    except DeviceLost as error:
+        is_probe = index >= len(batch.invocations) - len(probes())
+        raise (error if is_probe else LostMidCase(str(error))) from None
+    return execution
 
 
 def _attempts(seconds: float, at_least: int = 1) -> Iterator[None]:

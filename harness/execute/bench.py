@@ -6,11 +6,12 @@ from contextlib import closing
 from harness.cases.case import Case
 from harness.cases.execution import Ending, Execution, Plan
 from harness.devices.device import Device
-from harness.errors import DeviceLost
+from harness.errors import DeviceLost, LostMidCase
 from harness.judge.judgement import Attempt, cuts_to_run, judge
 from harness.judge.prepared import Prepared
 from harness.judge.record import Backend, Delegate
 
+_LOSSES_IN_A_ROW = 3
 _OUTSIDE_SIGNALS = ("SIGKILL", "SIGTERM", "SIGHUP", "SIGINT")
 
 
@@ -63,12 +64,15 @@ class Bench:
 
     def _again_alone(self, case: Case, backend: Backend) -> Execution:
         """The case that was in flight. If the same happens again, it is the cause."""
-        try:
-            (execution,) = self.device.execute([case], backend)
-        except DeviceLost as error:
-            self.device.reconnect(self._reconnect)
-            return Execution(Ending.CRASHED, message="it takes the device down, also when run alone", log=str(error))
-        return execution
+        for _ in range(_LOSSES_IN_A_ROW):
+            try:
+                (execution,) = self.device.execute([case], backend)
+                return execution
+            except DeviceLost as error:
+                self.device.reconnect(self._reconnect)
+                if isinstance(loss := error, LostMidCase):
+                    return Execution(Ending.CRASHED, message="it takes the device down, also alone", log=str(loss))
+        raise loss
 
 
 def _was_killed(execution: Execution) -> bool:

@@ -13,46 +13,64 @@ from harness.judge.prepared import Prepared, Rule
 from harness.judge.record import Backend, Delegate
 from harness.judge.workers import Workers
 
+MAX_OF_A_KIND = 20
+"""Searches and comparisons for each target: each costs several more runs of a case."""
 LOOK_BACK = 32
 """How many of the cases before a failure may be what set it off."""
 _CONFIRMATIONS = 4
 """Each way. A coin-toss flake looks like a dependence on order once in 256 times or less."""
+_RIGHT = (Outcome.PASS, Outcome.PARTIAL)
 
 
-def earlier_cause(
-    bench: Bench, backend: Backend, prepared: Prepared, outcome: Outcome, before: Sequence[Prepared]
-) -> str:
-    """The label of the case after which this one fails, though it does not alone. Empty if there is none."""
+class FollowUps:
+    """For one target."""
 
-    def fails_after(cases: Sequence[Prepared]) -> bool:
-        return bench.attempt(prepared, backend, cases).judgement.outcome is outcome
+    def __init__(self, bench: Bench, backend: Backend, rule: Rule, workers: Workers) -> None:
+        self._bench, self._backend, self._rule, self._workers = bench, backend, rule, workers
+        self._searches = self._comparisons = 0
+        self._all_fit_fp16 = not backend.fp16
 
-    if not before or not fails_after(before):
-        return ""
-    length = 1 + bisect.bisect_left(range(1, len(before)), True, key=lambda count: fails_after(before[-count:]))
-    suspect = before[-length]
-    confirmed = all(fails_after([suspect]) and not fails_after([]) for _ in range(_CONFIRMATIONS))
-    return suspect.label if confirmed else ""
+    def earlier_cause(self, prepared: Prepared, outcome: Outcome, before: Sequence[Prepared]) -> str:
+        """The label of the case after which this one fails, though it does not alone. Empty if there is none."""
 
+        def fails_after(cases: Sequence[Prepared]) -> bool:
+            return self._bench.attempt(prepared, self._backend, cases).judgement.outcome is outcome
 
-def fits_fp16(prepared: Prepared, attempt: Attempt, rule: Rule, workers: Workers) -> bool:
-    relaxed = prepare_again(prepared, Rule(rule.tolerance, fp16=True), workers)
-    return bool(relaxed and not judge(relaxed, attempt.execution, attempt.cuts).judgement.outcome.faulty)
+        self._searches += 1
+        if self._searches > MAX_OF_A_KIND or not before or not fails_after(before):
+            return ""
+        length = 1 + bisect.bisect_left(range(1, len(before)), True, key=lambda count: fails_after(before[-count:]))
+        suspect = before[-length]
+        confirmed = all(fails_after([suspect]) and not fails_after([]) for _ in range(_CONFIRMATIONS))
+        return suspect.label if confirmed else ""
 
+    def fits_fp16(self, prepared: Prepared, attempt: Attempt) -> bool:
+        """It matters only if every mismatch does, so the first that does not is the last to be checked."""
+        if self._all_fit_fp16:
+            relaxed = self._under(prepared, fp16=True)
+            outcome = judge(relaxed, attempt.execution, attempt.cuts).judgement.outcome if relaxed else None
+            self._all_fit_fp16 = outcome in _RIGHT
+        return self._all_fit_fp16
 
-def right_on(bench: Bench, backend: Backend, prepared: Prepared, rule: Rule, workers: Workers) -> Iterator[str]:
-    """The options with which a failing model is accelerated and right."""
-    others = [found.name for found in bench.device.info.accelerators]
-    plain = Backend(fp16=backend.fp16, timeout=backend.timeout)
-    choices = {f"--accelerator {name}": replace(plain, accelerator=name) for name in others}
-    choices["--delegate xnnpack"] = replace(plain, delegate=Delegate.XNNPACK)
-    trials = [(option + " --fp16" * backend.fp16, choice, prepared) for option, choice in choices.items()]
-    if prepared.dtype == "float32" and (
-        toggled := prepare_again(prepared, Rule(rule.tolerance, not rule.fp16), workers)
-    ):
-        trials.append(
-            ("without --fp16" if backend.fp16 else "--fp16", replace(backend, fp16=not backend.fp16), toggled)
+    def right_on(self, prepared: Prepared) -> tuple[str, ...]:
+        """The options with which a failing model is accelerated and right."""
+        self._comparisons += 1
+        if self._comparisons > MAX_OF_A_KIND:
+            return ()
+        return tuple(
+            option
+            for option, backend, bounds in self._alternatives(prepared)
+            if backend != self._backend and self._bench.attempt(bounds, backend).judgement.outcome in _RIGHT
         )
-    for option, choice, bounds in trials:
-        if choice != backend and bench.attempt(bounds, choice).judgement.outcome in (Outcome.PASS, Outcome.PARTIAL):
-            yield option
+
+    def _alternatives(self, prepared: Prepared) -> Iterator[tuple[str, Backend, Prepared]]:
+        fp16 = self._backend.fp16
+        plain, suffix = Backend(fp16=fp16, timeout=self._backend.timeout), " --fp16" * fp16
+        for accelerator in self._bench.device.info.accelerators:
+            yield f"--accelerator {accelerator.name}{suffix}", replace(plain, accelerator=accelerator.name), prepared
+        yield f"--delegate xnnpack{suffix}", replace(plain, delegate=Delegate.XNNPACK), prepared
+        if prepared.dtype == "float32" and (toggled := self._under(prepared, fp16=not fp16)):
+            yield "without --fp16" if fp16 else "--fp16", replace(self._backend, fp16=not fp16), toggled
+
+    def _under(self, prepared: Prepared, *, fp16: bool) -> Prepared | None:
+        return prepare_again(prepared, Rule(self._rule.tolerance, fp16), self._workers)

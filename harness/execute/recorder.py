@@ -17,6 +17,7 @@ from harness.errors import InputError, LabError
 from harness.execute.folder import INFO, RESULTS, Run
 from harness.execute.tester import Finished
 from harness.files import safe_name
+from harness.graph.outline import OUTLINES
 from harness.judge.outcome import Result
 from harness.judge.record import RunInfo
 
@@ -87,6 +88,7 @@ class Recorder:
             with _writing(path):
                 _end_last_line(path / RESULTS)
                 self._results = (path / RESULTS).open("ab", buffering=0)
+                self._outlines = (path / OUTLINES).open("ab", buffering=0)
         except BaseException:
             self._lock.release()
             raise
@@ -105,6 +107,8 @@ class Recorder:
                 parts = (*result.target.split("/", 1), result.case)
                 result.evidence = "/".join(["failures", *map(safe_name, parts)])
                 finished.evidence.write(self.run.path / result.evidence)
+            if result.target == self.run.info.targets[0].name:  # The analyzer builds any that it lacks.
+                self._outlines.write(finished.outline)
             line = memoryview(self._encoder.encode(result) + b"\n")
             while line:
                 line = line[self._results.write(line) :]
@@ -120,6 +124,7 @@ class Recorder:
 
     def close(self) -> None:
         self._results.close()
+        self._outlines.close()
         self._lock.release()
 
     def __enter__(self) -> Recorder:

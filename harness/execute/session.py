@@ -16,7 +16,7 @@ from harness.judge.prepared import Rule
 from harness.judge.workers import Workers
 
 
-def test_remaining(
+def run_remaining(
     recorder: Recorder, recipes: Sequence[Recipe], testers: Sequence[Tester], workers: Workers, progress: Progress
 ) -> None:
     """However it ends, run.json says afterwards whether cases remain, and why."""

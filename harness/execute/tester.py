@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from msgspec.structs import asdict
 
 from harness.cases.case import family_of
-from harness.execute import followup
 from harness.execute.batches import Item
 from harness.execute.bench import Bench
 from harness.execute.evidence import Evidence
+from harness.execute.followup import LOOK_BACK, FollowUps
 from harness.execute.limits import HANGS_BEFORE_PROBE, MAX_SECONDS_HANGING, RetrySampler
 from harness.judge.judgement import Attempt
 from harness.judge.outcome import Judgement, Outcome, Result
@@ -22,9 +22,6 @@ from harness.judge.workers import Failure, Workers
 from harness.lists.expectations import Expectations
 from harness.lists.verdict import Ruling, rule
 
-MAX_FOLLOW_UPS = 20
-"""Of each kind, for each target: they cost several more runs of a case."""
-
 KnownCauses = Callable[[Prepared, Sequence[Judgement]], Ruling | None]
 """Rules on a failing model by the lists' graph patterns, if any of them shows in it. It may use the device."""
 
@@ -33,6 +30,7 @@ KnownCauses = Callable[[Prepared, Sequence[Judgement]], Ruling | None]
 class Finished:
     result: Result
     evidence: Evidence | None = None
+    outline: bytes = b""
 
 
 @dataclass(eq=False, slots=True)
@@ -52,6 +50,10 @@ class _Entrant:
         """The first attempt that failed, else the first that did not pass, else the first."""
         return min(self.attempts, key=lambda a: (not a.judgement.outcome.faulty, a.judgement.outcome is Outcome.PASS))
 
+    @property
+    def outcome(self) -> Outcome:
+        return self.telling.judgement.outcome
+
 
 class Tester:
     def __init__(
@@ -67,14 +69,12 @@ class Tester:
         self.stopped = ""
         """Why this target takes no more cases."""
         self.failures = 0
-        self._bench, self._expectations, self._policy, self._workers = bench, expectations, policy, workers
-        self._backend, self._rule = target.backend, Rule(policy.tolerance, target.backend.fp16)
-        self._known_causes = known_causes
+        self._bench, self._backend, self._policy = bench, target.backend, policy
+        self._expectations, self._known_causes = expectations, known_causes
+        self._follow_ups = FollowUps(bench, target.backend, Rule(policy.tolerance, target.backend.fp16), workers)
         self._sampler = RetrySampler()
         self._hangs = 0
         self._last_answered: Prepared | None = None
-        self._searches = self._comparisons = 0
-        self._all_fit_fp16 = not target.backend.fp16
 
     def test(self, batch: Sequence[Item]) -> Iterator[Finished]:
         """A result for each item, each as soon as it is final, unless the target is stopped first."""
@@ -91,11 +91,12 @@ class Tester:
             pending = [entrant for entrant in pending if len(entrant.attempts) < self._policy.repeat]
             if self._hangs and self._hangs % HANGS_BEFORE_PROBE == 0:
                 self._check_for_life(pending)
-            for entrant in suspects:
-                yield self._settle(entrant)
+            faults = [entrant for entrant in suspects if entrant.outcome.faulty]
+            yield from self._settle_declined([entrant for entrant in suspects if entrant.outcome.declined])
+            yield from map(self._settle_fault, faults)
 
     def _first_attempts(self, entrants: list[_Entrant], suspects: list[_Entrant]) -> Iterator[Finished]:
-        """Failures that need the device again go to `suspects`. It ends early when they call for a decision."""
+        """Those that need the device again go to `suspects`. It ends early when they call for a decision."""
         repeat = self._policy.repeat
         queue = [entrant for entrant in entrants for _ in range(repeat - len(entrant.attempts))]
         cases = [entrant.prepared for entrant in queue]
@@ -107,13 +108,11 @@ class Tester:
                     self._hangs, self._last_answered = 0, entrant.prepared
                 if len(entrant.attempts) < repeat:
                     continue
-                if (
-                    not entrant.telling.judgement.outcome.faulty
-                    or not self._ruling(entrant.item, entrant.judgements).red
-                ):
+                settled = entrant.outcome in (Outcome.PASS, Outcome.INVALID)
+                if settled or not self._ruling(entrant.item, entrant.judgements).red:
                     yield self._finish(entrant)
                 else:
-                    entrant.before = cases[max(0, position - followup.LOOK_BACK) : position]
+                    entrant.before = cases[max(0, position - LOOK_BACK) : position]
                     suspects.append(entrant)
                     self._hangs += outcome is Outcome.TIMEOUT
                     if outcome is Outcome.TIMEOUT and self._hangs % HANGS_BEFORE_PROBE == 0:
@@ -129,7 +128,13 @@ class Tester:
         if too_long or not probe or self._bench.attempt(probe, self._backend).judgement.outcome is Outcome.TIMEOUT:
             self.stopped = f"it keeps hanging ({self._hangs} cases in a row). Reboot the device, or list those cases"
 
-    def _settle(self, entrant: _Entrant) -> Finished:
+    def _settle_declined(self, entrants: list[_Entrant]) -> Iterator[Finished]:
+        """A driver that is restarting declines everything. There can be thousands, so they are retried together."""
+        for position, attempt in self._bench.attempts([entrant.prepared for entrant in entrants], self._backend):
+            entrants[position].attempts.append(attempt)
+            yield self._finish(entrants[position])
+
+    def _settle_fault(self, entrant: _Entrant) -> Finished:
         """An unexpected failure is run again alone before it is believed."""
         label, first = entrant.item.label, entrant.telling.judgement
         hopeless = self.stopped and first.outcome is Outcome.TIMEOUT
@@ -141,18 +146,11 @@ class Tester:
             self._sampler.note(label, first, retry.judgement)
         if self._excuse(entrant) or not retry:
             return self._finish(entrant)
-        after: str = ""
-        right_on: tuple[str, ...] = ()
         if not retry.judgement.outcome.faulty:
-            if self._searches < MAX_FOLLOW_UPS:
-                self._searches += 1
-                after = followup.earlier_cause(
-                    self._bench, self._backend, entrant.prepared, first.outcome, entrant.before
-                )
-        elif _is_model(entrant) and self._comparisons < MAX_FOLLOW_UPS:
-            self._comparisons += 1
-            right_on = tuple(followup.right_on(self._bench, self._backend, entrant.prepared, self._rule, self._workers))
-        return self._finish(entrant, after, right_on)
+            return self._finish(
+                entrant, self._follow_ups.earlier_cause(entrant.prepared, first.outcome, entrant.before)
+            )
+        return self._finish(entrant, right_on=self._follow_ups.right_on(entrant.prepared) if _is_model(entrant) else ())
 
     def _excuse(self, entrant: _Entrant) -> bool:
         """A line that says `pass` outranks any known cause."""
@@ -167,11 +165,10 @@ class Tester:
         result.after, result.right_on = after, right_on
         if after:
             result.reason = f"it fails only after {after}"
-        if result.outcome is Outcome.MISMATCH and result.red and self._all_fit_fp16:
-            self._all_fit_fp16 = result.fits_fp16 = followup.fits_fp16(
-                entrant.prepared, attempt, self._rule, self._workers
-            )
-        return Finished(result, Evidence.of(entrant.prepared, attempt) if result.outcome.faulty else None)
+        if result.outcome is Outcome.MISMATCH and result.red:
+            result.fits_fp16 = self._follow_ups.fits_fp16(entrant.prepared, attempt)
+        evidence = Evidence.of(entrant.prepared, attempt) if result.outcome.faulty else None
+        return Finished(result, evidence, entrant.prepared.outline)
 
     def _ruling(self, item: Item, judgements: list[Judgement]) -> Ruling:
         return rule(judgements, self._expectations.lookup(item.label), strict=self._policy.strict)

@@ -32,10 +32,28 @@ class Bounds:
             low, high = np.fmin(low, other), np.fmax(high, other)
         return cls(expected, low, high).widened(slack)
 
+    @property
+    def edges(self) -> tuple[Array, Array]:
+        return (self.expected, self.expected) if self.low is None or self.high is None else (self.low, self.high)
+
+    def joined(self, other: Bounds) -> Bounds:
+        """Also allows what `other` does."""
+        return self._combined(other, np.fmin, np.fmax)
+
+    def within(self, other: Bounds) -> Bounds:
+        """Allows only what both do, and `expected`."""
+        return self._combined(other, np.fmax, np.fmin)._combined(Bounds(self.expected), np.fmin, np.fmax)
+
+    def _combined(self, other: Bounds, pick_low: np.ufunc, pick_high: np.ufunc) -> Bounds:
+        if (self.low is None and other.low is None) or self.expected.shape != other.expected.shape:
+            return self
+        (low, high), (other_low, other_high) = self.edges, other.edges
+        return Bounds(self.expected, np.asarray(pick_low(low, other_low)), np.asarray(pick_high(high, other_high)))
+
     def widened(self, slack: Array | float) -> Bounds:
         expected, dtype = self.expected, self.expected.dtype
-        low = np.subtract(expected if self.low is None else self.low, slack, dtype=np.result_type(dtype, np.float64))
-        high = np.add(expected if self.high is None else self.high, slack, dtype=low.dtype)
+        low = np.subtract(self.edges[0], slack, dtype=np.result_type(dtype, np.float64))
+        high = np.add(self.edges[1], slack, dtype=low.dtype)
         if dtype.kind in "fc":
             if np.isinf(slack).any():
                 low, high = np.where(np.isinf(slack), -np.inf, low), np.where(np.isinf(slack), np.inf, high)
@@ -110,8 +128,9 @@ def _deviation(bounds: Bounds, actual: Array, output: int, invocation: int) -> D
     sizes = sizes / (largest(expected) or 1.0) if actual.dtype.kind in "fc" else np.maximum(sizes, 1)
     sizes = np.where(wrong, np.fmin(sizes, UNBOUNDED), -1)
     index = tuple(map(int, np.unravel_index(sizes.argmax(), sizes.shape)))
-    edges = [edge[index] for edge in (bounds.low, bounds.high) if edge is not None]
-    allowed = largest(difference(np.array(edges), expected[index])) if edges else 0.0
+    allowed = 0.0
+    if bounds.low is not None:
+        allowed = largest(difference(np.array([edge[index] for edge in bounds.edges]), expected[index]))
     worst = Worst(
         output, invocation, index, str(expected[index]), str(actual[index]), allowed, int(wrong.sum()), wrong.size
     )

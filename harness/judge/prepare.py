@@ -9,6 +9,7 @@ import numpy as np
 from harness.cases.case import Case, Recipe
 from harness.graph.cuts import reachable_graphs
 from harness.graph.model import Model
+from harness.graph.outline import outline_line
 from harness.judge import reference
 from harness.judge.bounds import Bounds
 from harness.judge.model_rule import behind_step_functions, model_trials
@@ -36,7 +37,16 @@ def prepare(rule: Rule, case: Case) -> Prepared:
     start = model.graphs.index(case.graph)
     ops = {index: [node.op for node in model.graphs[index].nodes] for index in reachable_graphs(model, start)}
     by_node_only = bool(cuts) and not behind_step_functions(case.graph, rule).isdisjoint(case.graph.outputs)
-    return Prepared(whole, cuts, start, ops, compute_type(model), _is_weak(whole.bounds), by_node_only)
+    return Prepared(
+        whole,
+        cuts,
+        start,
+        ops,
+        compute_type(model),
+        _is_weak(whole.bounds),
+        outline_line(case.label, model),
+        by_node_only,
+    )
 
 
 def recipe_type(recipe: Recipe) -> str:

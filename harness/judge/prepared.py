@@ -34,6 +34,8 @@ class Prepared:
     """The operators of that subgraph, and of those that it calls."""
     dtype: str
     weak: bool
+    outline: bytes
+    """The model as the analyzer needs it: a line for the run's outlines."""
     by_node_only: bool = False
     """Some output is behind a step function, so only the cuts say whether it is right."""
 

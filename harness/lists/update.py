@@ -11,7 +11,7 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from harness.errors import InputError
-from harness.judge.outcome import Result
+from harness.judge.outcome import Result, Verdict
 from harness.judge.record import RunInfo, Target
 from harness.lists.changes import Change, Workspace
 from harness.lists.entry import Entry, ListFile, Scope
@@ -85,6 +85,8 @@ def _gather(runs: Sequence[RecordedRun], *, newest_build_only: bool) -> list[_Ev
         for result in run.results():
             if result.target not in targets:
                 raise InputError(f"{run.path}: has results for {result.target}, which run.json lacks. Run it again.")
+            if result.unconfirmed_by and result.verdict is not Verdict.FLAKY:
+                continue  # One broken phone must not get into its twins' lists.
             target = targets[result.target]
             build = (target.device.fingerprint, target.device.accelerators, target.device.runtime)
             if builds.setdefault((result.target, result.case), build) == build or not newest_build_only:

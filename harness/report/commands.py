@@ -9,9 +9,10 @@ from harness.judge.record import Backend, Delegate, Policy, RunInfo, Target, Tol
 PROGRAM = "nnapi-harness"
 
 
-def target_options(target: Target) -> list[str]:
+def target_options(target: Target, spec: str = "") -> list[str]:
+    """`spec` picks one of the twins that are one target."""
     backend = target.backend
-    words = ["--device", target.device.spec]
+    words = ["--device", spec or target.device.spec]
     words += (
         ["--accelerator", backend.accelerator]
         if backend.delegate is Delegate.NNAPI
@@ -41,7 +42,8 @@ def repeat_command(info: RunInfo, result: Result) -> str:
         ]
     else:
         words = labels
-    words += target_options(target)
+    devices = info.night.devices if info.night else []
+    words += target_options(target, next((device.spec for device in devices if device.id == result.device), ""))
     if info.policy.tolerance is not Tolerance.DEFAULT:
         words += ["--tolerance", info.policy.tolerance]
     if info.runtime:

@@ -74,7 +74,9 @@ def summarize(run: Run) -> Summary:
             tally.add(result)
     targets = [tally.finish(run) for tally in tallies.values()]
     steps = {}
-    if not info.finished:
+    if not info.finished and info.night:
+        steps["Run the rest"] = folder_command("lab --resume", info.night.config)
+    elif not info.finished:
         steps["Run the rest"] = folder_command("run --resume", run.path)
     if any(group.outcome.faulty for target in targets for group in target.failures):
         steps["Find the smallest failing models"] = folder_command("reduce", run.path) + " --out reduced"

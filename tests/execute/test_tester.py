@@ -3,7 +3,7 @@
 import pytest
 
 from harness.cases.execution import Ending, Execution, Plan
-from harness.errors import DeviceLost
+from harness.errors import DeviceLost, LostMidCase
 from harness.execute import tester as testing
 from harness.execute.batches import Item
 from harness.execute.bench import Bench
@@ -21,6 +21,7 @@ CRASH, HANG, KILLED = (
     Execution(Ending.TIMED_OUT),
     Execution(Ending.CRASHED, signal="SIGKILL"),
 )
+DECLINED = Execution(Ending.DECLINED)
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +68,7 @@ def results(items, script, **policy):
 
 
 def lose():
-    raise DeviceLost("unplugged")
+    raise LostMidCase("unplugged")
 
 
 def failing(found):
@@ -104,6 +105,20 @@ def test_the_case_in_flight_is_run_again_unrecorded(items, accident):
 def test_a_case_that_takes_the_device_down_again_is_a_crash(items):
     found, _ = results(items[:5], lambda number, *_: number == 2 and lose())
     assert (len(found), failing(found)) == (5, {2: (Outcome.CRASH, Outcome.CRASH)})
+
+
+def test_a_link_that_drops_again_before_the_case_starts_is_not_the_cases_fault(items):
+    def script(number, _, times):
+        if number == 2 and times < 3:
+            raise DeviceLost("it dropped during the push")
+
+    found, _ = results(items[:5], script)
+    assert (len(found), failing(found)) == (5, {})
+
+
+def test_a_refusal_that_does_not_repeat_is_a_flake(items):
+    found, _ = results(items[:5], lambda number, _, times: (number == 1 or (number, times) == (3, 0)) and DECLINED)
+    assert (found[1].verdict, found[3].verdict, found[3].red) == (Verdict.UNEXPECTED, Verdict.FLAKY, True)
 
 
 def test_results_before_a_device_stays_away_are_delivered(items):

@@ -12,7 +12,8 @@ from harness.graph.cuts import Cutter, unpacking_nodes
 from harness.graph.model import Model
 from harness.graph.rewrites import fuse_transposes
 from harness.graph.versions import lowest_version
-from harness.judge.model_rule import Values, cutter_for, trace
+from harness.judge.growth import Values
+from harness.judge.model_rule import cutter_for, trace
 from harness.judge.prepare import prepare
 from harness.judge.prepared import Prepared, Rule
 
