@@ -173,7 +173,9 @@ def _gaps(history: History) -> Iterator[str]:
     if previous:
         for target in sorted(previous.targets.keys() - newest.targets.keys()):
             yield f"{target} ran in {previous.name}, and is not in this run."
-    if unreadable := [night for night in history.nights if night.problem]:
+    # Older ones are among the trends. One with no start time might be the newest of all.
+    skipped = history.nights[history.nights.index(previous) + 1 if previous else 0 :]
+    if unreadable := [night for night in history.nights if night.problem and (night in skipped or not night.started)]:
         yield f"The history lacks {count(len(unreadable), 'run')} that cannot be read: {unreadable[-1].problem}"
 
 

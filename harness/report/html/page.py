@@ -34,9 +34,11 @@ class Page:
         nights = history.nights if history else []
         self._context: dict[str, Any] = {"overview": overview, "nights": nights, "trends": charts.trends(nights)}
         if overview:
+            detailed = details.collect_details(overview)
             self._context |= {
                 "table": table.tabulate(overview),
-                "details": details.collect_details(overview),
+                "details": detailed,
+                "contrasts": {(each.result.target, each.result.case): each.contrast for each in detailed.values()},
                 "targets": list({target.target: target for target in overview.summary.targets}.values()),
                 "drifts": sorted(overview.drifts, key=lambda drift: list(Direction).index(drift[1].direction)),
             }

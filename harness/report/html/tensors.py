@@ -13,7 +13,7 @@ import numpy as np
 from harness.graph.model import Array
 from harness.judge.bounds import difference
 
-MAX_SIDE = 48
+MAX_SIDE = 64
 DIFFERENCES_SHOWN = 5
 
 _LEVELS = 32
