@@ -91,7 +91,7 @@ enum status check_test(const struct module *module, const struct test *test, str
   if (finding.outcome == PASS) return PASSED;
   bool allowed = (int32_t)finding.on_cpu <= allowance.most_on_cpu[finding.outcome];
   conclude(NOT_PASSED, target, OUTCOME_NAMES[finding.outcome], finding.message);
-  if (*allowance.reason) remark(allowed ? "as " : "worse than ", allowance.reason, NULL);
+  if (*allowance.reason) remark(allowed ? "expected: " : "not expected, though ", allowance.reason, NULL);
   if (!allowed && *finding.log) remark("log: ", finding.log, NULL);
   return allowed ? SKIPPED : NOT_PASSED;
 }

@@ -1,4 +1,4 @@
-/* Sets an output against the bounds that harness/export/bounds.py wrote for it. */
+/* Sets an output against the bounds that harness/export/data.py wrote for it. */
 #pragma once
 
 #include "batch.h"

@@ -1,0 +1,80 @@
+"""`nnapi-harness export`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from harness.cli import options
+
+_SHOWN = 10
+
+
+def command(
+    out: Annotated[Path, Option(metavar="DIR", help="The module's folder. Other files in it are kept.")],
+    inputs: options.Inputs = None,
+    module_name: Annotated[str, Option(metavar="NAME", help="Its name in AOSP.")] = "TfliteGeneratedNnapiTest",
+    accelerator: options.Accelerators = None,
+    lists: options.Lists = Path("manifests"),
+    device_name: Annotated[
+        str, Option(metavar="NAME", help="Also bake in this device's lists: its ro.product.device.", show_default=False)
+    ] = "",
+    fp16: options.Fp16 = False,
+    tolerance: options.ToleranceName = "default",
+    timeout: options.Timeout = 30.0,
+    random: options.Random = 0,
+    seed: options.Seed = 0,
+    shape: options.Shapes = None,
+    include_disabled: options.IncludeDisabled = False,
+    only: options.Only = None,
+    runtime: options.Runtime = None,
+    json: options.Json = False,
+) -> None:
+    """Write an AOSP test module, which runs under Tradefed with no host."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    from harness.cli.output import print_json
+    from harness.export.module import export
+    from harness.judge.record import Backend, Policy, Selection, Tolerance
+    from harness.report.terminal import printable
+
+    selection = Selection(
+        inputs=tuple(inputs or ()),
+        random=random,
+        seed=seed,
+        include_disabled=include_disabled,
+        shapes=options.parse_shapes(shape),
+        only=tuple(only or ()),
+    )
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task("Exporting", total=None)
+        exported = export(
+            selection,
+            out=out,
+            module_name=module_name,
+            accelerators=accelerator or (),
+            device_name=device_name,
+            backend=Backend(fp16=fp16, timeout=timeout),
+            policy=Policy(lists=str(lists), tolerance=Tolerance(tolerance)),
+            runtime=runtime,
+            advance=lambda total: progress.update(task, total=total, advance=1),
+        )
+    if json:
+        print_json(exported)
+        raise Exit(1 if exported.invalid else 0)
+    notes = [f"{label} is invalid, so its test fails: {why}" for label, why in list(exported.invalid.items())[:_SHOWN]]
+    if len(exported.invalid) > _SHOWN:
+        notes.append(f"So are {len(exported.invalid) - _SHOWN:,} more. --json lists them all.")
+    if exported.lists_left_out:
+        notes.append(f"The lists of {', '.join(exported.lists_left_out)} are left out. --device-name takes them in.")
+    for note in notes:
+        print(printable(note), file=sys.stderr)
+    print(
+        f"Wrote {module_name} to {printable(out)}: {len(exported.tests):,} tests, of which {exported.skipped:,} are "
+        f"skipped as known failures, and {exported.data_bytes / 1e6:.1f} MB of cases."
+    )
+    raise Exit(1 if exported.invalid else 0)

@@ -1,0 +1,27 @@
+"""Test names for GoogleTest's protocol, which gives a meaning to the punctuation that labels are full of."""
+
+import hashlib
+import re
+
+from harness.cases.case import family_of
+
+_SUITE_LENGTH, _STEM_LENGTH, _HASH_LENGTH = 40, 100, 10
+
+
+def suite_of(label: str) -> str:
+    """Tradefed lists only suites that start with a letter."""
+    suite = _words(family_of(label))[:_SUITE_LENGTH]
+    return suite if suite[:1].isalpha() else f"model_{suite}"
+
+
+def name_of(label: str) -> str:
+    """`suite.name_hash`, which depends on nothing but the label."""
+    suite = suite_of(label)
+    stem = _words(label).removeprefix(f"{suite}_").removeprefix(f"{suite}_")[:_STEM_LENGTH]
+    digest = hashlib.sha256(label.encode(errors="backslashreplace")).hexdigest()[:_HASH_LENGTH]
+    return f"{suite}.{stem}_{digest}"
+
+
+def _words(text: str) -> str:
+    """Lower case keeps clear of `DISABLED_`, and of the runner's own suite, `Setup`."""
+    return "_".join(re.findall(r"[a-z0-9]+", text.lower()))
