@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from harness.graph.buffers import dtype_of
 from harness.graph.model import Array, Graph, Model, Node, Tensor
+from harness.graph.versions import lowest_version
 
 _FOLDED = ("DEQUANTIZE", "DENSIFY")
 
@@ -35,6 +36,13 @@ def unpacking_nodes(graph: Graph) -> list[Node]:
             found.append(node)
             unpacked.update(node.outputs)
     return found
+
+
+def _rewired(node: Node, copies: Mapping[Tensor, Tensor]) -> Node:
+    copy = replace(node, inputs=[t and copies[t] for t in node.inputs], outputs=[copies[t] for t in node.outputs])
+    # The delegate may take a node only because its file states an older version than its types call for.
+    copy.version = min(filter(None, (node.version, lowest_version(copy))))
+    return copy
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,19 +81,7 @@ class Cutter:
             if t not in read or t in self._graph_outputs or not inside.issuperset(self._consumers[t])
         ]
         copies = {tensor: self._copy(tensor) for tensor in (*read, *produced)}
-        graph = Graph(
-            [
-                replace(
-                    node,
-                    inputs=[tensor and copies[tensor] for tensor in node.inputs],
-                    outputs=[copies[tensor] for tensor in node.outputs],
-                    version=None,
-                )
-                for node in nodes
-            ],
-            [copies[tensor] for tensor in inputs],
-            [copies[tensor] for tensor in outputs],
-        )
+        graph = Graph([_rewired(n, copies) for n in nodes], [copies[t] for t in inputs], [copies[t] for t in outputs])
         others = self._model.graphs[1:] if any(map(called_graphs, nodes)) else []
         return Cut(Model([graph, *others]), inputs, outputs)
 

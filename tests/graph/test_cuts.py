@@ -26,4 +26,4 @@ def test_unpacked_weights_become_constants_and_state_stays_variable():
     cut = cutter.cut(cutter.nodes)
     (node,) = cut.model.main.nodes
     assert cut.inputs == [x]
-    assert (node.inputs[1].values.tolist(), node.inputs[2].variable, node.version) == ([1, 2], True, None)
+    assert (node.inputs[1].values.tolist(), node.inputs[2].variable, node.version) == ([1, 2], True, 1)

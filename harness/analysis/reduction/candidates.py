@@ -11,7 +11,6 @@ from harness.errors import InputError
 from harness.graph.cuts import Cutter, unpacking_nodes
 from harness.graph.model import Model
 from harness.graph.rewrites import fuse_transposes
-from harness.graph.versions import lowest_version
 from harness.judge.growth import Values
 from harness.judge.model_rule import cutter_for, trace
 from harness.judge.prepare import prepare
@@ -44,9 +43,6 @@ class Source:
         cut = cutter.cut(nodes)
         if not all(tensor in values for tensor in cut.inputs):
             raise InputError("the cut reads a tensor that cannot be fed")
-        for node, copy in zip(nodes, cut.model.main.nodes, strict=True):
-            # The delegate may take a node only because its file states an older version than its types call for.
-            copy.version = min(filter(None, (node.version, lowest_version(copy))))
         invocations = [Invocation([values[t][i] for t in cut.inputs]) for i in range(len(self.case.invocations))]
         return Case.of(LABEL, cut.model, invocations)
 
