@@ -121,7 +121,7 @@ def _target_lines(target: TargetSummary) -> Iterator[Line]:
     outcomes = ", ".join(f"{target.outcomes[outcome]:,} {outcome}" for outcome in Outcome if target.outcomes[outcome])
     verdicts = ", ".join(f"{target.verdicts[verdict]:,} {verdict}" for verdict in Verdict if target.verdicts[verdict])
     yield from _plain(f"  Outcomes: {outcomes or 'none'}", f"  Verdicts: {verdicts or 'none'}")
-    yield from _plain(*(f"  {note}" for note in _notes(target)))
+    yield from _plain(*(f"  {note}" for note in target_notes(target)))
     if target.failures:
         yield f"  Failed: {sum(group.count for group in target.failures):,}", "red"
         for group in target.failures[:_GROUPS_SHOWN]:
@@ -134,7 +134,7 @@ def _target_lines(target: TargetSummary) -> Iterator[Line]:
         yield from _plain(*_failure_lines(target.declined[0])[1:])
 
 
-def _notes(target: TargetSummary) -> Iterator[str]:
+def target_notes(target: TargetSummary) -> Iterator[str]:
     if not target.placement_proven:
         yield "No accelerator was named, so NNAPI may have fallen back to its own CPU code."
     if target.computes_in_fp16:

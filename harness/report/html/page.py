@@ -20,7 +20,7 @@ from harness.report.compare import Direction
 from harness.report.history import RECENT, History
 from harness.report.html import charts, details, graph, table
 from harness.report.overview import KINDS, MAX_CAUSES, Overview, count
-from harness.report.terminal import _notes as target_notes
+from harness.report.terminal import target_notes
 
 REPORT = "report.html"
 _TEMPLATES = Path(__file__).with_name("templates")
