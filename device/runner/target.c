@@ -60,23 +60,25 @@ static const char *name_for_nnapi(const struct target *target) {
   return strcmp(target->name, AUTO) ? target->name : "";
 }
 
-/* A dead driver declines or fails whatever it is given, which would be blamed on the next tests. */
+/* A dead driver declines or fails whatever it is given, which would be blamed on the next tests. The probes take
+ * turns, starting with the one that last worked, as any of them may be what kills the driver. */
 static bool await_driver(const struct module *module, const struct target *target) {
+  static struct reader probes;
+  bool all_declined = false; /* In this turn through the probes. */
   for (uint32_t start = now_ms(); now_ms() - start < SERVICE_MS; keep_alive(module->quiet_ms)) {
-    bool all_declined = true;
-    struct reader probes = module->probes.cases;
-    stop_worker();
-    for (struct trial probe = {0}; read_case(&probes, &probe.test);) {
-      if (!reach(target)) {
-        all_declined = false;
-        break;
-      }
-      struct report report;
-      run_in_worker(&probe, name_for_nnapi(target), &report);
-      if (report.outcome == PASS && report.partitioned) return true;
-      all_declined &= report.outcome == PASS;
+    if (!probes.size) {
+      if (all_declined && now_ms() - start > DECLINING_MS) return reach(target);
+      probes = module->probes.cases;
+      all_declined = true;
     }
-    if (all_declined && now_ms() - start > DECLINING_MS) return true;
+    struct reader rest = probes;
+    struct trial probe = {0};
+    struct report report = {.outcome = CRASH};
+    stop_worker();
+    if (read_case(&rest, &probe.test) && reach(target)) run_in_worker(&probe, name_for_nnapi(target), &report);
+    if (report.outcome == PASS && report.partitioned) return true;
+    all_declined &= report.outcome == PASS;
+    probes = rest;
     poll(NULL, 0, PAUSE_MS);
   }
   return false;

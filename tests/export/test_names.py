@@ -1,0 +1,21 @@
+import re
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness.export.names import name_of
+from harness.generate.suite import builtin_labels
+
+
+@given(st.text() | st.sampled_from(["DISABLED_a/DISABLED_b", "Setup/x", "9/\udc80", "a" * 1000]))
+def test_any_label_gives_a_name_that_tradefed_parses_and_the_runner_can_print(label):
+    assert re.fullmatch(r"[a-z][a-z0-9_]*\.[a-z0-9_]+", name_of(label)) and len(name_of(label)) < 200
+
+
+def test_labels_that_differ_only_in_punctuation_get_names_of_their_own():
+    labels = [*builtin_labels(), "a/a_x=-1", "a/a_x=1", "a/a_x=[1]", "a/a_x=1."]
+    assert len(set(map(name_of, labels))) == len(labels)
+
+
+def test_a_name_stays_the_same_from_release_to_release():
+    assert name_of("add/add_dtype=tf.float32,shape=[1,3]") == "add.dtype_tf_float32_shape_1_3_974817f9f6"
