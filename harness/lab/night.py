@@ -153,6 +153,7 @@ def _resumed(config: Config, run: Run) -> _Plan:
     labels = {recipe.label for recipe in recipes}
     if len(labels) != info.cases or any(done - labels for done in finished_labels(run).values()):
         raise InputError(f"{run.path}: its inputs no longer give the same cases. Only a new night can use these.")
+    info.policy = config.policy
     return _Plan(run, recipes, resumed=True)
 
 

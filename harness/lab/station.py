@@ -142,7 +142,7 @@ class Station:
                 floor.ledger.record(finished)
             job.cases.remove(number)
         fitting = int(len(items) * JOB_SECONDS / max(time.monotonic() - start, 1e-3))
-        self._job_size = max(1, min(fitting, 4 * self._job_size, MAX_CASES))
+        self._job_size = max(1, min(fitting, 2 * self._job_size, MAX_CASES))
 
     def _confirm(self, job: Job) -> None:
         """Each runs alone, as it did when its finder tried it again."""

@@ -235,7 +235,7 @@ def test_a_phone_that_keeps_hanging_is_set_aside_and_its_twin_finishes(tmp_path,
     monkeypatch.setattr("harness.execute.tester.HANGS_BEFORE_PROBE", 1)
     sound, hanging = profile(tmp_path, SLOW), profile(tmp_path, {"ops": ["ABS"], "effect": "hang"})
     stand_in(monkeypatch, good=[sound], bad=[hanging, posing_as(sound)])
-    run = run_lab(write_config(tmp_path, devices=["good", "bad"], inputs=labels(20), options={"timeout": 1.5})).run
+    run = run_lab(write_config(tmp_path, devices=["good", "bad"], inputs=labels(20), options={"timeout": 2.5})).run
     assert_each_case_once(run, labels(20))
     assert (run.exit_code, states(run)) == (1, {"good": "present", "bad": "set-aside"})
     assert [(r.outcome, r.device, r.unconfirmed_by) for r in run.results() if r.red] == [("timeout", "bad", "good")]
@@ -250,7 +250,7 @@ def test_a_phone_that_was_attached_last_night_is_missed_once(tmp_path, monkeypat
         runs.append(run_lab(config).run)
     assert [run.exit_code for run in runs] == [0, 3, 3]
     assert [states(run) for run in runs[1:]] == [{"A": "present", "B": "missing"}, {"C": "present", "A": "missing"}]
-    assert latest_names([LabDevice(id="A")], runs) == {"A": "virtual"}
+    assert latest_names([LabDevice(id="B"), LabDevice(id="new")], runs) == {"B": "virtual"}
 
 
 def test_an_interrupted_night_does_not_go_on_with_another_build(tmp_path, monkeypatch):

@@ -14,7 +14,7 @@ _SETTINGS = {
     # A call must fail with its worker, and not wait for another one.
     "distributed.scheduler.allowed-failures": 0,
     "distributed.scheduler.no-workers-timeout": "1s",
-    "distributed.scheduler.worker-ttl": "60s",
+    "distributed.scheduler.worker-ttl": "30s",
     "distributed.scheduler.work-stealing": False,
     "distributed.admin.large-graph-warning-threshold": "1TB",
     "distributed.worker.profile.enabled": False,
