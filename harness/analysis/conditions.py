@@ -92,7 +92,8 @@ def _tests(values: list[Value], codes: Array) -> Iterator[tuple[Relation, Value,
     kinds: Counter[Value] = Counter()
     for each, count in zip(members, np.bincount(codes[codes >= 0]).tolist(), strict=True):
         kinds.update(dict.fromkeys(each, count))
-    equal = {value: np.array([value in each for each in members]) for value, _ in kinds.most_common(MAX_VALUES)}
+    commonest = sorted(kinds, key=lambda value: (-kinds[value], str(value)))[:MAX_VALUES]
+    equal = {value: np.array([value in each for each in members]) for value in commonest}
     for value, accepted in equal.items():
         yield Relation.IS, value, 1 / len(kinds), accepted
     numbers = sorted(value for value in kinds if isinstance(value, int | float) and not isinstance(value, bool))

@@ -196,7 +196,7 @@ class _Job:
     def _finding(self, cause: Cause, failed: Array, target: str, outcome: Outcome | None) -> Finding:
         candidate = cause.candidate
         cases = np.flatnonzero(candidate.cases & failed)
-        labels = tuple(self.labels[case] for case in cases[np.argsort(self.corpus.sizes[cases], kind="stable")])
+        labels = tuple(label for _, label in sorted((self.corpus.sizes[case], self.labels[case]) for case in cases))
         return Finding(
             ops=candidate.sequence.ops,
             when=_when(candidate.conditions),
