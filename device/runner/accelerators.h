@@ -7,7 +7,6 @@ struct accelerator {
   const char *name, *version;
   int32_t type;
   int64_t feature_level;
-  const void *device;
 };
 
 /* False where the system has no NNAPI. */
@@ -16,5 +15,7 @@ bool load_nnapi(void);
 /* False past the last one, and before API 29, where none can be listed. */
 bool get_accelerator(uint32_t index, struct accelerator *accelerator);
 
-/* Waits for a driver's service that is restarting. False if NNAPI says that it is dead. */
+/* NNAPI reports no error for a dead driver, only that it supports nothing. So the first of these asks, once, whether
+ * a driver takes a tiny ADD, and the second is false if it no longer does. An empty name means all of them. */
+void watch_accelerator(const char *name);
 bool accelerator_is_alive(const char *name);

@@ -13,7 +13,7 @@ struct execution {
   TfLiteModel *model;
   struct graph graph;
   TfLiteDelegate *delegate, *observer;
-  bool delegated, driver_died;
+  bool delegated, saw_xnnpack, driver_died;
   TfLiteContext *subgraphs[MAX_COUNTED_SUBGRAPHS];
 };
 
@@ -61,6 +61,16 @@ static int subgraph_index(struct execution *execution, TfLiteContext *context) {
   }
 }
 
+static bool is_partition(struct execution *execution, TfLiteContext *context, int index) {
+  void *node, *registration;
+  if (tflite.OpaqueContextGetNodeAndRegistration(context, index, &node, &registration) != kTfLiteOk ||
+      tflite.OperatorGetBuiltInCode(registration) != kTfLiteBuiltinDelegate)
+    return false;
+  const char *name = tflite.OperatorGetCustomName ? tflite.OperatorGetCustomName(registration) : NULL;
+  execution->saw_xnnpack |= name && !strcmp(name, "TfLiteXNNPackDelegate");
+  return true;
+}
+
 /* The Prepare of a delegate that claims nothing. It sees the plan that the real delegate left. */
 static int observe_plan(TfLiteContext *context, TfLiteDelegate *observer, void *data) {
   (void)observer;
@@ -70,9 +80,7 @@ static int observe_plan(TfLiteContext *context, TfLiteDelegate *observer, void *
   /* A subgraph with no plan counts as not delegated. */
   if (subgraph < 0 || tflite.OpaqueContextGetExecutionPlan(context, &plan) != kTfLiteOk) return kTfLiteOk;
   for (int step = 0; step < plan->size; step++) {
-    void *node, *registration;
-    if (tflite.OpaqueContextGetNodeAndRegistration(context, plan->data[step], &node, &registration) == kTfLiteOk &&
-        tflite.OperatorGetBuiltInCode(registration) == kTfLiteBuiltinDelegate)
+    if (is_partition(execution, context, plan->data[step]))
       partitions++;
     else
       execution->listener->cpu_node(plan->data[step]);
@@ -118,6 +126,7 @@ static bool compile(struct execution *execution, const struct backend *backend, 
   TfLiteInterpreter *interpreter = execution->graph.interpreter;
   if (backend->delegate == DELEGATE_NONE) return true;
   enter(execution, "compile");
+  if (backend->delegate == DELEGATE_NNAPI) watch_accelerator(backend->accelerator);
   int64_t start = now_ns();
   execution->delegate = create_delegate(backend, cache_folder, *cache_token ? cache_token : NULL);
   if (!execution->delegate) return stop(execution, FAILED, "the delegate cannot be created with these options");
@@ -130,6 +139,9 @@ static bool compile(struct execution *execution, const struct backend *backend, 
       .data = execution, .prepare = observe_plan, .flags = kTfLiteDelegateFlagsAllowDynamicTensors};
   execution->observer = tflite.OpaqueDelegateCreate(&builder);
   int observed = tflite.InterpreterModifyGraphWithDelegate(interpreter, execution->observer);
+  /* Its partitions would pass for the accelerator's. */
+  if (execution->saw_xnnpack && backend->delegate != DELEGATE_XNNPACK)
+    return stop(execution, UNLOADABLE, "this TFLite applies XNNPACK by itself: give --runtime one that does not");
   /* A refusal of one subgraph leaves those before it delegated. */
   if (status != kTfLiteOk && (!execution->delegated || observed != kTfLiteOk)) return decline(execution);
   return observed == kTfLiteOk || stop(execution, FAILED, "the delegated model cannot be prepared again");

@@ -73,7 +73,8 @@ struct tflite {
   TFLITE_FUNCTIONS(DECLARE)
 #undef DECLARE
   int (*OperatorGetBuiltInCode)(const void *registration);
-  /* NULL in TFLite 2.13. */
+  /* These may be NULL in TFLite 2.13. */
+  const char *(*OperatorGetCustomName)(const void *registration);
   int (*OpaqueContextAcquireSubgraphContext)(TfLiteContext *, int, TfLiteContext **);
   int (*OpaqueContextReleaseSubgraphContext)(TfLiteContext *, int);
   void *library;
@@ -81,5 +82,5 @@ struct tflite {
 
 extern struct tflite tflite;
 
-/* Returns NULL, or why the library cannot be used. */
+/* Returns NULL, or why the library cannot be used. From then on, what the process logs also goes to stderr. */
 const char *load_tflite(const char *path);

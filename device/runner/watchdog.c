@@ -32,9 +32,11 @@ void write_output(const void *data, size_t size) {
 }
 
 const char *take_log(size_t *size) {
-  static char text[1 << 16];
+  static char text[1 << 16], excess[1 << 20];
   fflush(NULL);
   ssize_t count = read(log_pipe[0], text, sizeof text);
+  /* A pipe holds 16 pages, and what larger pages add would end up in the next case's log. */
+  if (count == sizeof text) (void)!read(log_pipe[0], excess, sizeof excess);
   *size = count > 0 ? count : 0;
   return text;
 }

@@ -19,5 +19,5 @@ void watchdog_start(int step, uint32_t timeout_ms);
 /* Writes to the real stdout. Waiting for a slow reader does not count against the step's time. */
 void write_output(const void *data, size_t size);
 
-/* What the child has printed since the last call, up to the 64 KiB that a pipe holds. */
+/* What the child has printed since the last call, up to 64 KiB. */
 const char *take_log(size_t *size);

@@ -1,4 +1,7 @@
-/* Preloaded into the runner, it prints a megabyte whenever the worker reads the clock. */
+/* Preloaded into the runner, it prints a megabyte when the worker first reads the clock,
+ * into a pipe of the size that 16 KB pages give. */
+#define _GNU_SOURCE
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -9,7 +12,9 @@ static pid_t watchdog;
 __attribute__((constructor)) static void remember_the_watchdog(void) { watchdog = getpid(); }
 
 int clock_gettime(clockid_t clock, struct timespec *now) {
-  for (int line = 0; getpid() != watchdog && line < 10000; line++) {
+  static int line;
+  if (getpid() != watchdog) fcntl(STDOUT_FILENO, F_SETPIPE_SZ, 1 << 18);
+  for (; getpid() != watchdog && line < 10000; line++) {
     printf("end { case: 0 sequence: 2 ending: finished compile_ns: 0 }\n");
     if (line % 100 == 0) fprintf(stderr, "\xff\"\\ }\n");
   }

@@ -1,3 +1,4 @@
+import re
 import subprocess
 
 import pytest
@@ -13,6 +14,14 @@ def test_the_runner_is_an_android_program_that_loads_with_16_kb_pages(abi):
     facts = subprocess.run(["readelf", "-hldW", runner_binary(abi)], capture_output=True, text=True, check=True).stdout
     assert MACHINES[abi] in facts and "/system/bin/linker" in facts and "[libc.so]" in facts
     assert {line.split()[-1] for line in facts.splitlines() if line.split()[:1] == ["LOAD"]} == {"0x4000"}
+
+
+@pytest.mark.parametrize("abi", ABIS)
+def test_the_runner_needs_no_helper_of_the_compilers_that_bionic_lacks(abi):
+    symbols = subprocess.check_output(["readelf", "--dyn-syms", "-W", runner_binary(abi)], text=True)
+    declared = re.findall(r"(\w+)\(", (shipped("device") / "runner/libc.h").read_text())
+    others = set(re.findall(r"UND (\w+)", symbols)) - set(declared)
+    assert {name for name in others if not name.startswith("__aeabi_mem")} == {"__libc_init"}
 
 
 def test_the_runner_also_compiles_against_a_real_c_librarys_headers(tmp_path):

@@ -1,8 +1,10 @@
 """The real runner and TFLite library, on the virtual device."""
 
+import fcntl
 import os
 import signal
 import subprocess
+import termios
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -16,6 +18,7 @@ from harness.cases.case import Case, Invocation
 from harness.cases.execution import Ending, Plan
 from harness.devices import device as device_module
 from harness.devices.device import Device, open_device
+from harness.devices.runtime import tflite_library
 from harness.devices.virtual import VirtualTransport
 from harness.errors import DeviceLost, InputError, LabError
 from harness.graph.model import DType, Graph, Model, Node, Signature, Tensor
@@ -39,6 +42,9 @@ class Watched(VirtualTransport):
     def start(self, program, arguments):
         self.started.append(super().start(program, arguments))
         return self.started[-1]
+
+    def unread_bytes(self):
+        return int.from_bytes(fcntl.ioctl(self.started[-1]._output, termios.FIONREAD, bytes(4)), "little")
 
     def watchdog_and_worker(self):
         pid = self.started[-1]._child.pid
@@ -179,6 +185,23 @@ def test_a_fault_costs_only_its_own_case_and_no_new_push(effect, ending, phase, 
     assert len(transport.pushes) == 3
 
 
+@pytest.mark.parametrize(("api", "backend"), [(29, NPU), (34, NPU), (34, Backend())], ids=["29", "34", "auto"])
+def test_a_case_that_a_dead_driver_declines_is_a_crash_and_the_next_one_waits(api, backend):
+    profile = replace(flawed("TANH", "dead_object", amount=0.4), api_level=api)
+    # The runner stops at the long output until it is read, and meanwhile another client kills the driver.
+    cases = [chain("ADD"), chain("NEG", inputs=[np.zeros(1 << 18, np.float32)]), chain("ADD"), chain("ADD")]
+    ours, theirs = Watched(profile), Watched(profile)
+    theirs._environment = ours._environment
+    with Device(ours) as device, Device(theirs) as other:
+        executions = device.execute(cases, backend)
+        next(executions)
+        wait_until(lambda: ours.unread_bytes() > 10000)
+        one(other, chain("TANH"))
+        _, declined, after = executions
+    assert (declined.ending, declined.message) == (Ending.CRASHED, "the driver's service died")
+    assert after.plans == {0: Plan(1, ())}
+
+
 def test_the_wait_for_a_driver_ends_even_if_add_is_what_kills_it():
     with Device(Watched(flawed("ADD", "dead_object", amount=0.1))) as device:
         executions = list(device.execute([chain("ADD"), chain("TANH")] * 2, NPU))
@@ -285,7 +308,29 @@ def test_a_driver_that_floods_stdout_with_forged_messages_only_fills_the_log(tmp
     with Device(transport) as device:
         executions = list(device.execute([chain("NEG")] * 3, CPU))
     assert [values(execution) for execution in executions] == [[[-1, 2, -3]]] * 3
-    assert all("ending: finished" in e.log and len(e.log) <= 1 << 16 for e in executions)
+    assert "ending: finished" in executions[0].log and len(executions[0].log) <= 1 << 16
+    assert [execution.log for execution in executions[1:]] == ["", ""]
+
+
+@pytest.fixture(scope="module")
+def other_runtime(tmp_path_factory):
+    library, source = tmp_path_factory.mktemp("runtime") / "other.so", Path(__file__).with_name("other_runtime.c")
+    real = tflite_library("x86_64")
+    subprocess.run(["gcc", "-shared", "-fPIC", source, real, f"-Wl,-rpath,{real.parent}", "-o", library], check=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(device_module, "tflite_library", lambda *_: library)
+        opened = open_device("virtual")
+    with opened:
+        yield opened
+
+
+def test_a_runtime_that_applies_xnnpack_by_itself_never_passes_for_the_accelerator(other_runtime):
+    execution = one(other_runtime, chain("ADD"))
+    assert execution.ending is Ending.UNLOADABLE and "XNNPACK" in execution.message
+
+
+def test_what_the_process_tells_logcat_is_also_in_the_cases_log(other_runtime):
+    assert "logcat: a reason\nstderr: a reason" in one(other_runtime, chain("ADD"), CPU).log
 
 
 def test_devices_run_side_by_side_in_threads():

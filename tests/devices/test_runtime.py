@@ -13,7 +13,7 @@ MEMBER = "jni/x86_64/libtensorflowlite_jni.so"
 
 def aar(path, content, name=MEMBER):
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr(name, content)
+        archive.writestr(zipfile.ZipInfo(name), content)
     return path
 
 
