@@ -94,6 +94,7 @@ static const char *read_flag_file(const char *path, struct flags *flags, const c
   char *text = copy(file.data, file.size);
   if (strlen(text) < file.size) return complain(path, "the flag file is not UTF-8 text. Save it as UTF-8.");
   if (after("\xef\xbb\xbf", text)) text += 3;
+  for (char *at = text; (at = strchr(at, '\r'));) *at = '\n';
   while (text) {
     char *line = take_part(&text, '\n');
     for (size_t end = strlen(line); end && (unsigned char)line[end - 1] <= ' ';) line[--end] = 0;

@@ -31,9 +31,9 @@ _ALIGNMENT = 16
 _INT32_MAX = (1 << 31) - 1
 _DELEGATES = {Delegate.NNAPI: 0, Delegate.XNNPACK: 1, Delegate.GPU: 2, Delegate.CPU: 3}
 _PREFERENCES = {None: -1, Preference.LOW_POWER: 0, Preference.FAST_SINGLE_ANSWER: 1, Preference.SUSTAINED_SPEED: 2}
-_number = struct.Struct("<i12x").pack
+number = struct.Struct("<i12x").pack
 
-_Pieces = list[bytes]
+Pieces = list[bytes]
 """Joined only once, so that a large model is not copied at each level."""
 
 
@@ -52,44 +52,44 @@ def compiles_twice(backend: Backend) -> bool:
 
 def write_batch(cases: Sequence[Case], backend: Backend) -> bytes:
     header = [
-        _number(_MAGIC),
-        _number(PROTOCOL_VERSION),
-        _number(_DELEGATES[backend.delegate]),
-        *_blob([b"" if backend.accelerator == AUTO else backend.accelerator.encode()]),
-        _number(backend.fp16),
-        _number(min(backend.max_partitions, _INT32_MAX)),
-        _number(_PREFERENCES[backend.preference]),
-        _number(max(1, int(1000 * min(backend.timeout, MAX_TIMEOUT_SECONDS)))),
+        number(_MAGIC),
+        number(PROTOCOL_VERSION),
+        number(_DELEGATES[backend.delegate]),
+        *blob([b"" if backend.accelerator == AUTO else backend.accelerator.encode()]),
+        number(backend.fp16),
+        number(min(backend.max_partitions, _INT32_MAX)),
+        number(_PREFERENCES[backend.preference]),
+        number(max(1, int(1000 * min(backend.timeout, MAX_TIMEOUT_SECONDS)))),
     ]
-    return b"".join(header + _list(_case(case, compiles_twice(backend)) for case in cases))
+    return b"".join(header + blob_list(case_fields(case, compiles_twice(backend)) for case in cases))
 
 
-def _blob(pieces: _Pieces) -> _Pieces:
+def blob(pieces: Pieces) -> Pieces:
     size = sum(map(len, pieces))
     if size > MAX_BATCH_BYTES:
         raise InputError("A batch of models and inputs is larger than the limit of 2 GiB. Use smaller inputs.")
-    return [_number(size), *pieces, bytes(_ALIGNMENT - size % _ALIGNMENT)]
+    return [number(size), *pieces, bytes(_ALIGNMENT - size % _ALIGNMENT)]
 
 
-def _list(items: Iterable[_Pieces]) -> _Pieces:
-    return _blob(list(chain.from_iterable(items)))
+def blob_list(items: Iterable[Pieces]) -> Pieces:
+    return blob(list(chain.from_iterable(items)))
 
 
-def _case(case: Case, with_cache: bool) -> _Pieces:
+def case_fields(case: Case, with_cache: bool) -> Pieces:
     # A driver may keep compilations under their token by itself, so no token is ever used twice.
     token = secrets.token_hex(16).encode() if with_cache else b""
     entry = _entry(case)
     return [
-        *_blob([case.flatbuffer]),
-        *_blob([token]),
-        *_blob([entry.key]),
-        *_list(_blob([name]) for name in entry.outputs),
-        *_list(_list(map(_input, chain(entry.inputs, repeat(b"")), call.inputs)) for call in case.invocations),
+        *blob([case.flatbuffer]),
+        *blob([token]),
+        *blob([entry.key]),
+        *blob_list(blob([name]) for name in entry.outputs),
+        *blob_list(blob_list(map(_input, chain(entry.inputs, repeat(b"")), call.inputs)) for call in case.invocations),
     ]
 
 
-def _input(name: bytes, array: Array) -> _Pieces:
-    return [*_blob([name]), *_blob([struct.pack(f"<{array.ndim}i", *array.shape)]), *_blob([to_buffer(array)])]
+def _input(name: bytes, array: Array) -> Pieces:
+    return [*blob([name]), *blob([struct.pack(f"<{array.ndim}i", *array.shape)]), *blob([to_buffer(array)])]
 
 
 def _entry(case: Case) -> _Entry:

@@ -12,9 +12,9 @@ FIRST_API_WITH_NNAPI = 27
 FIRST_API_WITH_NAMES = 29
 MIN_FREE_BYTES = 32 << 20
 
-_HARMLESS_SETTINGS = {
+HARMLESS_SETTINGS = {
     "debug.nn.cpuonly": ("", "0"),
-    "debug.nn.enabled-devices": ("",),
+    "debug.nn.enabled-devices": ("", ".*"),
     "debug.nn.partition": ("", "1", "2"),
 }
 """Any other value moves work off the accelerator without a trace in the execution plan."""
@@ -58,7 +58,7 @@ def nnapi_problem(api: int, properties: Mapping[str, str], ready: Ready, acceler
     """Why NNAPI cannot be tested, or nothing. Other delegates still can."""
     if not ready.has_nnapi:
         return "it has no NNAPI (libneuralnetworks.so does not load). Use another device, or --delegate xnnpack or gpu."
-    for name, harmless in _HARMLESS_SETTINGS.items():
+    for name, harmless in HARMLESS_SETTINGS.items():
         if properties.get(name, "") not in harmless:
             return f"{name}={properties[name]} changes what NNAPI runs. Clear it: adb shell setprop {name} '\"\"'"
     only_reference = all(found.name == REFERENCE_ACCELERATOR for found in ready.accelerators)
@@ -86,6 +86,6 @@ def warnings(api: int, properties: Mapping[str, str], ready: Ready) -> tuple[str
     found += [
         f"{name}={value} may change NNAPI's speed or behaviour. Clear it: adb shell setprop {name} '\"\"'"
         for name, value in properties.items()
-        if name.startswith("debug.nn.") and name not in _HARMLESS_SETTINGS and value
+        if name.startswith("debug.nn.") and name not in HARMLESS_SETTINGS and value
     ]
     return tuple(filter(None, found))

@@ -22,8 +22,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness.devices.batch import _blob, _case, _list, _number, _Pieces, write_batch
-from harness.devices.checks import _HARMLESS_SETTINGS
+from harness.devices.batch import Pieces, blob, blob_list, case_fields, number, write_batch
+from harness.devices.checks import HARMLESS_SETTINGS
 from harness.devices.probes import probes
 from harness.errors import InputError
 from harness.export.allowances import Allowance
@@ -71,27 +71,27 @@ def encode_test(test: Description, prepared: Prepared | None) -> tuple[bytes, by
     payload = b"".join(_payload(prepared)) if prepared else b""
     entry = [
         *_texts([test.name, test.label, test.command, test.problem]),
-        *_list(_blob(_allowance(each)) for each in test.allowances),
+        *blob_list(blob(_allowance(each)) for each in test.allowances),
         _checksum(payload),
     ]
-    return b"".join(entry), b"".join(_blob([payload]))
+    return b"".join(entry), b"".join(blob([payload]))
 
 
 def encode_index(header: Header, tests: list[bytes]) -> bytes:
     pieces = [
-        *_blob([write_batch(probes(), header.backend)]),
+        *blob([write_batch(probes(), header.backend)]),
         *_texts([header.library, header.device]),
-        _number(int(1000 * QUIET_SECONDS)),
-        _number(header.only_named),
-        *_blob(_texts(header.accelerators)),
-        *_list([*_texts([name]), *_blob(_texts(values))] for name, values in _HARMLESS_SETTINGS.items()),
-        *_blob(tests),
+        number(int(1000 * QUIET_SECONDS)),
+        number(header.only_named),
+        *blob(_texts(header.accelerators)),
+        *blob_list([*_texts([name]), *blob(_texts(values))] for name, values in HARMLESS_SETTINGS.items()),
+        *blob(tests),
     ]
     index = b"".join(pieces)
-    return b"".join([_number(_MAGIC), _number(_VERSION), _checksum(index), *_blob([index])])
+    return b"".join([number(_MAGIC), number(_VERSION), _checksum(index), *blob([index])])
 
 
-def encode_bounds(bounds: Bounds) -> _Pieces:
+def encode_bounds(bounds: Bounds) -> Pieces:
     expected, low, high, keys = bounds.expected, bounds.low, bounds.high, bounds.keys
     dtype, nan_allowed, scale = expected.dtype, None, 1.0
     if dtype.kind in "fc":
@@ -105,21 +105,21 @@ def encode_bounds(bounds: Bounds) -> _Pieces:
     return [
         *_texts([dtype_of(expected).upper()]),
         *_array(np.array(expected.shape, np.int32)),
-        _number(_KINDS.index(dtype.kind)),
-        _number(dtype.itemsize // 2 if dtype.kind == "c" else dtype.itemsize),
-        _number(expected.size),
+        number(_KINDS.index(dtype.kind)),
+        number(dtype.itemsize // 2 if dtype.kind == "c" else dtype.itemsize),
+        number(expected.size),
         *_array(np.array(scale, np.float64)),
         *(piece for array in (expected, *edges, nan_allowed) for piece in _array(array)),
-        *(_ties(expected, keys) if keys is not None and keys.size else [_number(0), _number(0), *_array(None)]),
+        *(_ties(expected, keys) if keys is not None and keys.size else [number(0), number(0), *_array(None)]),
     ]
 
 
-def _ties(indices: Array, keys: Array) -> _Pieces:
+def _ties(indices: Array, keys: Array) -> Pieces:
     _, numbers = np.unique(keys, return_inverse=True, equal_nan=False)
-    return [_number(indices.size // len(keys)), _number(keys.shape[1]), *_array(numbers.astype(np.int32))]
+    return [number(indices.size // len(keys)), number(keys.shape[1]), *_array(numbers.astype(np.int32))]
 
 
-def _payload(prepared: Prepared) -> _Pieces:
+def _payload(prepared: Prepared) -> Pieces:
     starts, nodes = {}, 0
     for graph, ops in prepared.ops.items():
         starts[graph], nodes = nodes, nodes + len(ops)
@@ -127,15 +127,14 @@ def _payload(prepared: Prepared) -> _Pieces:
         raise InputError(f"{prepared.label}: it has more than the limit of {MAX_NODES - 1:,} nodes. Leave it out.")
     invoked = prepared.graph
     return [
-        _number(nodes),
+        number(nodes),
         *_trial(prepared.whole),
-        *_list(
-            [*map(_number, (graph, starts[graph], len(ops))), *_blob(_texts(ops))]
-            for graph, ops in prepared.ops.items()
+        *blob_list(
+            [*map(number, (graph, starts[graph], len(ops))), *blob(_texts(ops))] for graph, ops in prepared.ops.items()
         ),
-        *_list(
+        *blob_list(
             [
-                _number(starts[invoked] + index),
+                number(starts[invoked] + index),
                 *_texts([str(NodeRef(prepared.ops[invoked][index], index, invoked))]),
                 *_trial(cut),
             ]
@@ -145,22 +144,25 @@ def _payload(prepared: Prepared) -> _Pieces:
     ]
 
 
-def _trial(trial: Trial) -> _Pieces:
-    return [*_case(trial.case, with_cache=False), *_list(_list(map(encode_bounds, row)) for row in trial.bounds)]
+def _trial(trial: Trial) -> Pieces:
+    return [
+        *case_fields(trial.case, with_cache=False),
+        *blob_list(blob_list(map(encode_bounds, row)) for row in trial.bounds),
+    ]
 
 
-def _allowance(allowance: Allowance) -> _Pieces:
+def _allowance(allowance: Allowance) -> Pieces:
     limits = np.array([allowance.most_on_cpu[outcome] for outcome in _OUTCOMES], np.int32)
-    return [_number(allowance.skip), *_texts([allowance.reason]), *_array(limits)]
+    return [number(allowance.skip), *_texts([allowance.reason]), *_array(limits)]
 
 
-def _array(array: Array | None) -> _Pieces:
-    return _blob([] if array is None else [to_buffer(array)])
+def _array(array: Array | None) -> Pieces:
+    return blob([] if array is None else [to_buffer(array)])
 
 
-def _texts(texts: Iterable[str]) -> _Pieces:
-    return [piece for text in texts for piece in _blob([text.encode(errors="backslashreplace")])]
+def _texts(texts: Iterable[str]) -> Pieces:
+    return [piece for text in texts for piece in blob([text.encode(errors="backslashreplace")])]
 
 
 def _checksum(data: bytes) -> bytes:
-    return _number(int(np.uint32(zlib.crc32(data)).view(np.int32)))
+    return number(int(np.uint32(zlib.crc32(data)).view(np.int32)))

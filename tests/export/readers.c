@@ -88,7 +88,8 @@ static void fuzz(struct reader intact_index, struct reader intact_cases, int rou
 }
 
 static void fuzz_flags(const char *path, int rounds) {
-  static const char *const WORDS[] = {"--gtest_filter=", "--gtest_list_tests=", "*", "?", ":", "-", "a", ".", "\n", " "};
+  static const char *const WORDS[] = {
+      "--gtest_filter=", "--gtest_list_tests=", "*", "?", ":", "-", "a", ".", "\n", " "};
   char flag[4096];
   long passed = 0;
   snprintf(flag, sizeof flag, "--gtest_flagfile=%s", path);

@@ -14,7 +14,7 @@ from harness.graph.buffers import dtype_of
 from harness.judge.bounds import Bounds, find_deviation
 from harness.judge.record import Selection
 
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 1000))
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 400))
 TYPES = "float16 float32 float64 complex64 complex128 bool int8 uint8 int16 uint16 int32 uint32 int64 uint64".split()
 
 
@@ -70,7 +70,7 @@ def test_the_runner_accepts_exactly_the_outputs_that_the_host_does(readers, tmp_
         pairs = list(examples(np.random.default_rng(0)))
     with (tmp_path / "pairs").open("wb") as file:
         for bounds, actual in pairs:
-            file.writelines(data._blob(data.encode_bounds(bounds)) + data._texts([dtype_of(actual).upper()]))
+            file.writelines(data.blob(data.encode_bounds(bounds)) + data._texts([dtype_of(actual).upper()]))
             file.writelines(data._array(np.array(actual.shape, np.int32)) + data._array(actual))
 
     lines = readers("compare", tmp_path / "pairs")

@@ -66,7 +66,9 @@ def test_a_filter_that_matches_nothing_runs_nothing(module):
     assert parse(start(module[1], "--gtest_filter=none.*")).status == {}
 
 
-@pytest.mark.parametrize("layout", ["{}", "\ufeff{}\r\n", "\n--gtest_print_time\n  {} \n\n"])
+@pytest.mark.parametrize(
+    "layout", ["{}", "\ufeff{}\r\n", "--gtest_print_time\r{}\r", "\n--gtest_print_time\n  {} \n\n"]
+)
 def test_a_flag_file_holds_a_retrys_long_filter(module, tmp_path, layout):
     names, program = module
     wanted = [*(f"other.test_{number}" for number in range(5000)), names[7], names[1], names[4]]
