@@ -17,9 +17,9 @@ import msgspec
 
 from harness import api
 from harness.analysis.findings import analyze_results
+from harness.analysis.stored import stored_findings
 from harness.graph.outline import OUTLINES, outline, outline_line
 from harness.judge.outcome import Outcome, Verdict
-from harness.report.publish import stored_findings
 from harness.virtual.kernels import DEFINITIONS
 
 DEFECTS = {(1, 0): 6, (1, 1): 4, (1, 2): 3, (2, 0): 3, (3, 0): 2, (4, 0): 2}

@@ -6,21 +6,19 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
-import msgspec
-
 from harness.analysis.blame import blame_findings
 from harness.analysis.findings import analyze_run
 from harness.analysis.reduction.reducer import Reduction
 from harness.analysis.results import Finding
+from harness.analysis.stored import store_analysis
 from harness.execute.bench import Bench
 from harness.execute.folder import Run
-from harness.files import safe_name, write_atomically
+from harness.files import safe_name
 from harness.judge.record import DeviceState
 from harness.judge.workers import Workers
 from harness.lab.crew import Crew
 from harness.lab.ledger import Notify
 from harness.lab.roster import Member, Team, describe
-from harness.report.publish import ANALYSIS
 from harness.report.reductions import reduce_run
 
 REDUCED = "reduced"
@@ -34,7 +32,7 @@ def diagnose(run: Run, teams: Sequence[Team], deadline: float, notify: Notify) -
     if not failures:
         return []
     analysis = analyze_run(run)
-    write_atomically(run.path / ANALYSIS, msgspec.json.encode(analysis))
+    store_analysis(run, analysis)
     if time.monotonic() >= deadline:
         return []
     found: dict[Team, list[Reduction]] = {}
@@ -51,7 +49,7 @@ def diagnose(run: Run, teams: Sequence[Team], deadline: float, notify: Notify) -
     with Workers(1) as workers:
         failing = [team for team in teams if any(failures[member.record.id] for member in team.members)]
         Crew(partial(examine, team) for team in failing).wait(deadline - time.monotonic() + _OVERTIME_SECONDS)
-    write_atomically(run.path / ANALYSIS, msgspec.json.encode(analysis))
+    store_analysis(run, analysis)
     return [reduction for team in teams for reduction in found.get(team, ())]
 
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from harness.analysis.reduction.reducer import Reduced, Reducer, Reduction
 from harness.analysis.reduction.runs import distinct_failures, stored_recipe
+from harness.analysis.stored import stored_findings
 from harness.devices.device import Device, open_device
 from harness.errors import InputError
 from harness.execute.folder import Run
@@ -24,7 +25,6 @@ from harness.judge.record import Backend, Policy, Selection, Target, Tolerance
 from harness.judge.workers import Workers
 from harness.lists.expectations import Expectations
 from harness.report.bug_report import BLAMES, REPORT, privacy_statement, title, write_report
-from harness.report.publish import stored_findings
 
 MAX_REDUCTIONS = 50
 

@@ -6,6 +6,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from harness.analysis.stored import ANALYSIS
 from harness.cases.archives import read_head
 from harness.errors import InputError
 from harness.execute.folder import Run
@@ -14,7 +15,7 @@ from harness.report.html.page import REPORT
 from harness.report.junit import JUNIT, write_junit
 from harness.report.overview import MERGED
 from harness.report.pages import INDEX, SUMMARY, Report, write_pages, write_trend, writing
-from harness.report.publish import ANALYSIS, publish
+from harness.report.publish import publish
 from harness.report.shards import merge_shards, missing_shards
 
 DEFAULT_OUT = Path("report")

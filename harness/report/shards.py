@@ -11,14 +11,13 @@ import msgspec
 from msgspec.structs import replace
 
 from harness.analysis.results import Analysis
+from harness.analysis.stored import ANALYSIS, store_analysis, stored_findings
 from harness.errors import InputError
 from harness.execute.folder import RESULTS, Run
-from harness.files import write_atomically
 from harness.graph.outline import OUTLINES
 from harness.judge.record import RunInfo, Target
 from harness.report.digest import driver_of
 from harness.report.overview import MERGED
-from harness.report.publish import ANALYSIS, stored_findings
 
 
 def merge_shards(shards: Sequence[Run], out: Path) -> Run:
@@ -151,4 +150,4 @@ def _analyze(merged: Run, shards: Sequence[Run]) -> None:
             blames = {f.blame for f in stored if f.target == finding.target and cases.issuperset(f.examples)}
             blames -= {None, "unknown"}
             finding.blame = blames.pop() if len(blames) == 1 else None
-    write_atomically(merged.path / ANALYSIS, msgspec.json.encode(analysis))
+    store_analysis(merged, analysis)

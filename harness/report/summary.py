@@ -7,12 +7,12 @@ from collections import Counter
 import msgspec
 
 from harness.analysis.results import Finding
+from harness.analysis.stored import stored_findings
 from harness.cases.case import family_of
 from harness.execute.folder import Run
 from harness.judge.outcome import Outcome, Result, Verdict
 from harness.judge.record import AUTO, Delegate, DeviceInfo, Target
 from harness.report.commands import folder_command, repeat_command
-from harness.report.publish import stored_findings
 
 
 class TypeCount(msgspec.Struct):

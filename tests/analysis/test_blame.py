@@ -3,9 +3,9 @@ import pytest
 from harness import api
 from harness.analysis import blame
 from harness.analysis.blame import Blame, decide
+from harness.analysis.stored import stored_findings
 from harness.errors import DeviceLost
 from harness.judge.outcome import Judgement, NodeRef, Outcome
-from harness.report.publish import stored_findings
 from tests.analysis.reduction.planted import device_spec, save
 
 

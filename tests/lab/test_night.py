@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 
 from harness import api
+from harness.analysis.stored import stored_findings
 from harness.devices.discovery import Attached
 from harness.devices.transport import Health
 from harness.errors import InputError, LabError
@@ -19,7 +20,6 @@ from harness.lab import nights, offers, shift
 from harness.lab.night import Start, run_lab
 from harness.lab.roster import latest_names
 from harness.lists.update import plan_update
-from harness.report.publish import stored_findings
 from tests.adbd import wait_until
 from tests.lab.support import (
     assert_each_case_once,

@@ -4,11 +4,11 @@ from xml.etree import ElementTree
 import pytest
 
 from harness import api
+from harness.analysis.stored import stored_findings
 from harness.errors import InputError
 from harness.execute.folder import Run
 from harness.judge.record import Selection
 from harness.report.digest import Status
-from harness.report.publish import stored_findings
 from harness.report.rewrite import report
 from tests.lists.runs import result, save_run, snapshot, target
 from tests.report.nights import save_night

@@ -20,10 +20,10 @@ def command(
 ) -> None:
     """Find what the failures have in common."""
     from harness.analysis.findings import analyze_folders, analyze_run
+    from harness.analysis.stored import restore_blame
     from harness.execute.folder import Run
     from harness.graph.loading import load_model
     from harness.report.findings import analysis_lines
-    from harness.report.publish import restore_blame
     from harness.report.terminal import printable
 
     users_model = load_model(model) if model else None
