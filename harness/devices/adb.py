@@ -1,6 +1,7 @@
 """A phone or an emulator, over either route to its adbd."""
 
 import hashlib
+import posixpath
 import re
 import secrets
 import shlex
@@ -21,6 +22,8 @@ CACHED_FILES = 6
 COMMAND_SECONDS = 30.0
 
 _MAX_ANSWER_BYTES = 4 << 20
+_STOCK_SERIALS = ("", "unknown", "0123456789ABCDEF")
+"""What boards that were never given a serial number have in its place."""
 _STATUS = re.compile(rb"<exit (\d{1,3})>\Z")
 
 
@@ -77,7 +80,7 @@ class AdbTransport(Transport):
     def __init__(self, spec: str, route: Route) -> None:
         self.spec, self._route = spec, route
         self._batch = f"{HOME}/scratch/{secrets.token_hex(8)}/batch"
-        self._pushed = False
+        self._pushed = self._has_booted = False
         try:
             self.reconnect()
         except LabError:
@@ -86,7 +89,8 @@ class AdbTransport(Transport):
         emulated = "1" in (self._properties.get("ro.kernel.qemu"), self._properties.get("ro.boot.qemu"))
         self.kind = "emulator" if emulated else "phone"
         # A phone has one serial number by USB and by TCP. All emulators of a release share theirs.
-        self.identity = spec if emulated else self._properties.get("ro.serialno") or spec
+        serial = self._properties.get("ro.serialno", "")
+        self.identity = spec if emulated or serial in _STOCK_SERIALS else serial
 
     def reconnect(self) -> None:
         self._route.connect()
@@ -94,6 +98,11 @@ class AdbTransport(Transport):
         now, _, properties = self._shell("date +%s; getprop").partition("\n")
         self._log_read_until = float(_integer(r"^(\d+)", now) or 0)
         self._properties = dict(re.findall(r"^\[([^\]\n]+)\]: \[(.*)\]\r?$", properties, re.MULTILINE))
+        # adbd is up long before the drivers are. A board that runs without Android's framework never says so.
+        if self._properties.get("sys.boot_completed") == "1":
+            self._has_booted = True
+        elif self._has_booted:
+            raise DeviceLost(f"{self.spec}: it is still booting. Give it longer, or look at its screen.")
 
     def properties(self) -> dict[str, str]:
         return self._properties
@@ -175,10 +184,17 @@ class AdbTransport(Transport):
         try:
             self._route.send(data, path)
         except DeviceLost:
-            # adbd hangs up on a full disk too, and its reason rarely arrives.
+            # A file that adbd refuses looks like a lost link too, and its reason rarely arrives.
             with suppress(DeviceLost):
                 check_space(self.spec, self.free_bytes(), len(data) + MIN_FREE_BYTES)
+                self._check_writable(path)
             raise
+
+    def _check_writable(self, path: str) -> None:
+        if answer := self._shell(f"mkdir -p {posixpath.dirname(path)} && touch {path} && rm {path}").strip():
+            raise LabError(
+                f"{self.spec}: {answer[:200]}. If an earlier run had `adb root`, remove {HOME} as root."
+            ) from None
 
     def _shell(self, command: str) -> str:
         answer = bytearray()

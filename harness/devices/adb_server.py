@@ -1,17 +1,22 @@
 """The route through the adb server, which owns USB and TLS pairing."""
 
+import os
 import re
+import stat
+import struct
 import subprocess
+import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import adbutils
 
 from harness.devices.adb import COMMAND_SECONDS, Route, Stream
-from harness.errors import DeviceLost
+from harness.errors import DeviceLost, LabError
 
 READY = "device"
 
+_SYNC_BYTES = 64 << 10
 _PROBLEMS = {
     None: "not attached. Plug it in, turn on USB debugging, and look for it in `adb devices`.",
     "unauthorized": "unauthorized. Unlock the device and allow USB debugging from this computer.",
@@ -20,8 +25,8 @@ _PROBLEMS = {
     "offline": "offline. Replug or restart the device, or run `adb reconnect offline`.",
     "no permissions": "no permissions on its USB device. Install Android's udev rules, join plugdev, and replug it.",
 }
-# adbutils asserts on some answers, and unpacks others without checking their length.
-_FAILURES = (adbutils.AdbError, OSError, EOFError, AssertionError, ValueError, subprocess.SubprocessError)
+_FAILURES = (adbutils.AdbError, OSError, EOFError, ValueError, OverflowError, subprocess.SubprocessError)
+_sync_header = struct.Struct("<4sI").pack
 
 
 def problem_of(state: str | None) -> str:
@@ -32,19 +37,38 @@ def problem_of(state: str | None) -> str:
 
 
 def _client() -> adbutils.AdbClient:
-    return adbutils.AdbClient(socket_timeout=COMMAND_SECONDS)
+    """At the address that adb itself would use. adbutils knows only ANDROID_ADB_SERVER_HOST and _PORT."""
+    host, port = os.environ.get("ANDROID_ADB_SERVER_ADDRESS"), None
+    if address := os.environ.get("ADB_SERVER_SOCKET"):
+        if not (found := re.fullmatch(r"tcp:(?:(.+):)?(\d+)", address)):
+            raise LabError(f"ADB_SERVER_SOCKET={address}: only tcp:HOST:PORT can be used. Change it, or unset it.")
+        host, port = found[1], int(found[2])
+    return adbutils.AdbClient(host, port, socket_timeout=COMMAND_SECONDS)
+
+
+def _request(*requests: str) -> adbutils.AdbConnection:
+    """A connection on which the server has accepted each of these in turn."""
+    connection = _client().make_connection()
+    with ExitStack() as on_failure:
+        on_failure.callback(connection.close)
+        for request in requests:
+            connection.send_command(request)
+            connection.check_okay()
+        on_failure.pop_all()
+    return connection
 
 
 def states() -> dict[str, str]:
     """By serial. Starts the server if none runs, as `adb devices` does."""
     try:
-        listed = _client().list()
+        with _request("host:devices") as connection:
+            listing = connection.read_string_block()
     except _FAILURES as error:
         raise DeviceLost(
             f"adb: its server does not answer ({error}). Install Android's platform tools, and check `adb devices`."
         ) from None
-    # adbutils keeps only the first word of a state.
-    return {device.serial: "no permissions" if device.state == "no" else device.state for device in listed}
+    # adbutils' own list splits at spaces, which a wireless serial may have: "adb-X-y (2)._adb-tls-connect._tcp".
+    return dict(re.findall(r"^(.+)\t(no permissions|\w+)", listing, re.MULTILINE))
 
 
 @contextmanager
@@ -65,26 +89,37 @@ class ServerRoute(Route):
             # By itself the server retries a network device only every 10 s, and in the end forgets it.
             with _link(serial):
                 _client().disconnect(serial)
-                _client().connect(serial)
-            state = states().get(serial)
+                answer = _client().connect(serial)
+            if (state := states().get(serial)) is None:
+                raise DeviceLost(
+                    f"{serial}: {answer.strip()[:200]}. Check the address. "
+                    "Wireless debugging needs `adb pair` first, and takes a new port each time that it starts."
+                )
         if problem := problem_of(state):
             raise DeviceLost(f"{serial}: {problem}")
 
     def open(self, command: str) -> Stream:
-        with _link(self._serial), ExitStack() as on_failure:
-            connection = _client().device(self._serial).open_transport(timeout=COMMAND_SECONDS)
-            on_failure.callback(connection.close)
-            connection.send_command(f"exec:{command}")
-            connection.check_okay()
-            on_failure.pop_all()
-        return _ServerStream(self._serial, connection)
+        return _ServerStream(self._serial, self._service(f"exec:{command}"))
 
     def send(self, data: bytes, path: str) -> None:
-        with _link(self._serial):
-            _client().device(self._serial).sync.push(data, path, mode=0o755)
+        """adbutils' own push drops the rest of a short write, which a link slower than the host can cause."""
+        connection = self._service("sync:")
+        with _link(self._serial), closing(connection.conn) as socket:
+            target = f"{path},{stat.S_IFREG | 0o755}".encode()
+            socket.sendall(_sync_header(b"SEND", len(target)) + target)
+            for start in range(0, len(data), _SYNC_BYTES):
+                chunk = data[start : start + _SYNC_BYTES]
+                socket.sendall(_sync_header(b"DATA", len(chunk)) + chunk)
+            socket.sendall(_sync_header(b"DONE", int(time.time())))
+            if not connection.read_exact(8).startswith(b"OKAY"):
+                raise adbutils.AdbError("adbd refused the file")
 
     def close(self) -> None:
         """Each command has a connection of its own."""
+
+    def _service(self, name: str) -> adbutils.AdbConnection:
+        with _link(self._serial):
+            return _request(f"host:transport:{self._serial}", name)
 
 
 class _ServerStream:

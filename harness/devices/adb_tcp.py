@@ -1,7 +1,6 @@
 """`tcp:HOST:PORT`: the route straight to adbd, with no adb server."""
 
 import io
-import os
 import socket
 import stat
 import struct
@@ -70,7 +69,7 @@ class _Socket(BaseTransport):  # type: ignore[misc]
 
 def _keys() -> list[CryptographySigner]:
     """The one that adb itself uses, so that a device that trusts this computer asks nothing."""
-    path = Path(os.environ.get("ANDROID_USER_HOME") or Path.home() / ".android", "adbkey")
+    path = Path.home() / ".android" / "adbkey"
     try:
         return [CryptographySigner(str(path))] if path.exists() else []
     except (OSError, ValueError, TypeError) as error:

@@ -15,7 +15,10 @@ _READ_BYTES = 1 << 20
 
 
 class LocalTransport(Transport):
-    """Starts programs as `launcher program arguments`, in this environment on top of the host's."""
+    """Starts programs as `launcher program arguments`, in this environment on top of the host's.
+
+    Batches go in a temporary folder, which is made inside `folder` if that is given.
+    """
 
     def __init__(
         self,
@@ -24,11 +27,12 @@ class LocalTransport(Transport):
         launcher: Sequence[str],
         properties: Mapping[str, str],
         environment: Mapping[str, str] | None = None,
+        folder: Path | None = None,
     ) -> None:
         self.spec, self.kind = spec, kind
         self._launcher, self._properties = list(launcher), dict(properties)
         self._environment = {**os.environ, **(environment or {})}
-        self._temporary = tempfile.TemporaryDirectory(prefix="nnapi-harness-", ignore_cleanup_errors=True)
+        self._temporary = tempfile.TemporaryDirectory(prefix="nnapi-harness-", dir=folder, ignore_cleanup_errors=True)
         self._scratch = Path(self._temporary.name, "scratch")
 
     def properties(self) -> dict[str, str]:

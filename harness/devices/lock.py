@@ -1,6 +1,7 @@
 """One run at a time on a device."""
 
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
@@ -17,7 +18,7 @@ class DeviceBusy(LabError):
 
 def lock_path(identity: str) -> Path:
     """Outside the cache, so that all users share it."""
-    return Path(tempfile.gettempdir(), f"nnapi-harness-{safe_name(identity)}.lock")
+    return Path(tempfile.gettempdir(), "nnapi-harness-locks", f"{safe_name(identity)}.lock")
 
 
 def lock_device(spec: str, identity: str) -> BaseFileLock:
@@ -25,6 +26,10 @@ def lock_device(spec: str, identity: str) -> BaseFileLock:
     path = lock_path(identity)
     lock = FileLock(path, mode=0o666, thread_local=False)
     try:
+        # In a sticky folder such as /tmp itself, filelock refuses a file that another user made.
+        with suppress(FileExistsError):
+            path.parent.mkdir()
+            path.parent.chmod(0o777)
         lock.acquire(timeout=_PATIENCE_SECONDS)
     except Timeout:
         raise DeviceBusy(f"{spec}: another run is using it. Wait for that run to end, or stop it.") from None

@@ -110,7 +110,8 @@ class Runner:
             execution.ending, execution.message = Ending.UNLOADABLE, str(error)
         if not transcript.ended or execution.ending is Ending.CRASHED:
             self.close()
-        if execution.ending is Ending.CRASHED:
+        # Before Android 10, a driver that dies leaves its client waiting.
+        if execution.ending in (Ending.CRASHED, Ending.TIMED_OUT):
             execution.log += self._transport.crash_log()
         return execution
 

@@ -10,6 +10,7 @@ import msgspec
 from harness.cases.execution import Ending, Execution
 from harness.devices.device import Device, open_device
 from harness.devices.discovery import attached
+from harness.devices.lock import DeviceBusy
 from harness.devices.probes import SUM, additions, ran_delegated
 from harness.errors import LabError
 from harness.judge.record import AUTO, Backend, DeviceInfo
@@ -32,18 +33,22 @@ class Status(msgspec.Struct, frozen=True):
 def survey(spec: str | None = None, *, check: bool = False, runtime: Path | None = None) -> list[Status]:
     """One device, or all that are attached. `check` delegates an ADD on each accelerator."""
     specs = [spec] if spec is not None else [device.serial for device in attached()]
+    look = partial(_status, check=check, runtime=runtime)
     with ThreadPoolExecutor() as threads:
-        return list(threads.map(partial(_status, check=check, runtime=runtime), specs))
+        first_looks = list(threads.map(look, specs))
+    # A phone that is attached by both USB and Wi-Fi has two serials, and was held by the look at the other.
+    return [look(status.spec)[0] if busy and len(specs) > 1 else status for status, busy in first_looks]
 
 
-def _status(spec: str, check: bool, runtime: Path | None) -> Status:
+def _status(spec: str, check: bool, runtime: Path | None) -> tuple[Status, bool]:
+    """And whether someone else holds the device."""
     info = None
     try:
         with open_device(spec, runtime) as device:
             info = device.info
-            return Status(spec, info, checks=tuple(_checks(device)) if check else ())
+            return Status(spec, info, checks=tuple(_checks(device)) if check else ()), False
     except LabError as error:
-        return Status(spec, info, problem=str(error))
+        return Status(spec, info, problem=str(error)), isinstance(error, DeviceBusy)
 
 
 def _checks(device: Device) -> Iterator[Check]:

@@ -160,11 +160,9 @@ def _listen(folder: Path) -> socket.socket:
 class VirtualTransport(LocalTransport):
     def __init__(self, spec: str, profile: Profile) -> None:
         launcher = [str(LOADER), "--library-path", str(build_libraries())]
-        self.service = DriverService(profile)
-        super().__init__(spec, "virtual", launcher, system_properties(profile), self.service.environment)
+        service = self.service = DriverService(profile)
         # Batches go where the service removes them, even if this process is killed.
-        self._temporary.cleanup()
-        self._scratch = self.service.folder / "scratch"
+        super().__init__(spec, "virtual", launcher, system_properties(profile), service.environment, service.folder)
 
     def start(self, program: str, arguments: Sequence[str]) -> Process:
         self.service.revive()

@@ -1,15 +1,20 @@
+import os
+
 import pytest
 
+from harness.devices.cache import CACHE_VARIABLE, cache_root
 from tests.adbd import AdbHost
 
 
 @pytest.fixture
 def host(tmp_path, monkeypatch):
     """The test runs inside its network, where no real device or adb server can be reached."""
-    for name in ("ANDROID_SERIAL", "ANDROID_ADB_SERVER_HOST", "ANDROID_ADB_SERVER_PORT"):
-        monkeypatch.delenv(name, raising=False)
+    for name in list(os.environ):
+        if name.startswith(("ANDROID_SERIAL", "ANDROID_ADB_SERVER_", "ADB_SERVER_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv(CACHE_VARIABLE, str(cache_root()))
     with AdbHost(tmp_path / "host") as started, started.entered():
-        monkeypatch.setenv("ANDROID_USER_HOME", str(started.folder / ".android"))
+        monkeypatch.setenv("HOME", str(started.folder))
         yield started
 
 

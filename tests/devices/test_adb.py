@@ -1,5 +1,6 @@
 """Both routes to the real adbd, with the Android binary that an emulator would get."""
 
+import socket
 import subprocess
 import sys
 
@@ -32,8 +33,10 @@ def works(device):
     return [values(execution) for execution in device.execute([chain("ADD")], NPU)] == [[[2, -4, 6]]]
 
 
-def test_megabytes_go_both_ways_unchanged_and_only_the_cache_is_left(host, route):
+def test_megabytes_go_both_ways_unchanged_and_only_the_cache_is_left(host, route, monkeypatch):
     phone = host.add_phone()
+    # What a socket with a timeout may do whenever its buffer is nearly full.
+    monkeypatch.setattr(socket.socket, "send", lambda self, data: socket.SocketType.send(self, data[:2048]))
     array = np.random.default_rng(0).standard_normal(2 << 20).astype(np.float32)
     with open_device(getattr(phone, route)) as device:
         (execution,) = device.execute([chain("NEG", inputs=[array])], replace(NPU, compilation_cache=True))
@@ -63,6 +66,14 @@ def test_a_crash_keeps_its_own_part_of_the_crash_log(host, route):
         crashed, after = device.execute([chain("TANH"), chain("ADD")], NPU)
     assert (crashed.signal, after.ending) == ("SIGSEGV", Ending.FINISHED)
     assert "libvendor.so" in crashed.log and "old crash" not in crashed.log + after.log
+
+
+def test_a_timeout_keeps_the_crash_log_of_a_driver_that_died_under_it(host):
+    phone = host.add_phone(flawed("TANH", "hang"))
+    phone.add_program("logcat", 'echo "$(date +%s.%N) F DEBUG: #00 libvendor.so"')
+    with open_device(phone.tcp) as device:
+        (execution,) = device.execute([chain("TANH")], replace(NPU, timeout=0.3))
+    assert execution.ending is Ending.TIMED_OUT and "libvendor.so" in execution.log
 
 
 def test_a_dropped_link_is_no_cases_ending_and_the_device_can_be_reconnected(host, route):
@@ -128,13 +139,18 @@ def test_a_device_that_comes_back_as_another_build_is_not_taken_for_the_same(hos
             device.reconnect(1)
 
 
-def test_reboot_returns_once_the_device_is_down(host, route):
+def test_reboot_returns_once_the_device_is_down_and_reconnect_once_it_has_booted(host, route):
     phone = host.add_phone()
+    phone.set_properties({"sys.boot_completed": "1"})
     with open_device(getattr(phone, route)) as device:
         device.reboot()
         with pytest.raises(DeviceLost):
             device.health()
+        phone.set_properties({"sys.boot_completed": None})
         phone.start_adbd()
+        with pytest.raises(DeviceLost, match="still booting"):
+            device.reconnect(0.3)
+        phone.set_properties({"sys.boot_completed": "1"})
         device.reconnect(10)
         assert works(device)
 
@@ -159,6 +175,22 @@ def test_a_disk_that_is_or_gets_full_is_named_as_the_cause(host, route, monkeypa
             list(device.execute([chain("NEG", inputs=[np.zeros(1 << 20, np.float32)])], CPU))
     with pytest.raises(LabError, match="/data is full"):
         open_device(getattr(phone, route))
+
+
+def test_a_folder_that_cannot_be_written_is_named_and_is_no_lost_link(host, route, monkeypatch):
+    phone = host.add_phone()
+    phone.shell("mount -o remount,ro /data")
+    monkeypatch.setattr(adb_tcp, "COMMAND_SECONDS", 1)
+    with pytest.raises(LabError, match=rf"Read-only.*remove {HOME} as root"):
+        open_device(getattr(phone, route))
+
+
+def test_boards_with_a_stock_serial_number_do_not_lock_each_other_out(host):
+    phones = host.add_phone(), host.add_phone()
+    for phone in phones:
+        phone.set_properties({"ro.serialno": "0123456789ABCDEF"})
+    with open_device(phones[0].tcp) as first, open_device(phones[1].tcp) as second:
+        assert works(first) and works(second)
 
 
 def test_an_old_release_an_unknown_abi_and_16_kb_pages_are_refused_with_a_remedy(host):

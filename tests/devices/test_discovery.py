@@ -1,3 +1,4 @@
+import re
 import socket
 import struct
 import threading
@@ -60,7 +61,8 @@ def test_each_state_of_a_device_has_its_remedy(host, monkeypatch):
         "no permissions (user in plugdev group; are your udev rules wrong?)": "udev rules",
         "recovery": "adb reboot",
     }
-    listing = "".join(f"phone{number}\t{state}\n" for number, state in enumerate(remedies)).encode()
+    serials = [f"adb-R5C-x ({number})._adb-tls-connect._tcp" for number in range(len(remedies))]
+    listing = "".join(map("{}\t{}\n".format, serials, remedies)).encode()
 
     def answer(stream):
         stream.read(1024)
@@ -68,9 +70,20 @@ def test_each_state_of_a_device_has_its_remedy(host, monkeypatch):
 
     with serving(answer) as port:
         monkeypatch.setenv("ANDROID_ADB_SERVER_PORT", str(port))
-        for device, remedy in zip(attached(), remedies.values(), strict=True):
-            with pytest.raises(DeviceLost, match=f"{device.serial}: .*{remedy}"):
-                open_device(device.serial)
+        assert [device.serial for device in attached()] == serials
+        for serial, remedy in zip(serials, remedies.values(), strict=True):
+            with pytest.raises(DeviceLost, match=f"{re.escape(serial)}: .*{remedy}"):
+                open_device(serial)
+
+
+def test_the_server_is_looked_for_where_adb_itself_would_look(host, monkeypatch):
+    with serving(lambda stream: (stream.read(1024), stream.write(b"OKAY000afar\tdevice"))) as port:
+        for address in (f"tcp:127.0.0.1:{port}", f"tcp:{port}"):
+            monkeypatch.setenv("ADB_SERVER_SOCKET", address)
+            assert [device.serial for device in attached()] == ["far"]
+    monkeypatch.setenv("ADB_SERVER_SOCKET", "localfilesystem:adb")
+    with pytest.raises(LabError, match=r"ADB_SERVER_SOCKET.*tcp:HOST:PORT"):
+        attached()
 
 
 def test_tcp_signs_with_the_users_adb_key_and_says_when_it_is_not_accepted(host, tmp_path, monkeypatch):
@@ -86,14 +99,16 @@ def test_tcp_signs_with_the_users_adb_key_and_says_when_it_is_not_accepted(host,
             stream.write(struct.pack("<4s5I", b"AUTH", 1, 0, len(token), sum(token), 0) + token)
         stream.read(24)
 
-    monkeypatch.setenv("ANDROID_USER_HOME", str(tmp_path))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("ANDROID_USER_HOME", str(tmp_path / "which adb ignores"))
+    (tmp_path / ".android").mkdir()
     with serving(answer) as port:
         with pytest.raises(LabError, match="adb keygen"):
             open_device(f"tcp:127.0.0.1:{port}")
-        keygen(str(tmp_path / "adbkey"))
+        keygen(str(tmp_path / ".android/adbkey"))
         with pytest.raises(DeviceLost, match="unauthorized"):
             open_device(f"tcp:127.0.0.1:{port}")
-    key = serialization.load_pem_private_key((tmp_path / "adbkey").read_bytes(), None).public_key()
+    key = serialization.load_pem_private_key((tmp_path / ".android/adbkey").read_bytes(), None).public_key()
     (signature,) = signatures
     key.verify(signature, token, padding.PKCS1v15(), utils.Prehashed(hashes.SHA1()))
 
@@ -104,6 +119,8 @@ def test_a_port_that_is_closed_or_is_not_adbd_cannot_be_connected_to(host):
         open_device(f"tcp:127.0.0.1:{port}")
     with pytest.raises(DeviceLost, match="cannot connect"):
         open_device(f"tcp:127.0.0.1:{port}")
+    with pytest.raises(DeviceLost, match=r"refused.*adb pair"):
+        open_device(f"127.0.0.1:{port}")
 
 
 @pytest.mark.parametrize("spec", ["tcp:", "tcp:phone", "tcp::5555", "tcp:phone:0", "tcp:phone:99999", "tcp:phone:x"])

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from harness.devices import lock
 from harness.devices.survey import describe, survey
 from tests.support import cli
 
@@ -14,6 +15,13 @@ def test_devices_lists_each_one_with_its_accelerators_or_its_problem(host):
     assert [found["name"] for found in good["info"]["accelerators"]] == ["virtual-npu", "nnapi-reference"]
     assert [check["ok"] for check in good["checks"]] == [True, True]
     assert (old["info"], result.returncode) == (None, 3) and "API 25" in old["problem"]
+
+
+def test_a_phone_that_has_two_serials_is_not_held_by_the_survey_itself(host, monkeypatch):
+    phone = host.add_phone()
+    host.shell(f"adb connect {phone.serial.replace('127.0.0.1', 'localhost')}")
+    monkeypatch.setattr(lock, "_PATIENCE_SECONDS", 0)
+    assert [status.problem for status in survey()] == ["", ""]
 
 
 def test_a_check_with_no_device_fails_and_says_how_to_attach_one(host):
