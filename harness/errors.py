@@ -6,6 +6,11 @@ class HarnessError(Exception):
 
     exit_code = 3
 
+    def __str__(self) -> str:
+        """A name in the message can neither steer a terminal nor, by not being UTF-8, break a result's JSON."""
+        text = super().__str__()
+        return "".join(each if each.isprintable() or each in "\n\t" else ascii(each)[1:-1] for each in text)
+
 
 class InputError(HarnessError):
     """Bad usage or a bad file."""
@@ -23,3 +28,15 @@ class DeviceLost(LabError):
 
 class LostMidCase(DeviceLost):
     """It stopped answering while a case was running, so that case may be the cause."""
+
+
+def not_utf8(path: object) -> InputError:
+    return InputError(f"{path}: the name is not UTF-8, so a run cannot record it. Rename it.")
+
+
+def missing_extra(subject: object, package: str, extra: str) -> InputError:
+    """The advice must not send pip to an index, where this project's name may be someone else's."""
+    return InputError(
+        f"{subject}: this needs {package}, which is not installed. In your clone, run: pip install -e '.[{extra}]' "
+        f"(without one: pip install 'nnapi-harness[{extra}] @ git+URL')"
+    )

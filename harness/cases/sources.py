@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +15,7 @@ from harness.cases.destination import AOSP_ARCHIVE
 from harness.cases.manifest import Disabled, Line, parse_manifest
 from harness.cases.models import ModelFiles, as_label
 from harness.cases.ziptest import EXAMPLES, MODEL, SCRIPT, Layout, load_zip_test
-from harness.errors import InputError
+from harness.errors import InputError, not_utf8
 from harness.files import MAX_TEXT_BYTES, decode_text, read_text
 from harness.graph.model import Shape
 from harness.graph.tflite_reader import is_tflite
@@ -50,6 +51,9 @@ def recipes(
         raise InputError(f"{path}: it holds no cases but DISABLED_ ones. Add --include-disabled to take those.")
     if not found:
         raise InputError(f"{path}: it holds no cases. Give {_KINDS}.")
+    for origin in {recipe.origin for recipe in found}:
+        if re.search("[\\ud800-\\udfff]", origin):
+            raise not_utf8(origin)
     models.check_shapes_were_used(path)
     _check_distinct(found, path)
     return iter(found)
@@ -107,6 +111,8 @@ class _Source:
 
     def file(self, file: Path, siblings: set[str]) -> Iterable[Recipe]:
         name = file.relative_to(self.path).as_posix()
+        if file.is_fifo() or file.is_socket():
+            return []
         if name.endswith(SCRIPT):
             stem = name.removesuffix(SCRIPT)
             return [self.zip_test(self.path, stem, as_label(stem.removeprefix(Layout.AOSP.prefix)), self.path)]

@@ -1,7 +1,6 @@
 """The `nnapi-harness` command."""
 
 import importlib
-import io
 import pkgutil
 import signal
 import sys
@@ -9,7 +8,8 @@ import sys
 import typer
 
 from harness.cli import commands
-from harness.errors import HarnessError
+from harness.cli.exits import guarded
+from harness.cli.output import sturdy
 
 app = typer.Typer(
     help="Tests whether a phone's NNAPI drivers compute what TFLite's CPU computes.",
@@ -26,15 +26,10 @@ def _root() -> None:
 
 
 for _module in pkgutil.iter_modules(commands.__path__):
-    app.command(_module.name)(importlib.import_module(f"{commands.__name__}.{_module.name}").command)
+    app.command(_module.name)(guarded(importlib.import_module(f"{commands.__name__}.{_module.name}").command))
 
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # A CI job that is cancelled ends as with Ctrl-C.
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        app()
-    except HarnessError as error:
-        print(f"nnapi-harness: {error}", file=sys.stderr)
-        sys.exit(error.exit_code)
+    sys.stdout, sys.stderr = sturdy(sys.stdout), sturdy(sys.stderr)
+    app()

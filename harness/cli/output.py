@@ -1,9 +1,43 @@
 """What commands print."""
 
+import io
+import json
+import os
 import sys
+from typing import Any, TextIO
 
 
 def print_json(value: object) -> None:
     import msgspec
 
-    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+    try:
+        data = msgspec.json.format(msgspec.json.encode(value))
+    except UnicodeEncodeError:  # A file's name that is not UTF-8, which only the slower encoder can escape.
+        data = json.dumps(msgspec.to_builtins(value), indent=2).encode()
+    sys.stdout.buffer.write(data + b"\n")
+
+
+class _Outlet(io.FileIO):
+    """Drops all that follows a failed write. Only a reader that has gone, as `head` does, is no error."""
+
+    failed = False
+
+    def write(self, data: Any, /) -> int:
+        try:
+            return len(data) if self.failed else super().write(data)
+        except OSError as error:
+            self.failed = True
+            if isinstance(error, BrokenPipeError):
+                return len(data)
+            raise
+
+
+def sturdy(stream: TextIO | None) -> TextIO:
+    """The same stream, on which neither a character nor a closed pipe can stop a run or change its exit code."""
+    if not isinstance(stream, io.TextIOWrapper):
+        return stream or io.TextIOWrapper(_Outlet(os.devnull, "w"), "utf-8", "backslashreplace")
+    if stream.isatty():
+        stream.reconfigure(errors="backslashreplace")
+        return stream
+    outlet = io.BufferedWriter(_Outlet(stream.fileno(), "w", closefd=False))
+    return io.TextIOWrapper(outlet, stream.encoding, "backslashreplace", line_buffering=True)

@@ -2,11 +2,9 @@
 
 from importlib.util import find_spec
 
-from harness.errors import InputError
+from harness.errors import missing_extra
 
 
 def require_tensorflow(subject: object) -> None:
     if find_spec("tensorflow") is None:
-        raise InputError(
-            f"{subject}: this needs TensorFlow, which is not installed. Run: pip install 'nnapi-harness[tensorflow]'"
-        )
+        raise missing_extra(subject, "TensorFlow", "tensorflow")

@@ -8,6 +8,7 @@ from enum import StrEnum
 from functools import partial
 from pathlib import Path
 
+from harness.arguments import checked
 from harness.cases.case import Case, Expected, Invocation, Recipe
 from harness.cases.ports import DEFAULT_SIGNATURE, ports
 from harness.cases.ziptest import Layout, ZipTest, encode, write_encoded
@@ -52,12 +53,15 @@ def for_tensorflow(recipes: Iterable[Recipe]) -> list[Recipe]:
 
 def write_tests(
     recipes: Sequence[Recipe],
-    out: Path,
-    layout: Layout = Layout.AOSP,
-    via: Route = Route.DIRECT,
+    out: Path | str,
+    layout: Layout | str = Layout.AOSP,
+    via: Route | str = Route.DIRECT,
     advance: Callable[[], object] = lambda: None,
 ) -> Written:
     """A zip test keeps the expected values that it came with. `advance` is called once for each recipe."""
+    layout, via = checked(layout, Layout, "layout"), checked(via, Route, "via")
+    if not all(isinstance(recipe, Recipe) for recipe in recipes):
+        raise InputError("recipes: each must be a Recipe. Pass what api.select(Selection(inputs=[...])) returns.")
     if via is Route.TENSORFLOW:
         require_tensorflow("--via tensorflow")
     left_out: dict[str, str] = {}
@@ -71,7 +75,7 @@ def write_tests(
             advance()
 
     with Workers(min(os.cpu_count() or 1, MAX_WORKERS)) as workers:
-        count = write_encoded(tests(workers), out, layout)
+        count = write_encoded(tests(workers), Path(out), layout)
     return Written(str(out), layout, via, count, left_out)
 
 

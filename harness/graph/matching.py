@@ -12,7 +12,7 @@ from harness.errors import InputError
 from harness.graph.attributes import attributes
 from harness.graph.editing import Editor
 from harness.graph.model import Graph, Model, Node
-from harness.graph.patterns import Edge, Pattern, PatternNode
+from harness.graph.patterns import Edge, Pattern, PatternNode, parse_pattern
 
 T = TypeVar("T")
 
@@ -58,8 +58,10 @@ class Occurrence:
     nodes: list[Located]
 
 
-def find_matches(pattern: Pattern, model: Model) -> Iterator[Match]:
+def find_matches(pattern: Pattern | str, model: Model) -> Iterator[Match]:
     """Every way to map the pattern's nodes to distinct nodes of one subgraph. Edges that it lacks do not matter."""
+    if isinstance(pattern, str):
+        pattern = parse_pattern(pattern)
     for index, graph in enumerate(model.graphs):
         yield from _matches(pattern, Editor(graph), index)
 

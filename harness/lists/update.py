@@ -54,9 +54,12 @@ class _Evidence:
 
 
 def plan_update(
-    runs: Sequence[RecordedRun], folder: Path, *, shared: bool = False, suite: Iterable[str] = ()
+    runs: Sequence[RecordedRun], folder: Path | str, *, shared: bool = False, suite: Iterable[str] = ()
 ) -> Update:
     """`suite` is the built-in suite's labels. A wildcard is only ever replaced where it lies within them."""
+    if not isinstance(runs, Sequence) or not all(hasattr(run, "results") for run in runs):
+        raise InputError("runs: not a list of runs. Pass [api.Run.open(folder)].")
+    folder = Path(folder)
     evidence = _gather(runs, newest_build_only=not shared)
     ran = {label for each in evidence for label in each.results}
     known = frozenset(suite)

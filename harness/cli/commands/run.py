@@ -70,7 +70,7 @@ def command(
                 smoke=smoke,
                 dtypes=tuple(name.strip() for names in dtype or () for name in names.split(",")),
                 failed_from=str(failed_from) if failed_from else None,
-                shard=_parse_shard(shard) if shard else None,
+                shard=_parse_shard(shard) if shard is not None else None,
             )
             backend = api.Backend(
                 delegate=api.Delegate(delegate),
