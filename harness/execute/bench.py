@@ -8,8 +8,10 @@ from harness.cases.execution import Ending, Execution, Plan
 from harness.devices.device import Device
 from harness.errors import DeviceLost, LostMidCase
 from harness.judge.judgement import Attempt, cuts_to_run, judge
-from harness.judge.prepared import Prepared
+from harness.judge.prepared import Prepared, Trial
 from harness.judge.record import Backend, Delegate
+
+MAX_PUSH_BYTES = 64 << 20
 
 _LOSSES_IN_A_ROW = 3
 _OUTSIDE_SIGNALS = ("SIGKILL", "SIGTERM", "SIGHUP", "SIGINT")
@@ -24,7 +26,7 @@ class Bench:
     def attempts(self, batch: Sequence[Prepared], backend: Backend) -> Generator[tuple[int, Attempt], None, None]:
         """Each with its position in the batch. Models come last, once their nodes have also run alone."""
         waiting = []
-        with closing(self.execute([prepared.whole.case for prepared in batch], backend)) as executions:
+        with closing(self._execute_trials([prepared.whole for prepared in batch], backend)) as executions:
             for position, execution in enumerate(executions):
                 prepared = batch[position]
                 if backend.delegate is Delegate.CPU:
@@ -33,7 +35,8 @@ class Bench:
                     waiting.append((position, execution, cuts))
                 else:
                     yield position, judge(prepared, execution, {})
-        with closing(self.execute([t.case for _, _, cuts in waiting for t in cuts.values()], backend)) as executions:
+        trials = [trial for _, _, cuts in waiting for trial in cuts.values()]
+        with closing(self._execute_trials(trials, backend)) as executions:
             for position, execution, cuts in waiting:
                 alone = {index: next(executions) for index in cuts}
                 if backend.delegate is Delegate.CPU:
@@ -61,6 +64,16 @@ class Bench:
             if done < len(cases):
                 done += 1
                 yield self._again_alone(cases[done - 1], backend)
+
+    def _execute_trials(self, trials: Sequence[Trial], backend: Backend) -> Generator[Execution, None, None]:
+        """One batch, unless they are a large model's cuts or its copies."""
+        batch, size = [], 0
+        for trial in trials:
+            batch.append(trial.case)
+            if (size := size + trial.size) >= MAX_PUSH_BYTES:
+                yield from self.execute(batch, backend)
+                batch, size = [], 0
+        yield from self.execute(batch, backend)
 
     def _again_alone(self, case: Case, backend: Backend) -> Execution:
         """The case that was in flight. If the same happens again, it is the cause."""

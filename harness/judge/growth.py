@@ -97,7 +97,8 @@ class DisturbedRuns:
 
     def _disturb(self, array: Array, amplitude: Array, signs: tuple[int, int]) -> Array:
         coins = self._random.random_raw(array.size // 8 + 1).view(np.int8)[: array.size].reshape(array.shape) < 0
-        disturbed = array + amplitude * np.where(coins, *np.array(signs, np.int8))
+        heads, tails = signs
+        disturbed = array + amplitude * (coins * np.int8(heads - tails) + np.int8(tails))  # np.where is slow on noise.
         if array.dtype.kind in "iu":
             disturbed = np.clip(disturbed, np.iinfo(array.dtype).min, np.iinfo(array.dtype).max)
         elif array.dtype.kind == "f":

@@ -49,11 +49,19 @@ def model_trials(case: Case, rule: Rule) -> tuple[Trial, dict[int, Trial | None]
             runner, expected = reference.start(alone)
         except Unrunnable:
             continue
+        traced = by_invocation(cut.outputs, values, len(case.invocations))
+        expected = [list(map(_shared, *rows)) for rows in zip(expected, traced, strict=True)]
         bounds = node_bounds(alone, expected, rule)
         cuts[positions[node]] = Trial(alone, bounds)
         columns = {tensor: [row[position] for row in bounds] for position, tensor in enumerate(cut.outputs)}
         whole.advance(Step(node, cut.inputs, runner, columns))
     return Trial(case, whole.of_outputs()), cuts
+
+
+def _shared(array: Array, other: Array) -> Array:
+    """`other` if it has the same bits. It is the next cut's input, so a large model's tensors are then kept once."""
+    same = (array.dtype, array.shape) == (other.dtype, other.shape) and array.tobytes() == other.tobytes()
+    return other if same else array
 
 
 class _WholeBounds:

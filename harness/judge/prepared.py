@@ -22,6 +22,12 @@ class Trial:
     case: Case
     bounds: list[list[Bounds]]
 
+    @property
+    def size(self) -> int:
+        """Roughly the bytes that it holds."""
+        inputs = sum(array.nbytes for invocation in self.case.invocations for array in invocation.inputs)
+        return len(self.case.flatbuffer) + inputs + sum(3 * each.expected.nbytes for row in self.bounds for each in row)
+
 
 @dataclass(frozen=True, slots=True)
 class Prepared:
@@ -45,11 +51,4 @@ class Prepared:
 
     @property
     def size(self) -> int:
-        """Roughly the bytes that it holds."""
-        return sum(
-            len(trial.case.flatbuffer)
-            + sum(array.nbytes for invocation in trial.case.invocations for array in invocation.inputs)
-            + sum(3 * bounds.expected.nbytes for row in trial.bounds for bounds in row)
-            for trial in (self.whole, *self.cuts.values())
-            if trial
-        )
+        return sum(trial.size for trial in (self.whole, *self.cuts.values()) if trial)

@@ -19,9 +19,10 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import IO, Any, TypeVar
+from typing import Any, TypeVar
 
 from harness.errors import HarnessError, LabError
+from harness.judge.parcels import Parcel, pack, receive, send
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -30,6 +31,8 @@ TIMEOUT = 300.0
 """Seconds for one item."""
 _CHUNK = 32
 _READ_AHEAD_BYTES = 24 << 20
+_BLOATING_BYTES = 128 << 20
+"""A worker is replaced after a result of this size, as malloc would keep the memory that it took."""
 _TIMED_OUT = 1  # faulthandler's exit status
 _START = """
 import pickle, sys
@@ -67,25 +70,27 @@ class Worker:
     def call(self, function: Callable[[T], R], item: T) -> R | Failure:
         with self._lock:
             (reply,) = self.replies(function, [item])
-        return pickle.loads(reply)
+        return reply.value
 
-    def replies(self, function: Callable[[T], R], items: Sequence[T]) -> Iterator[bytes]:
-        """A pickled result for each item."""
-        done = 0
+    def replies(self, function: Callable[[T], R], items: Sequence[T]) -> Iterator[Parcel]:
+        """A result for each item."""
+        done = largest = 0
         while done < len(items):
             process = self.start()
             assert process.stdin and process.stdout
             with contextlib.suppress(OSError):  # A dead process shows in the read that follows.
-                _send(process.stdin, pickle.dumps((function, items[done:], self._timeout)))
-            if _receive(process.stdout) is None:
+                send(process.stdin, pack((function, items[done:], self._timeout)))
+            if receive(process.stdout) is None:
                 self._reap(process)
                 raise LabError(f"A worker process ({sys.executable}) did not start. Reinstall nnapi-harness.")
-            while done < len(items) and (reply := _receive(process.stdout)) is not None:
-                done += 1
+            while done < len(items) and (reply := receive(process.stdout)) is not None:
+                done, largest = done + 1, max(largest, reply.size)
                 yield reply
             if done < len(items):
                 done += 1
-                yield pickle.dumps(Failure(self._describe(self._reap(process))))
+                yield Parcel(Failure(self._describe(self._reap(process))), 0)
+        if largest > _BLOATING_BYTES:
+            self._reap(process)
 
     def start(self) -> subprocess.Popen[bytes]:
         if self._closed:
@@ -156,7 +161,7 @@ class Workers:
             while taken < len(items):
                 reply = outboxes[taken // _CHUNK % len(outboxes)].get()
                 taken += 1
-                yield pickle.loads(reply)
+                yield reply.value
         finally:
             if taken < len(items):
                 self.close()
@@ -178,25 +183,25 @@ class _Outbox:
     """A queue that is bounded in bytes."""
 
     def __init__(self) -> None:
-        self._replies: deque[bytes | Exception] = deque()
+        self._replies: deque[Parcel | Exception] = deque()
         self._room: float = _READ_AHEAD_BYTES
         self._changed = threading.Condition()
 
-    def put(self, reply: bytes | Exception) -> None:
+    def put(self, reply: Parcel | Exception) -> None:
         with self._changed:
             self._replies.append(reply)
-            self._room -= sys.getsizeof(reply)
+            self._room -= reply.size if isinstance(reply, Parcel) else 0
             self._changed.notify()
             self._changed.wait_for(lambda: self._room > 0)
 
-    def get(self) -> bytes:
+    def get(self) -> Parcel:
         with self._changed:
             self._changed.wait_for(lambda: self._replies)
             reply = self._replies.popleft()
-            self._room += sys.getsizeof(reply)
+            if isinstance(reply, Exception):
+                raise reply
+            self._room += reply.size
             self._changed.notify()
-        if isinstance(reply, Exception):
-            raise reply
         return reply
 
     def abandon(self) -> None:
@@ -205,33 +210,20 @@ class _Outbox:
             self._changed.notify()
 
 
-def _send(pipe: IO[bytes], data: bytes) -> None:
-    pipe.write(len(data).to_bytes(8, "little"))
-    pipe.write(data)
-    pipe.flush()
-
-
-def _receive(pipe: IO[bytes]) -> bytes | None:
-    head = pipe.read(8)
-    size = int.from_bytes(head, "little")
-    data = pipe.read(size)
-    return data if len(head) == 8 and len(data) == size else None
-
-
 def serve(preload: Sequence[str]) -> None:
     """The worker's side. It ends when its parent closes the pipe, or dies."""
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a library prints must not reach the replies.
     for module in preload:
         importlib.import_module(module)
-    while request := _receive(sys.stdin.buffer):
-        function, items, timeout = pickle.loads(request)
-        _send(replies, b"")
+    while request := receive(sys.stdin.buffer):
+        function, items, timeout = request.value
+        send(replies, pack("begun"))
         for item in items:
             faulthandler.dump_traceback_later(timeout, exit=True)
-            reply = pickle.dumps(_guarded(function, item), pickle.HIGHEST_PROTOCOL)
+            reply = pack(_guarded(function, item))
             faulthandler.cancel_dump_traceback_later()
-            _send(replies, reply)
+            send(replies, reply)
 
 
 def _guarded(function: Callable[[Any], object], item: object) -> object:
