@@ -2,6 +2,7 @@
 
 import os
 import re
+import socket
 import stat
 import struct
 import subprocess
@@ -51,6 +52,8 @@ def _request(*requests: str) -> adbutils.AdbConnection:
     connection = _client().make_connection()
     with ExitStack() as on_failure:
         on_failure.callback(connection.close)
+        # Else the end of each push waits 40 ms for Nagle's algorithm.
+        connection.conn.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         for request in requests:
             connection.send_command(request)
             connection.check_okay()
@@ -104,13 +107,13 @@ class ServerRoute(Route):
     def send(self, data: bytes, path: str) -> None:
         """adbutils' own push drops the rest of a short write, which a link slower than the host can cause."""
         connection = self._service("sync:")
-        with _link(self._serial), closing(connection.conn) as socket:
+        with _link(self._serial), closing(connection.conn) as link:
             target = f"{path},{stat.S_IFREG | 0o755}".encode()
-            socket.sendall(_sync_header(b"SEND", len(target)) + target)
+            link.sendall(_sync_header(b"SEND", len(target)) + target)
             for start in range(0, len(data), _SYNC_BYTES):
                 chunk = data[start : start + _SYNC_BYTES]
-                socket.sendall(_sync_header(b"DATA", len(chunk)) + chunk)
-            socket.sendall(_sync_header(b"DONE", int(time.time())))
+                link.sendall(_sync_header(b"DATA", len(chunk)) + chunk)
+            link.sendall(_sync_header(b"DONE", int(time.time())))
             if not connection.read_exact(8).startswith(b"OKAY"):
                 raise adbutils.AdbError("adbd refused the file")
 
