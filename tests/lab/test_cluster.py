@@ -139,4 +139,4 @@ def test_only_a_cluster_needs_dask(tmp_path, cluster, refused):
     config = write_config(tmp_path, devices=["virtual:gone.toml"], inputs=labels(1), cluster=cluster)
     script = "import sys; sys.modules.update(dask=None, distributed=None); from harness.cli.main import main; main()"
     done = subprocess.run([sys.executable, "-c", script, "lab", config], capture_output=True, text=True)
-    assert (done.returncode, "nnapi-harness[cluster]" in done.stderr) == ((2, True) if refused else (3, False))
+    assert (done.returncode, "needs Dask" in done.stderr) == ((2, True) if refused else (3, False))

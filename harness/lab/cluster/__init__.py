@@ -6,7 +6,7 @@ for which a lost worker is no more than some lost devices.
 
 from importlib.util import find_spec
 
-from harness.errors import InputError
+from harness.errors import missing_extra
 
 if find_spec("distributed") is None:
-    raise InputError("[cluster]: several hosts need Dask. Install it with: pip install 'nnapi-harness[cluster]'")
+    raise missing_extra("[cluster]", "Dask", "cluster")
