@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.analysis.reduction.testers import make_tester
+from harness.arguments import checked
 from harness.devices.device import Device, open_device
 from harness.errors import HarnessError, InputError, LabError
 from harness.execute.bench import Bench
@@ -59,7 +60,8 @@ def run(
     Bad input, or a device that cannot be used, raises a HarnessError before anything is written. Once the run has
     started it is returned however it ends: see its `exit_code`.
     """
-    selection = Selection.of(inputs)
+    selection, accelerators = Selection.of(inputs), checked(accelerators, tuple[str, ...], "accelerators")
+    backend, policy = checked(backend, Backend, "backend"), checked(policy, Policy, "policy")
     out, runtime = (Path(path) if path else None for path in (out, runtime))
     if out:
         check_free(out)
@@ -89,7 +91,7 @@ def resume(folder: str | Path, *, device: str | None = None, progress: Progress 
     """Runs the cases that have no result yet, with the run's own options. `device` is for one whose address changed."""
     with Workers(preload=["harness.judge.prepare"]) as workers, Recorder(Path(folder)) as recorder:
         info = recorder.run.info
-        if not info.finished:
+        if not info.night and not recorder.run.complete:
             recipes = run_recipes(recorder.run)
             _check_same_cases(recorder.run, {recipe.label for recipe in recipes})
             with open_device(

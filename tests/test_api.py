@@ -210,3 +210,36 @@ def test_a_model_that_cannot_be_read_costs_only_itself(data, tmp_path):
     (tmp_path / "models/good.tflite").write_bytes(good)
     (tmp_path / "models/short.tflite").write_bytes(good[:100])
     assert outcomes(api.run("models", device="virtual")) == {"good.tflite": "pass", "short.tflite": "invalid"}
+
+
+def test_a_finished_run_that_has_lost_a_result_is_not_green_until_it_is_resumed():
+    run = api.run("floor", device="virtual")
+    results = run.path / "results.jsonl"
+    lines = results.read_bytes().splitlines(keepends=True)
+    results.write_bytes(b"\xef\xbb\xbf" + b"".join(lines[1:]))
+    assert api.Run.open(run.path).exit_code == 3
+    assert "Run the rest" in summarize(run).next_steps
+    resumed = api.resume(run.path)
+    assert (resumed.exit_code, len(outcomes(resumed))) == (0, len(lines))
+
+
+def test_a_plain_string_stands_for_the_enum_of_that_value():
+    run = api.run("floor", device="virtual", backend=Backend(delegate="nnapi"), policy=Policy(tolerance="cts"))
+    assert [target.name for target in run.info.targets] == ["virtual/virtual-npu"]
+    assert run.info.policy.tolerance is api.Tolerance.CTS
+
+
+@pytest.mark.parametrize(
+    ("selection", "options"),
+    [
+        (Selection(only="floor/*"), {}),
+        (Selection(seed=-1), {}),
+        ("floor", {"accelerators": "virtual-npu"}),
+        ("floor", {"policy": Policy(tolerance="zz")}),
+        ("floor", {"policy": Policy(repeat=0)}),
+        ("floor", {"backend": Backend(timeout=float("nan"))}),
+    ],
+)
+def test_an_argument_of_the_wrong_type_or_range_is_refused(selection, options):
+    with pytest.raises(api.InputError, match=r"docs/python\.md"):
+        api.run(selection, device="virtual", **options)

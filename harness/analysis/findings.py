@@ -30,12 +30,13 @@ EXAMPLES = 3
 
 
 def analyze_run(
-    run: Run, *, known: bool = False, tables: bool = False, max_length: int = DEFAULT_MAX_LENGTH
+    run: Run | Path | str, *, known: bool = False, tables: bool = False, max_length: int = DEFAULT_MAX_LENGTH
 ) -> Analysis:
     """Each target and each outcome is analyzed apart.
 
     `known` also takes the failures that the lists expected. `tables` adds the study's tables.
     """
+    run = Run.of(run)
     return analyze_results(
         run.results(), lambda: run_recipes(run), run.path / OUTLINES, known=known, tables=tables, max_length=max_length
     )

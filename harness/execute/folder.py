@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -38,20 +39,38 @@ class Run:
             if version > FORMAT_VERSION:
                 raise InputError(f"{path}: its format {version} is newer than this release's. Upgrade nnapi-harness.")
             return cls(path, msgspec.json.decode(text, type=RunInfo))
-        except msgspec.DecodeError as error:
+        except (msgspec.DecodeError, RecursionError) as error:
             raise InputError(f"{path / INFO}: {error}. Restore the file or run again.") from None
+
+    @classmethod
+    def of(cls, run: Run | Path | str) -> Run:
+        return run if isinstance(run, Run) else cls.open(run)
 
     def save(self) -> None:
         write_atomically(self.path / INFO, msgspec.json.format(msgspec.json.encode(self.info)) + b"\n")
+
+    @property
+    def complete(self) -> bool:
+        """It finished, and has lost no result since."""
+        if not self.info.finished:
+            return False
+        counts = Counter(result.target for result in self.results())
+        return all(counts[target.name] >= self.info.cases for target in self.info.targets)
 
     @property
     def exit_code(self) -> int:
         """0 as expected, 1 something unexpected, 3 cases remain. A stop at --max-failures is a finding, so it is 1."""
         red = Counter(result.target for result in self.results() if result.red)
         limit = self.info.policy.max_failures
-        if not self.info.finished and not (limit and max(red.values(), default=0) >= limit):
+        if not self.complete and not (limit and max(red.values(), default=0) >= limit):
             return 3
         return 1 if red or self.info.problems else 0
+
+    def evidence_folder(self, name: str) -> Path | None:
+        """None if it is gone, or if the name leads out of the run's folder."""
+        folder = self.path / name
+        plain = name and not Path(name).is_absolute() and ".." not in Path(name).parts
+        return folder if plain and folder.is_dir() and folder.resolve().is_relative_to(self.path.resolve()) else None
 
     def results(self) -> Iterator[Result]:
         """Streams the results. A last line that a kill or a full disk cut short is not one."""
@@ -61,8 +80,8 @@ class Run:
         with path.open("rb") as lines:
             for number, line in enumerate(lines, 1):
                 try:
-                    if line.strip():
-                        yield decoder.decode(line)
-                except (msgspec.DecodeError, UnicodeDecodeError) as error:
+                    if text := line.removeprefix(codecs.BOM_UTF8).strip():
+                        yield decoder.decode(text)
+                except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
                     if line.endswith(b"\n"):
                         raise InputError(f"{path}:{number}: {error}. Delete that line, then resume the run.") from None

@@ -145,5 +145,5 @@ def _end_last_line(path: Path) -> None:
             try:
                 msgspec.json.decode(last, type=Result)
                 file.write(b"\n")
-            except (msgspec.DecodeError, UnicodeDecodeError):
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                 file.truncate(file.tell() - len(last))

@@ -24,6 +24,7 @@ _TYPES = (*(dtype.value for dtype in DType if not dtype.numpy.hasobject), "strin
 
 def select(selection: Selection, directory: Path = Path()) -> list[Recipe]:
     """Each label once, in the order given. Paths are relative to `directory`."""
+    selection = Selection.of([selection])
     earlier = Run.open(directory / selection.failed_from) if selection.failed_from else None
     if earlier and not selection.inputs and not selection.random:
         recipes = run_recipes(earlier)

@@ -5,14 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 
+from harness.arguments import checked
 from harness.errors import InputError
 
 FORMAT_VERSION = 1
 REFERENCE_ACCELERATOR = "nnapi-reference"
 AUTO = "auto"
+
+_Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
 class Delegate(StrEnum):
@@ -41,11 +45,11 @@ class Backend(msgspec.Struct, frozen=True, kw_only=True):
     delegate: Delegate = Delegate.NNAPI
     accelerator: str = AUTO
     fp16: bool = False
-    max_partitions: int = 0
+    max_partitions: _Count = 0
     """0 is no limit."""
     preference: Preference | None = None
     compilation_cache: bool = False
-    timeout: float = 30.0
+    timeout: Annotated[float, msgspec.Meta(ge=0.01, le=86400)] = 30.0
     """Seconds for one case."""
 
     @property
@@ -94,8 +98,8 @@ class Selection(msgspec.Struct, frozen=True, kw_only=True):
 
     inputs: tuple[str, ...] = ()
     """None, with no random graphs, means the built-in suite."""
-    random: int = 0
-    seed: int = 0
+    random: _Count = 0
+    seed: _Count = 0
     include_disabled: bool = False
     shapes: dict[str, tuple[int, ...]] = {}
     """For a model's inputs of dynamic size, by name."""
@@ -111,7 +115,7 @@ class Selection(msgspec.Struct, frozen=True, kw_only=True):
     def of(cls, inputs: Sequence[str | Path | Selection]) -> Selection:
         """From INPUTs, or from a lone Selection."""
         if len(inputs) == 1 and isinstance(inputs[0], Selection):
-            return inputs[0]
+            return checked(inputs[0], cls, "selection")
         if not all(isinstance(each, str | Path) for each in inputs):
             raise InputError("inputs: each must be a string or a path. Pass them one by one, or pass one Selection.")
         return cls(inputs=tuple(map(str, inputs)))
@@ -123,9 +127,9 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     lists: str = "manifests"
     tolerance: Tolerance = Tolerance.DEFAULT
     strict: bool = False
-    repeat: int = 1
-    max_failures: int | None = None
-    reconnect: float = 120.0
+    repeat: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 1
+    max_failures: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    reconnect: Annotated[float, msgspec.Meta(ge=0)] = 120.0
     """Seconds to wait for a lost device."""
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from enum import StrEnum
+from pathlib import Path
 from statistics import median
 
 import msgspec
@@ -99,7 +100,10 @@ class Comparison(msgspec.Struct):
         return bool(lost) or any(change.direction is Direction.WORSE for change in changes)
 
 
-def compare(old: Run, new: Run, *, old_target: str | None = None, new_target: str | None = None) -> Comparison:
+def compare(
+    old: Run | Path | str, new: Run | Path | str, *, old_target: str | None = None, new_target: str | None = None
+) -> Comparison:
+    old, new = Run.of(old), Run.of(new)
     olds, news = _chosen(old, old_target), _chosen(new, new_target)
     pairs = pair_targets(olds, news)
     if not pairs:

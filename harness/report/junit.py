@@ -15,7 +15,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from harness.cases.case import family_of
 from harness.execute.folder import Run
 from harness.judge.outcome import Outcome, Result, Verdict
-from harness.judge.record import RunInfo, Target
+from harness.judge.record import Target
 
 JUNIT = "junit.xml"
 MAX_TEXT = 10_000
@@ -82,7 +82,7 @@ def explain(result: Result) -> str:
 
 
 def _cases(run: Run) -> Iterator[tuple[str, Element]]:
-    for number, problem in enumerate(_problems(run.info), 1):
+    for number, problem in enumerate(_problems(run), 1):
         case = Element("testcase", classname="nnapi-harness", name=f"problem {number}: {problem[:200]}")
         SubElement(case, _Status.ERROR, type="run", message=problem[:MAX_TEXT]).text = problem[:MAX_TEXT]
         yield "nnapi-harness", case
@@ -90,9 +90,9 @@ def _cases(run: Run) -> Iterator[tuple[str, Element]]:
         yield result.target, _case(result)
 
 
-def _problems(info: RunInfo) -> list[str]:
-    unfinished = ["The run has not finished."] if info.finished is None else []
-    return [*info.problems, *(info.stopped or unfinished)]
+def _problems(run: Run) -> list[str]:
+    unfinished = [] if run.complete else ["The run has not finished."]
+    return [*run.info.problems, *(run.info.stopped or unfinished)]
 
 
 def _case(result: Result) -> Element:

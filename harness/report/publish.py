@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from harness.analysis.stored import restore_blame, store_analysis
-from harness.errors import HarnessError, InputError, LabError
+from harness.errors import HarnessError, LabError
 from harness.execute.bench import Bench
 from harness.execute.folder import Run
 from harness.judge.workers import Workers
@@ -28,8 +28,7 @@ def _write_analysis(run: Run, bench: Bench | None, workers: Workers | None) -> N
         from harness.analysis.findings import analyze_run
 
         analysis = analyze_run(run)
-        with suppress(InputError):
-            restore_blame(run, analysis.findings)
+        restore_blame(run, analysis.findings)
         store_analysis(run, analysis)
         if bench and workers and analysis.findings:
             # The run is over. A lost device or Ctrl-C costs only the blame that is still to come.

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from harness.analysis.reduction.reducer import Reduced, Reducer, Reduction
 from harness.analysis.reduction.runs import distinct_failures, stored_recipe
 from harness.analysis.stored import stored_findings
+from harness.arguments import checked
 from harness.devices.device import Device, open_device
 from harness.errors import InputError
 from harness.execute.folder import Run
@@ -59,6 +60,8 @@ def reduce(
 ) -> Reduction:
     """Reduces the one case that an INPUT or a Selection gives, on the first accelerator on which it fails."""
     out, selection = Path(out), Selection.of([source])
+    backend, tolerance = checked(backend, Backend, "backend"), checked(tolerance, Tolerance, "tolerance")
+    accelerators = checked(accelerators, tuple[str, ...], "accelerators")
     _check_empty(out)
     with Workers(1) as workers:
         recipe, *others = select(selection)
@@ -100,13 +103,18 @@ def reduce_run(
     After `seconds` no candidate is tried, and what is under way is reported as it stands. `changes` go into Backend.
     """
     deadline, out = time.monotonic() + seconds, Path(out)
-    run = run if isinstance(run, Run) else Run.open(run)
+    run, only, targets = (
+        Run.of(run),
+        checked(only, tuple[str, ...], "only"),
+        checked(targets, tuple[str, ...], "targets"),
+    )
+    accelerators = checked(accelerators, tuple[str, ...], "accelerators")
     _check_empty(out)
     info, groups = run.info, distinct_failures(run, stored_findings(run), only, new_only)
     groups = [examples for examples in groups if not targets or examples[0].target in targets]
     if not groups:
         return Reductions()
-    policy = replace(info.policy, tolerance=tolerance or info.policy.tolerance)
+    policy = replace(info.policy, tolerance=checked(tolerance or info.policy.tolerance, Tolerance, "tolerance"))
     runtime = runtime or (Path(info.runtime) if info.runtime else None)
     with Workers(1) as workers, ExitStack() as stack:
         if not isinstance(device, Device):
@@ -144,7 +152,7 @@ def _backends(
     named = [target for target in targets if target.backend.accelerator in accelerators]
     backends = {}
     for target in named or targets:
-        backend = replace(target.backend, **changes)
+        backend = checked(replace(target.backend, **changes), Backend, "changes")
         backends[target.name] = choose_targets(device, backend, () if named else accelerators)[0].backend
     return backends
 

@@ -35,7 +35,7 @@ def merge_shards(shards: Sequence[Run], out: Path) -> Run:
     with (out / RESULTS).open("wb") as lines:
         for shard in numbered.values():
             for result in shard.results():
-                if source := evidence_folder(shard, result.evidence):
+                if source := shard.evidence_folder(result.evidence):
                     shutil.copytree(source, out / result.evidence, dirs_exist_ok=True, ignore=_links)
                 lines.write(encoder.encode(result) + b"\n")
     with (out / OUTLINES).open("wb") as outlines:
@@ -45,13 +45,6 @@ def merge_shards(shards: Sequence[Run], out: Path) -> Run:
     merged.save()
     _analyze(merged, shards)
     return merged
-
-
-def evidence_folder(run: Run, name: str) -> Path | None:
-    """None if it is gone, or if the name leads out of the run's folder."""
-    folder = run.path / name
-    plain = name and not Path(name).is_absolute() and ".." not in Path(name).parts
-    return folder if plain and folder.is_dir() and folder.resolve().is_relative_to(run.path.resolve()) else None
 
 
 def _links(folder: str, names: list[str]) -> list[str]:

@@ -76,7 +76,7 @@ def summarize(run: Run) -> Summary:
     steps = {}
     if not info.finished and info.night:
         steps["Run the rest"] = folder_command("lab --resume", info.night.config)
-    elif not info.finished:
+    elif not info.night and (not info.finished or any(target.not_run for target in targets)):
         steps["Run the rest"] = folder_command("run --resume", run.path)
     if any(group.outcome.faulty for target in targets for group in target.failures):
         steps["Find the smallest failing models"] = folder_command("reduce", run.path) + " --out reduced"

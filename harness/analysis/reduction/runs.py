@@ -7,6 +7,7 @@ from harness.analysis.reduction.oracle import Symptom
 from harness.analysis.results import Finding
 from harness.cases.case import Recipe, family_of
 from harness.cases.wildcard import matches
+from harness.errors import InputError
 from harness.execute.evidence import CASE
 from harness.execute.folder import Run
 from harness.execute.selection import select
@@ -18,7 +19,9 @@ EXAMPLES = 3
 
 def stored_recipe(run: Run, result: Result) -> Recipe:
     """Raises InputError if the evidence is gone."""
-    recipe, *_ = select(Selection(inputs=(str((run.path / result.evidence / CASE).absolute()),)))
+    if not (folder := run.evidence_folder(result.evidence)):
+        raise InputError(f"{run.path}: it has no folder {result.evidence}. Run the case again.")
+    recipe, *_ = select(Selection(inputs=(str((folder / CASE).absolute()),)))
     return replace(recipe, label=result.case, origin=result.origin or result.case)
 
 

@@ -26,7 +26,6 @@ from harness.report.history import Shift, Trace
 from harness.report.html.graph import Drawing, draw
 from harness.report.html.tensors import Contrast, contrast
 from harness.report.overview import Overview
-from harness.report.shards import evidence_folder
 
 MAX_DETAILS = 2_000
 MAX_FIGURES = 200
@@ -65,7 +64,7 @@ def collect_details(overview: Overview) -> dict[int, Detail]:
         if figures <= MAX_FIGURES:
             reader.illustrate(detail)
         else:
-            detail.files = [overview.run.path / result.evidence] * bool(result.evidence)
+            detail.files = list(filter(None, [overview.run.evidence_folder(result.evidence)]))
             detail.left_out.append(f"Only {MAX_FIGURES} results have figures and logs on this page.")
     return details
 
@@ -89,7 +88,7 @@ class _Reader:
 
     def illustrate(self, detail: Detail) -> None:
         name = detail.result.evidence
-        folder = evidence_folder(self._overview.run, name)
+        folder = self._overview.run.evidence_folder(name)
         if name and not folder:
             detail.left_out.append("Its evidence is no longer in the run folder.")
             return
