@@ -94,15 +94,19 @@ def time_first_page(run: Run) -> None:
     print(f"One case, in a new process: the pages add {added:.2f} s to the {imports:.2f} s that importing takes.")
 
 
-def time_lab(lab: Path) -> None:
+def link_nights(first: Path, lab: Path, numbers: range) -> None:
     """The nights are hard links to one, since 365 copies would fill 4 GB."""
-    first = make_run(lab / "000", 5_000, 4, 100)
-    digest = seconds(lambda: load_digest(first))
-    files = [file for file in first.path.iterdir() if file.is_file()]
-    for night in range(1, NIGHTS):
-        (lab / f"{night:03}").mkdir()
+    files = [file for file in first.iterdir() if file.is_file()]
+    for night in numbers:
+        (lab / f"{night:03}").mkdir(parents=True)
         for file in files:
             os.link(file, lab / f"{night:03}" / file.name)
+
+
+def time_lab(lab: Path) -> None:
+    first = make_run(lab / "000", 5_000, 4, 100)
+    digest = seconds(lambda: load_digest(first))
+    link_nights(first.path, lab, range(1, NIGHTS))
     trend = seconds(lambda: write_trend(lab))
     tracemalloc.start()
     write_trend(lab)

@@ -1,0 +1,1 @@
+"""Time and memory of every command, and of its Python call."""

@@ -1,0 +1,79 @@
+"""Times every command and its Python call on a small and a large input, and prints a Markdown table.
+
+Each is run once, in a new process, on the virtual device, with the runner already built. The command's time is the
+whole process's, on the clock and in CPU (with the children that it waits for). The call's is on the clock, after its
+imports. Memory is the largest sum of the resident sizes of the process and all its descendants, sampled every 20 ms:
+so it takes in the workers and the virtual device, and counts a shared library once for each process.
+"""
+
+import argparse
+import os
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from benchmarks.commands.inputs import LABEL, Inputs
+from benchmarks.commands.measure import Cost, measure
+from benchmarks.commands.rows import TEN_TIMES, USUAL, Row, large_rows, small_rows
+from harness import api
+
+HEADINGS = ("Command", "Input", "Seconds", "CPU seconds", "Peak MB", "Call: seconds", "Call: peak MB")
+_TIMED_CALL = """
+import time
+from pathlib import Path
+{imports}
+start = time.perf_counter()
+{call}
+print(time.perf_counter() - start)
+"""
+
+
+def run_python(arguments: Sequence[object], exit_code: int, scratch: Path) -> Cost:
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        cost = measure([sys.executable, *map(str, arguments)], Path(folder))
+    if cost.exit_code != exit_code:
+        raise SystemExit(f"{arguments} ended with {cost.exit_code}, not {exit_code}:\n{cost.output[-2000:]}")
+    return cost
+
+
+def figures(row: Row, scratch: Path, with_call: bool) -> list[str]:
+    job = row.job()
+    command = run_python(["-m", "harness", *job.arguments], job.exit_code, scratch)
+    cells = [f"{command.seconds:.2f}", f"{command.cpu_seconds:.2f}", f"{command.peak_bytes / 1e6:,.0f}"]
+    if not (with_call and job.call):
+        return [*cells, "", ""]
+    job = row.job()
+    call = run_python(["-c", _TIMED_CALL.format(imports=job.imports, call=job.call)], 0, scratch)
+    return [*cells, f"{float(call.output.split()[-1]):.2f}", f"{call.peak_bytes / 1e6:,.0f}"]
+
+
+def print_line(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("only", nargs="*", metavar="TEXT", help="Only rows whose 'COMMAND INPUT' holds one of these.")
+    parser.add_argument("--ten-times", action="store_true", help="The large inputs at ten times their usual size.")
+    parser.add_argument("--no-calls", action="store_true", help="Only the commands, in half the time.")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        inputs = Inputs(Path(name))
+        rows = (
+            [*large_rows(inputs, TEN_TIMES)] if options.ten_times else [*small_rows(inputs), *large_rows(inputs, USUAL)]
+        )
+        order = list(dict.fromkeys(row.command for row in rows))
+        rows = [row for row in rows if any(text in f"{row.command} {row.input}" for text in options.only or [""])]
+        if not rows:
+            parser.error(f"no row holds that. The commands are: {', '.join(order)}")
+        api.run(LABEL, device="virtual", out=inputs.root / "warm")
+        print(f"Python {sys.version.split()[0]}, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}\n")
+        print_line(*HEADINGS)
+        print("|---|---|" + "--:|" * (len(HEADINGS) - 2))
+        for row in sorted(rows, key=lambda row: order.index(row.command)):
+            print_line(f"`{row.command}`", row.input, *figures(row, inputs.root, not options.no_calls))
+
+
+if __name__ == "__main__":
+    main()
