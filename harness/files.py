@@ -39,14 +39,20 @@ def read_text(path: Path) -> str:
 
 def write_atomically(path: Path, data: bytes | str) -> None:
     """Leaves the old content or the new, whatever interrupts it."""
+    content = data.encode() if isinstance(data, str) else data
+    if path.exists() and not path.is_file():  # A device or a pipe, such as /dev/null, must not be replaced.
+        path.write_bytes(content)
+        return
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        draft.write_bytes(data.encode() if isinstance(data, str) else data)
+        draft.write_bytes(content)
         if path.exists():
             shutil.copymode(path, draft)
         draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None  # The draft's name means nothing to a user.
     finally:
         draft.unlink(missing_ok=True)
 

@@ -6,9 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from harness.errors import InputError
 from harness.graph.model import Array, Graph, Model
 from harness.graph.tflite_reader import read_tflite
 from harness.graph.tflite_writer import write_tflite
+from harness.graph.wiring import check_wiring
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +57,12 @@ class Case:
         """The graph that is invoked."""
         model = self.model
         return model.graphs[next((s.graph for s in model.signatures if s.key == self.signature), 0)]
+
+    def check(self) -> None:
+        """Refuses a model from a file that TFLite would run, but whose result would say nothing about a driver."""
+        check_wiring(self.model, self.label)
+        if not self.graph.outputs:
+            raise InputError(f"{self.label}: it has no outputs, so there is nothing to compare. Give it one.")
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "model"}

@@ -82,6 +82,7 @@ class _ModelCase:
 
     def load(self, label: str, signature: str | None) -> Case:
         case = Case(label, read_bytes(self.file, MAX_MODEL_BYTES), [], signature)
+        case.check()
         inputs, _ = ports(case.model, signature)
         for name, tensor in zip(inputs.names, inputs.tensors, strict=True):
             if tensor.dtype.numpy.hasobject and tensor.dtype is not DType.STRING:

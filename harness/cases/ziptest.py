@@ -46,6 +46,7 @@ def load_zip_test(path: Path, stem: str, label: str) -> Case:
         subject = path / (stem + EXAMPLES)
         script.fields += examples_as_script(_text(archive, stem + EXAMPLES), subject).fields
     case.signature, case.invocations = read_script(script, case.model, subject)
+    case.check()
     return case
 
 
