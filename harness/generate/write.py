@@ -1,6 +1,5 @@
 """Writes cases as zip tests, with expected values."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -16,8 +15,6 @@ from harness.errors import InputError
 from harness.generate.tensorflow_extra import require_tensorflow
 from harness.graph.model import Array, Signature
 from harness.judge.workers import Failure, Workers
-
-MAX_WORKERS = 8
 
 
 class Route(StrEnum):
@@ -74,7 +71,7 @@ def write_tests(
                 yield test
             advance()
 
-    with Workers(min(os.cpu_count() or 1, MAX_WORKERS)) as workers:
+    with Workers() as workers:
         count = write_encoded(tests(workers), Path(out), layout)
     return Written(str(out), layout, via, count, left_out)
 

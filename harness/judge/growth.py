@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 
 import numpy as np
@@ -78,7 +78,8 @@ class DisturbedRuns:
     def __init__(self, graph: Graph, values: Values) -> None:
         self._values = values
         self._runs: list[Values] = [{} for _ in _NOISE_SIGNS]
-        self._last_reader = {t: nodes[-1] for t, nodes in graph.consumers().items() if t not in graph.outputs}
+        outputs = set(graph.outputs)
+        self._last_reader = {t: nodes[-1] for t, nodes in graph.consumers().items() if t not in outputs}
         self._random = np.random.PCG64(0)
 
     def advance(self, step: Step) -> None:
@@ -113,7 +114,7 @@ def _amplitude(bounds: Bounds) -> Array:
 
 
 def carry_bounds(
-    step: Step, values: Values, given: Sequence[Tensor], known: Mapping[Tensor, list[Bounds]]
+    step: Step, values: Values, given: Set[Tensor], known: Mapping[Tensor, list[Bounds]]
 ) -> dict[Tensor, list[Bounds]]:
     """The worst case for each element of the step's outputs, where the `known` bounds of its inputs tell it.
 

@@ -69,15 +69,15 @@ class _WholeBounds:
 
     def __init__(self, case: Case, values: Values, rule: Rule) -> None:
         self._case, self._values, self._rule = case, values, rule
+        self._inputs, self._outputs = set(case.graph.inputs), set(case.graph.outputs)
         self._disturbed = DisturbedRuns(case.graph, values)
         self._other_kernels = _on_other_kernels(case)
         self._known: dict[Tensor, list[Bounds]] = {}
 
     def advance(self, step: Step) -> None:
-        graph = self._case.graph
         self._disturbed.advance(step)
-        wanted = [tensor for tensor in step.bounds if tensor.quantization or tensor in graph.outputs]
-        carried = carry_bounds(step, self._values, graph.inputs, self._known) if wanted else {}
+        wanted = [tensor for tensor in step.bounds if tensor.quantization or tensor in self._outputs]
+        carried = carry_bounds(step, self._values, self._inputs, self._known) if wanted else {}
         for tensor in wanted:
             pooled = self._pooled(tensor, step.bounds[tensor])
             self._known[tensor] = list(map(Bounds.within, pooled, carried.get(tensor, pooled)))

@@ -7,7 +7,6 @@ in flight when one worker dies.
 from __future__ import annotations
 
 import contextlib
-import faulthandler
 import importlib
 import os
 import pickle
@@ -23,22 +22,25 @@ from typing import Any, TypeVar
 
 from harness.errors import HarnessError, LabError
 from harness.judge.parcels import Parcel, pack, receive, send
+from harness.judge.watchdog import TIMED_OUT, Watchdog
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 TIMEOUT = 300.0
 """Seconds for one item."""
+_MAX_WORKERS = 8
 _CHUNK = 32
 _READ_AHEAD_BYTES = 24 << 20
+_OBJECTS_BYTES = 16 << 10
+"""What a result takes in memory beyond its pickle."""
 _BLOATING_BYTES = 128 << 20
 """A worker is replaced after a result of this size, as malloc would keep the memory that it took."""
-_TIMED_OUT = 1  # faulthandler's exit status
 _START = """
 import pickle, sys
-sys.path[:], preload = pickle.load(sys.stdin.buffer)
+sys.path[:], preload, timeout = pickle.load(sys.stdin.buffer)
 from harness.judge.workers import serve
-serve(preload)
+serve(preload, timeout)
 """
 
 
@@ -79,7 +81,7 @@ class Worker:
             process = self.start()
             assert process.stdin and process.stdout
             with contextlib.suppress(OSError):  # A dead process shows in the read that follows.
-                send(process.stdin, pack((function, items[done:], self._timeout)))
+                send(process.stdin, pack((function, items[done:])))
             if receive(process.stdout) is None:
                 self._reap(process)
                 raise LabError(f"A worker process ({sys.executable}) did not start. Reinstall nnapi-harness.")
@@ -105,7 +107,7 @@ class Worker:
                 start_new_session=True,  # Ctrl-C is for the parent: a worker that it killed would look like a crash.
             )
             assert self._process.stdin
-            pickle.dump((sys.path, self._preload), self._process.stdin)
+            pickle.dump((sys.path, self._preload, self._timeout), self._process.stdin)
             self._process.stdin.flush()
         return self._process
 
@@ -122,7 +124,7 @@ class Worker:
         return process.wait()
 
     def _describe(self, status: int) -> str:
-        if status == _TIMED_OUT:
+        if status == TIMED_OUT:
             return f"the host did not finish it in {self._timeout:g} s"
         return f"it crashed the host's worker ({signal.strsignal(-status) if status < 0 else f'status {status}'})"
 
@@ -132,7 +134,7 @@ class Workers:
 
     def __init__(self, count: int | None = None, timeout: float = TIMEOUT, preload: Sequence[str] = ()) -> None:
         """The first worker imports the `preload` modules at once, while the caller opens a device."""
-        count = count or max(1, min((os.cpu_count() or 2) - 1, 8))
+        count = count or min(os.cpu_count() or 1, _MAX_WORKERS)
         self._workers = [Worker(timeout, preload) for _ in range(count)]
         self._spare = Worker(timeout)
         self._workers[0].start()
@@ -190,7 +192,7 @@ class _Outbox:
     def put(self, reply: Parcel | Exception) -> None:
         with self._changed:
             self._replies.append(reply)
-            self._room -= reply.size if isinstance(reply, Parcel) else 0
+            self._room -= _weight(reply)
             self._changed.notify()
             self._changed.wait_for(lambda: self._room > 0)
 
@@ -198,10 +200,10 @@ class _Outbox:
         with self._changed:
             self._changed.wait_for(lambda: self._replies)
             reply = self._replies.popleft()
-            if isinstance(reply, Exception):
-                raise reply
-            self._room += reply.size
+            self._room += _weight(reply)
             self._changed.notify()
+        if isinstance(reply, Exception):
+            raise reply
         return reply
 
     def abandon(self) -> None:
@@ -210,19 +212,23 @@ class _Outbox:
             self._changed.notify()
 
 
-def serve(preload: Sequence[str]) -> None:
+def _weight(reply: Parcel | Exception) -> int:
+    return _OBJECTS_BYTES + reply.size if isinstance(reply, Parcel) else 0
+
+
+def serve(preload: Sequence[str], timeout: float) -> None:
     """The worker's side. It ends when its parent closes the pipe, or dies."""
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a library prints must not reach the replies.
     for module in preload:
         importlib.import_module(module)
+    watchdog = Watchdog(timeout)
     while request := receive(sys.stdin.buffer):
-        function, items, timeout = request.value
+        function, items = request.value
         send(replies, pack("begun"))
         for item in items:
-            faulthandler.dump_traceback_later(timeout, exit=True)
-            reply = pack(_guarded(function, item))
-            faulthandler.cancel_dump_traceback_later()
+            with watchdog:
+                reply = pack(_guarded(function, item))
             send(replies, reply)
 
 

@@ -1,3 +1,4 @@
+import operator
 import os
 import signal
 import time
@@ -26,3 +27,12 @@ def test_an_exception_a_crash_and_a_hang_each_cost_one_item():
 def test_what_a_library_prints_does_not_disturb_the_results():
     with Workers(1) as workers:
         assert list(workers.map(os.system, ["echo noise", "exit 0"])) == [0, 0]
+
+
+def test_a_hang_that_holds_the_interpreters_lock_is_ended_but_a_worker_that_waits_is_not():
+    with Workers(1, timeout=1) as workers:
+        before = workers.call(operator.call, os.getpid)
+        (hung,) = workers.map(sum, [range(10**15)])
+        time.sleep(0.5)
+        assert hung == Failure("the host did not finish it in 1 s")
+        assert workers.call(operator.call, os.getpid) == before
