@@ -62,6 +62,7 @@ def run(
     """
     selection, accelerators = Selection.of(inputs), checked(accelerators, tuple[str, ...], "accelerators")
     backend, policy = checked(backend, Backend, "backend"), checked(policy, Policy, "policy")
+    progress = _checked_progress(progress)
     out, runtime = (Path(path) if path else None for path in (out, runtime))
     if out:
         check_free(out)
@@ -82,13 +83,14 @@ def run(
             )
             testers = _testers(opened, targets, info, workers)
             with Recorder.create(out, info) as recorder:
-                run_remaining(recorder, recipes, testers, workers, progress or Progress())
+                run_remaining(recorder, recipes, testers, workers, progress)
                 publish(recorder.run, Bench(opened, policy.reconnect), workers)
                 return recorder.run
 
 
 def resume(folder: str | Path, *, device: str | None = None, progress: Progress | None = None) -> Run:
     """Runs the cases that have no result yet, with the run's own options. `device` is for one whose address changed."""
+    progress = _checked_progress(progress)
     with Workers(preload=["harness.judge.prepare"]) as workers, Recorder(Path(folder)) as recorder:
         info = recorder.run.info
         if not info.night and not recorder.run.complete:
@@ -99,11 +101,17 @@ def resume(folder: str | Path, *, device: str | None = None, progress: Progress 
             ) as opened:
                 check_unchanged(opened, info.targets)
                 testers = _testers(opened, info.targets, info, workers)
-                run_remaining(recorder, recipes, testers, workers, progress or Progress())
+                run_remaining(recorder, recipes, testers, workers, progress)
                 publish(recorder.run, Bench(opened, info.policy.reconnect), workers)
         else:
             publish(recorder.run)
         return recorder.run
+
+
+def _checked_progress(progress: object) -> Progress:
+    if not isinstance(progress, Progress | None):
+        raise InputError(f"progress: a {type(progress).__name__} is not a Progress. docs/python.md says what it takes.")
+    return progress or Progress()
 
 
 def _testers(device: Device, targets: Sequence[Target], info: RunInfo, workers: Workers) -> list[Tester]:

@@ -237,6 +237,7 @@ def test_a_plain_string_stands_for_the_enum_of_that_value():
         ("floor", {"accelerators": "virtual-npu"}),
         ("floor", {"policy": Policy(tolerance="zz")}),
         ("floor", {"policy": Policy(repeat=0)}),
+        ("floor", {"progress": print}),
         ("floor", {"backend": Backend(timeout=float("nan"))}),
     ],
 )

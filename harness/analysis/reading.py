@@ -1,6 +1,5 @@
 """Reads many models into a corpus, on several cores where that pays."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -11,12 +10,11 @@ from harness.errors import InputError
 from harness.graph.loading import load_model
 from harness.graph.outline import Outline, outline, saved_outlines
 from harness.graph.tflite_reader import is_tflite
-from harness.judge.workers import Failure, Workers
+from harness.judge.workers import EVERY_CORE, Failure, Workers
 
 Key = TypeVar("Key")
 
 _MODELS_PER_WORKER = 200
-_MAX_WORKERS = 8
 
 
 def model_files(folder: Path) -> list[Path]:
@@ -77,7 +75,7 @@ def gather(outlines: Iterable[tuple[Key, Outline]]) -> tuple[Corpus, list[Key]]:
 
 
 def _read_all(sources: Sequence[Path | Recipe]) -> Iterator[Outline | Failure]:
-    count = min(os.cpu_count() or 1, len(sources) // _MODELS_PER_WORKER, _MAX_WORKERS)
+    count = min(EVERY_CORE, len(sources) // _MODELS_PER_WORKER)
     if count <= 1:
         yield from map(_read, sources)
     else:

@@ -13,7 +13,7 @@ from harness.execute.folder import Run
 from harness.generate import suite
 from harness.graph.model import DType
 from harness.judge.record import Selection
-from harness.judge.workers import Failure, Workers, deferred
+from harness.judge.workers import EVERY_CORE, Failure, Workers, deferred
 
 SMOKE_CASES = 3
 """For each family."""
@@ -110,7 +110,7 @@ def _only(recipes: list[Recipe], patterns: tuple[str, ...]) -> list[Recipe]:
 def _of_types(recipes: list[Recipe], dtypes: tuple[str, ...]) -> list[Recipe]:
     if unknown := [dtype for dtype in dtypes if dtype not in _TYPES]:
         raise InputError(f"--dtype {unknown[0]}: not a type. Use float32, uint8, int8, int32, bool or hybrid, say.")
-    with Workers() as workers:
+    with Workers(EVERY_CORE) as workers:
         types = list(workers.map(deferred("harness.judge.prepare", "recipe_type"), recipes))
     # A case that cannot be loaded stays, so that the run reports it.
     kept = [r for r, dtype in zip(recipes, types, strict=True) if dtype in dtypes or isinstance(dtype, Failure)]

@@ -30,7 +30,7 @@ from harness.judge.record import (
     Selection,
     Target,
 )
-from harness.judge.workers import Failure, Workers
+from harness.judge.workers import EVERY_CORE, Failure, Workers
 from harness.lists.entry import Kind
 from harness.lists.expectations import Expectations, vanished
 from harness.report.commands import quote, repeat_command
@@ -91,7 +91,7 @@ def export(
         runtime=aar.name if aar else TFLITE,
     )
     copies = soong.sources() | {f"generated/{abi}/{path.name}": path for abi, path in libraries.items()}
-    with Workers(preload=["harness.judge.prepare"]) as workers, open_folder(Path(out)) as folder:
+    with Workers(EVERY_CORE, preload=["harness.judge.prepare"]) as workers, open_folder(Path(out)) as folder:
         for name, text in {**soong.build_files(module_name, libraries), "README.md": readme}.items():
             folder.path(name).write_bytes(text.encode())
         for name, path in copies.items():

@@ -14,7 +14,7 @@ from harness.cases.ziptest import Layout, ZipTest, encode, write_encoded
 from harness.errors import InputError
 from harness.generate.tensorflow_extra import require_tensorflow
 from harness.graph.model import Array, Signature
-from harness.judge.workers import Failure, Workers
+from harness.judge.workers import EVERY_CORE, Failure, Workers
 
 
 class Route(StrEnum):
@@ -71,7 +71,7 @@ def write_tests(
                 yield test
             advance()
 
-    with Workers() as workers:
+    with Workers(EVERY_CORE) as workers:
         count = write_encoded(tests(workers), Path(out), layout)
     return Written(str(out), layout, via, count, left_out)
 

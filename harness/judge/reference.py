@@ -1,5 +1,6 @@
 """The reference: LiteRT on this host. Its kernels can crash, so call it in a worker (see `workers`)."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from enum import Enum
@@ -53,9 +54,8 @@ class Reference:
     def __init__(self, case: Case, kernels: Kernels, *, intermediates: bool = False) -> None:
         self._subgraph = case.model.graphs.index(case.graph)
         indices = {tensor: index for index, tensor in enumerate(case.graph.tensors())}
-        size = sum(tensor.size * tensor.dtype.numpy.itemsize for tensor in indices if tensor.data is None)
-        if size > MAX_TENSOR_BYTES:
-            raise Unrunnable(f"its tensors take {size >> 30} GiB, over the limit of {MAX_TENSOR_BYTES >> 30} GiB")
+        self._itemsizes = {index: t.dtype.numpy.itemsize for t, index in indices.items() if t.data is None}
+        _check_size(sum(tensor.size * tensor.dtype.numpy.itemsize for tensor in indices if tensor.data is None))
         wanted = case.graph.outputs
         if intermediates:
             produced = (tensor for node in case.graph.nodes for tensor in node.outputs)
@@ -93,6 +93,8 @@ class Reference:
             for index, shape in zip(self._inputs, shapes, strict=True):
                 wrapper.ResizeInputTensor(index, np.array(shape, np.int32), False, subgraph)
             wrapper.AllocateTensors(subgraph)
+            # Kernels override the shapes that the file declares.
+            _check_size(sum(size * math.prod(self._shape(index)) for index, size in self._itemsizes.items()))
             self._shapes = shapes
         for index, array in zip(self._inputs, inputs, strict=True):
             if array.size:
@@ -107,10 +109,18 @@ class Reference:
                 self._wrapper.GetTensor(index, self._subgraph), object if tensor.dtype is DType.STRING else None
             )
         except ValueError:
-            shape = tuple(self._wrapper.TensorSize(index, self._subgraph).tolist())
+            shape = self._shape(index)
             if 0 not in shape:  # An empty tensor has no buffer to read.
                 raise
             return np.empty(shape, tensor.dtype.numpy)
+
+    def _shape(self, index: int) -> tuple[int, ...]:
+        return tuple(self._wrapper.TensorSize(index, self._subgraph).tolist())
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_TENSOR_BYTES:
+        raise Unrunnable(f"its tensors take {size >> 30} GiB, over the limit of {MAX_TENSOR_BYTES >> 30} GiB")
 
 
 def _unrunnable(error: Exception) -> Unrunnable:

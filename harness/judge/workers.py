@@ -30,6 +30,8 @@ R = TypeVar("R")
 TIMEOUT = 300.0
 """Seconds for one item."""
 _MAX_WORKERS = 8
+EVERY_CORE = min(os.cpu_count() or 1, _MAX_WORKERS)
+"""The count for a caller that drives no device. The default leaves a core for that."""
 _CHUNK = 32
 _READ_AHEAD_BYTES = 24 << 20
 _OBJECTS_BYTES = 16 << 10
@@ -134,7 +136,7 @@ class Workers:
 
     def __init__(self, count: int | None = None, timeout: float = TIMEOUT, preload: Sequence[str] = ()) -> None:
         """The first worker imports the `preload` modules at once, while the caller opens a device."""
-        count = count or min(os.cpu_count() or 1, _MAX_WORKERS)
+        count = count or max(1, min((os.cpu_count() or 2) - 1, _MAX_WORKERS))
         self._workers = [Worker(timeout, preload) for _ in range(count)]
         self._spare = Worker(timeout)
         self._workers[0].start()
