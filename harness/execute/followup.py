@@ -1,7 +1,8 @@
 """Further experiments on a failing case, which make its result easier to act on."""
 
 import bisect
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 
 from msgspec.structs import replace
 
@@ -20,6 +21,9 @@ LOOK_BACK = 32
 _CONFIRMATIONS = 4
 """Each way. A coin-toss flake looks like a dependence on order once in 256 times or less."""
 _RIGHT = (Outcome.PASS, Outcome.PARTIAL)
+
+Toggled = Callable[[], Prepared | None]
+"""Gives a case's bounds with --fp16 the other way. A large model's take seconds, so they are worked out once."""
 
 
 class FollowUps:
@@ -44,33 +48,33 @@ class FollowUps:
         confirmed = all(fails_after([suspect]) and not fails_after([]) for _ in range(_CONFIRMATIONS))
         return suspect.label if confirmed else ""
 
-    def fits_fp16(self, prepared: Prepared, attempt: Attempt) -> bool:
+    def toggled(self, prepared: Prepared) -> Toggled:
+        return cache(partial(prepare_again, prepared, Rule(self._rule.tolerance, not self._rule.fp16), self._workers))
+
+    def fits_fp16(self, toggled: Toggled, attempt: Attempt) -> bool:
         """It matters only if every mismatch does, so the first that does not is the last to be checked."""
         if self._all_fit_fp16:
-            relaxed = self._under(prepared, fp16=True)
+            relaxed = toggled()
             outcome = judge(relaxed, attempt.execution, attempt.cuts).judgement.outcome if relaxed else None
             self._all_fit_fp16 = outcome in _RIGHT
         return self._all_fit_fp16
 
-    def right_on(self, prepared: Prepared) -> tuple[str, ...]:
+    def right_on(self, prepared: Prepared, toggled: Toggled) -> tuple[str, ...]:
         """The options with which a failing model is accelerated and right."""
         self._comparisons += 1
         if self._comparisons > MAX_OF_A_KIND:
             return ()
         return tuple(
             option
-            for option, backend, bounds in self._alternatives(prepared)
+            for option, backend, bounds in self._alternatives(prepared, toggled)
             if backend != self._backend and self._bench.attempt(bounds, backend).judgement.outcome in _RIGHT
         )
 
-    def _alternatives(self, prepared: Prepared) -> Iterator[tuple[str, Backend, Prepared]]:
+    def _alternatives(self, prepared: Prepared, toggled: Toggled) -> Iterator[tuple[str, Backend, Prepared]]:
         fp16 = self._backend.fp16
         plain, suffix = Backend(fp16=fp16, timeout=self._backend.timeout), " --fp16" * fp16
         for accelerator in self._bench.device.info.accelerators:
             yield f"--accelerator {accelerator.name}{suffix}", replace(plain, accelerator=accelerator.name), prepared
         yield f"--delegate xnnpack{suffix}", replace(plain, delegate=Delegate.XNNPACK), prepared
-        if prepared.dtype == "float32" and (toggled := self._under(prepared, fp16=not fp16)):
-            yield "without --fp16" if fp16 else "--fp16", replace(self._backend, fp16=not fp16), toggled
-
-    def _under(self, prepared: Prepared, *, fp16: bool) -> Prepared | None:
-        return prepare_again(prepared, Rule(self._rule.tolerance, fp16), self._workers)
+        if prepared.dtype == "float32" and (other := toggled()):
+            yield "without --fp16" if fp16 else "--fp16", replace(self._backend, fp16=not fp16), other

@@ -12,7 +12,7 @@ from harness.cases.case import family_of
 from harness.execute.batches import Item
 from harness.execute.bench import Bench
 from harness.execute.evidence import Evidence
-from harness.execute.followup import LOOK_BACK, FollowUps
+from harness.execute.followup import LOOK_BACK, FollowUps, Toggled
 from harness.execute.limits import HANGS_BEFORE_PROBE, MAX_SECONDS_HANGING, RetrySampler
 from harness.judge.judgement import Attempt
 from harness.judge.outcome import Judgement, Outcome, Result
@@ -37,6 +37,7 @@ class Finished:
 class _Entrant:
     item: Item
     prepared: Prepared
+    toggled: Toggled
     attempts: list[Attempt] = field(default_factory=list)
     before: Sequence[Prepared] = ()
     by_cause: Ruling | None = None
@@ -81,7 +82,7 @@ class Tester:
         pending = []
         for item in batch:
             if not isinstance(item.prepared, Failure):
-                pending.append(_Entrant(item, item.prepared))
+                pending.append(_Entrant(item, item.prepared, self._follow_ups.toggled(item.prepared)))
             elif not self.stopped:
                 judgement = Judgement(outcome=Outcome.INVALID, message=item.prepared.message)
                 yield Finished(self._result(item, judgement, [judgement]))
@@ -150,7 +151,8 @@ class Tester:
             return self._finish(
                 entrant, self._follow_ups.earlier_cause(entrant.prepared, first.outcome, entrant.before)
             )
-        return self._finish(entrant, right_on=self._follow_ups.right_on(entrant.prepared) if _is_model(entrant) else ())
+        right_on = self._follow_ups.right_on(entrant.prepared, entrant.toggled) if _is_model(entrant) else ()
+        return self._finish(entrant, right_on=right_on)
 
     def _excuse(self, entrant: _Entrant) -> bool:
         """A line that says `pass` outranks any known cause."""
@@ -166,7 +168,7 @@ class Tester:
         if after:
             result.reason = f"it fails only after {after}"
         if result.outcome is Outcome.MISMATCH and result.red:
-            result.fits_fp16 = self._follow_ups.fits_fp16(entrant.prepared, attempt)
+            result.fits_fp16 = self._follow_ups.fits_fp16(entrant.toggled, attempt)
         evidence = Evidence.of(entrant.prepared, attempt) if result.outcome.faulty else None
         return Finished(result, evidence, entrant.prepared.outline)
 
