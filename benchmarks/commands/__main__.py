@@ -18,7 +18,8 @@ from benchmarks.commands.measure import Cost, measure
 from benchmarks.commands.rows import TEN_TIMES, USUAL, Row, large_rows, small_rows
 from harness import api
 
-HEADINGS = ("Command", "Input", "Seconds", "CPU seconds", "Peak MB", "Call: seconds", "Call: peak MB")
+COMMAND_HEADINGS = ("Seconds", "CPU seconds", "Peak MB")
+CALL_HEADINGS = ("Call: seconds", "Call: peak MB")
 _TIMED_CALL = """
 import time
 from pathlib import Path
@@ -42,7 +43,7 @@ def figures(row: Row, scratch: Path, with_call: bool) -> list[str]:
     command = run_python(["-m", "harness", *job.arguments], job.exit_code, scratch)
     cells = [f"{command.seconds:.2f}", f"{command.cpu_seconds:.2f}", f"{command.peak_bytes / 1e6:,.0f}"]
     if not (with_call and job.call):
-        return [*cells, "", ""]
+        return cells + [""] * len(CALL_HEADINGS) * with_call
     job = row.job()
     call = run_python(["-c", _TIMED_CALL.format(imports=job.imports, call=job.call)], 0, scratch)
     return [*cells, f"{float(call.output.split()[-1]):.2f}", f"{call.peak_bytes / 1e6:,.0f}"]
@@ -52,27 +53,38 @@ def print_line(*cells: str) -> None:
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
+def chosen(rows: list[Row], words: Sequence[str]) -> list[Row]:
+    """In the order of the commands. A word is a command's name, or else a part of an input's."""
+    commands = list(dict.fromkeys(row.command for row in rows))
+    parts = [word for word in words or [""] if word not in commands]
+    kept = [row for row in rows if row.command in words or any(part in f"{row.command} {row.input}" for part in parts)]
+    if not kept:
+        raise SystemExit(f"{' '.join(words)}: no row matches. The commands are {', '.join(commands)}.")
+    return sorted(kept, key=lambda row: commands.index(row.command))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("only", nargs="*", metavar="TEXT", help="Only rows whose 'COMMAND INPUT' holds one of these.")
+    parser.add_argument("only", nargs="*", metavar="WORD", help="Only this command, or rows that hold this text.")
     parser.add_argument("--ten-times", action="store_true", help="The large inputs at ten times their usual size.")
-    parser.add_argument("--no-calls", action="store_true", help="Only the commands, in half the time.")
+    parser.add_argument(
+        "--calls",
+        action=argparse.BooleanOptionalAction,
+        help="Also time the Python calls, which takes twice as long. Default: yes, but not with --ten-times.",
+    )
     options = parser.parse_args()
+    with_calls = not options.ten_times if options.calls is None else options.calls
     with tempfile.TemporaryDirectory() as name:
         inputs = Inputs(Path(name))
-        rows = (
-            [*large_rows(inputs, TEN_TIMES)] if options.ten_times else [*small_rows(inputs), *large_rows(inputs, USUAL)]
-        )
-        order = list(dict.fromkeys(row.command for row in rows))
-        rows = [row for row in rows if any(text in f"{row.command} {row.input}" for text in options.only or [""])]
-        if not rows:
-            parser.error(f"no row holds that. The commands are: {', '.join(order)}")
+        rows = large_rows(inputs, TEN_TIMES) if options.ten_times else [*small_rows(inputs), *large_rows(inputs, USUAL)]
+        rows = chosen(list(rows), options.only)
         api.run(LABEL, device="virtual", out=inputs.root / "warm")
         print(f"Python {sys.version.split()[0]}, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}\n")
-        print_line(*HEADINGS)
-        print("|---|---|" + "--:|" * (len(HEADINGS) - 2))
-        for row in sorted(rows, key=lambda row: order.index(row.command)):
-            print_line(f"`{row.command}`", row.input, *figures(row, inputs.root, not options.no_calls))
+        headings = COMMAND_HEADINGS + CALL_HEADINGS * with_calls
+        print_line("Command", "Input", *headings)
+        print("|---|---|" + "--:|" * len(headings))
+        for row in rows:
+            print_line(f"`{row.command}`", row.input, *figures(row, inputs.root, with_calls))
 
 
 if __name__ == "__main__":

@@ -53,10 +53,17 @@ class _Sampler(threading.Thread):
     def run(self) -> None:
         with suppress(psutil.Error):
             while not self.ended.is_set():
-                tree = [self._root, *self._root.children(recursive=True)]
+                tree = [self._root, *filter(self._has_own_memory, self._root.children(recursive=True))]
                 for _ in range(_SAMPLES_A_SCAN):
                     self.peak = max(self.peak, sum(map(_resident, tree)))
                     self.ended.wait(SAMPLE_SECONDS)
+
+    def _has_own_memory(self, process: psutil.Process) -> bool:
+        """Between vfork and exec a child shows its parent's memory, and its command line."""
+        try:
+            return process.cmdline() != self._root.cmdline()
+        except psutil.Error:
+            return False
 
 
 def _resident(process: psutil.Process) -> int:
