@@ -24,7 +24,7 @@ from harness.virtual.kernels import DEFINITIONS
 from harness.virtual.model import DTYPES, FLOATS, QUANTIZED, TENSORS, Operand, Type
 from harness.virtual.profile import Accelerator, Profile
 from harness.virtual.program import Program, Step
-from harness.virtual.registry import _LETTERS, Definition
+from harness.virtual.registry import LETTERS, Definition
 from harness.virtual.service import serve_client
 
 DEFECTS = {
@@ -34,7 +34,7 @@ DEFECTS = {
     "1": ("offset", 1),
     "a flip": ("offset", 1),
 }
-TYPES = {letter: kind for kind, letter in _LETTERS.items()}
+TYPES = {letter: kind for kind, letter in LETTERS.items()}
 MARKER_SHAPE = (1, 1, 1, 13)
 MARKER = "neg/neg_dtype=tf.int32,shape=[1,1,1,13]"
 """Runs after each case of the census, to show where that case's operations end."""

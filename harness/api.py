@@ -9,6 +9,7 @@ from harness.analysis.reduction.testers import make_tester
 from harness.arguments import checked
 from harness.devices.device import Device, open_device
 from harness.errors import HarnessError, InputError, LabError
+from harness.execute.batches import preparing_workers
 from harness.execute.bench import Bench
 from harness.execute.folder import Run
 from harness.execute.progress import Progress
@@ -66,7 +67,7 @@ def run(
     out, runtime = (Path(path) if path else None for path in (out, runtime))
     if out:
         check_free(out)
-    with Workers(preload=["harness.judge.prepare"]) as workers:
+    with preparing_workers(backend) as workers:
         recipes = select(selection)
         with open_device(device, runtime) as opened:
             targets = choose_targets(opened, backend, accelerators)
@@ -91,21 +92,24 @@ def run(
 def resume(folder: str | Path, *, device: str | None = None, progress: Progress | None = None) -> Run:
     """Runs the cases that have no result yet, with the run's own options. `device` is for one whose address changed."""
     progress = _checked_progress(progress)
-    with Workers(preload=["harness.judge.prepare"]) as workers, Recorder(Path(folder)) as recorder:
-        info = recorder.run.info
-        if not info.night and not recorder.run.complete:
-            recipes = run_recipes(recorder.run)
-            _check_same_cases(recorder.run, {recipe.label for recipe in recipes})
-            with open_device(
-                device or info.targets[0].device.spec, Path(info.runtime) if info.runtime else None
-            ) as opened:
-                check_unchanged(opened, info.targets)
-                testers = _testers(opened, info.targets, info, workers)
-                run_remaining(recorder, recipes, testers, workers, progress)
-                publish(recorder.run, Bench(opened, info.policy.reconnect), workers)
-        else:
+    with Recorder(Path(folder)) as recorder:
+        if recorder.run.info.night or recorder.run.complete:
             publish(recorder.run)
+        else:
+            _finish(recorder, device, progress)
         return recorder.run
+
+
+def _finish(recorder: Recorder, device: str | None, progress: Progress) -> None:
+    info = recorder.run.info
+    first, runtime = info.targets[0], Path(info.runtime) if info.runtime else None
+    with preparing_workers(first.backend) as workers:
+        recipes = run_recipes(recorder.run)
+        _check_same_cases(recorder.run, {recipe.label for recipe in recipes})
+        with open_device(device or first.device.spec, runtime) as opened:
+            check_unchanged(opened, info.targets)
+            run_remaining(recorder, recipes, _testers(opened, info.targets, info, workers), workers, progress)
+            publish(recorder.run, Bench(opened, info.policy.reconnect), workers)
 
 
 def _checked_progress(progress: object) -> Progress:

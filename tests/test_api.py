@@ -3,11 +3,14 @@
 import json
 import os
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
 from harness import api
 from harness.api import Backend, Outcome, Policy, Selection
+from harness.graph.model import DType, Graph, Model, Node, Tensor
+from harness.graph.tflite_writer import write_tflite
 from harness.report.summary import summarize
 from tests.support import profile
 
@@ -202,6 +205,23 @@ def test_resume_refuses_a_device_whose_driver_has_changed(tmp_path):
 def test_a_stop_at_max_failures_is_red_not_unfinished(tmp_path):
     run = api.run("add", device=profile(tmp_path, {"ops": ["ADD"], "effect": "crash"}), policy=Policy(max_failures=2))
     assert (run.exit_code, len(outcomes(run)), run.info.finished) == (1, 2, None)
+
+
+def test_an_endless_loop_on_the_host_costs_only_itself(tmp_path):
+    def flag():
+        return Tensor("flag", DType.BOOL, (1,))
+
+    def always_true():
+        given, true, result = flag(), replace(flag(), data=b"\1"), flag()
+        return Graph([Node("LOGICAL_OR", [given, true], [result])], [given], [result])
+
+    start, end = flag(), flag()
+    loop = Node("WHILE", [start], [end], {"cond_subgraph_index": 1, "body_subgraph_index": 2})
+    model = Model([Graph([loop], [start], [end]), always_true(), always_true()])
+    (tmp_path / "endless.tflite").write_bytes(write_tflite(model))
+    endless, *others = api.run("endless.tflite", "floor", device="virtual", backend=Backend(timeout=2)).results()
+    assert (endless.outcome, {result.outcome for result in others}) == (Outcome.INVALID, {Outcome.PASS})
+    assert "loop" in endless.message
 
 
 def test_a_model_that_cannot_be_read_costs_only_itself(data, tmp_path):

@@ -87,3 +87,13 @@ def family_of(label: str) -> str:
     if equals and not name.startswith(family + "_"):
         return name.partition("_")[0]
     return family or name
+
+
+def has_parameters(label: str) -> bool:
+    """False for a model file, whose label is its name."""
+    return "=" in label
+
+
+def is_model(label: str) -> bool:
+    """Someone's own model or a random graph, as against one of a family's tests."""
+    return not has_parameters(label) or family_of(label) == "random"

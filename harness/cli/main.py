@@ -1,13 +1,24 @@
 """The `nnapi-harness` command."""
 
-import importlib
-import pkgutil
 import signal
 import sys
 
 import typer
 
-from harness.cli import commands
+from harness.cli.commands import (
+    analyze,
+    compare,
+    devices,
+    export,
+    generate,
+    inspect,
+    lab,
+    reduce,
+    report,
+    run,
+    simplify,
+    update,
+)
 from harness.cli.exits import guarded
 from harness.cli.output import sturdy
 
@@ -20,13 +31,9 @@ app = typer.Typer(
 )
 
 
-@app.callback()
-def _root() -> None:
-    pass
-
-
-for _module in pkgutil.iter_modules(commands.__path__):
-    app.command(_module.name)(guarded(importlib.import_module(f"{commands.__name__}.{_module.name}").command))
+for _module in (devices, run, update, compare, analyze, reduce, report, lab, generate, export, inspect, simplify):
+    _name, _summary = _module.__name__.rpartition(".")[2], (_module.command.__doc__ or "").partition("\n")[0]
+    app.command(_name, short_help=_summary)(guarded(_module.command))
 
 
 def main() -> None:

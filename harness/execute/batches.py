@@ -6,6 +6,7 @@ from functools import partial
 
 from harness.cases.case import Recipe
 from harness.judge.prepared import Prepared, Rule
+from harness.judge.record import Backend
 from harness.judge.workers import Failure, Workers, deferred
 
 MAX_CASES = 256
@@ -23,6 +24,10 @@ class Item:
     origin: str
     prepared: Prepared | Failure = field(repr=False)
     """A failure means that the host cannot judge the case."""
+
+
+def preparing_workers(backend: Backend, count: int | None = None) -> Workers:
+    return Workers(count, preload=["harness.judge.prepare"], loop_timeout=backend.timeout)
 
 
 def prepare_items(recipes: Sequence[Recipe], rule: Rule, workers: Workers) -> Iterator[Item]:

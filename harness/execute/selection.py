@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from harness.cases import sources
-from harness.cases.case import Recipe, family_of
+from harness.cases.case import Recipe, family_of, has_parameters
 from harness.cases.wildcard import matches
 from harness.errors import InputError
 from harness.execute.folder import Run
@@ -121,7 +121,8 @@ def _sample(recipes: list[Recipe]) -> list[Recipe]:
     families: dict[str, list[Recipe]] = {}
     for recipe in recipes:
         # Each model is a family of its own here: a folder of models is not one test with many parameters.
-        families.setdefault(family_of(recipe.label) if "=" in recipe.label else recipe.label, []).append(recipe)
+        family = family_of(recipe.label) if has_parameters(recipe.label) else recipe.label
+        families.setdefault(family, []).append(recipe)
     picks = (
         range(len(cases) // (2 * SMOKE_CASES), len(cases), max(1, len(cases) // SMOKE_CASES))
         for cases in families.values()

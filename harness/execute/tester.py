@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import asdict
 
-from harness.cases.case import family_of
+from harness.cases.case import family_of, is_model
 from harness.execute.batches import Item
 from harness.execute.bench import Bench
 from harness.execute.evidence import Evidence
@@ -151,13 +151,13 @@ class Tester:
             return self._finish(
                 entrant, self._follow_ups.earlier_cause(entrant.prepared, first.outcome, entrant.before)
             )
-        right_on = self._follow_ups.right_on(entrant.prepared, entrant.toggled) if _is_model(entrant) else ()
+        right_on = self._follow_ups.right_on(entrant.prepared, entrant.toggled) if is_model(entrant.item.label) else ()
         return self._finish(entrant, right_on=right_on)
 
     def _excuse(self, entrant: _Entrant) -> bool:
         """A line that says `pass` outranks any known cause."""
         entry = self._expectations.lookup(entrant.item.label)
-        if self._known_causes and _is_model(entrant) and not (entry and Outcome.PASS in entry.outcomes):
+        if self._known_causes and is_model(entrant.item.label) and not (entry and Outcome.PASS in entry.outcomes):
             entrant.by_cause = self._known_causes(entrant.prepared, entrant.judgements)
         return entrant.by_cause is not None and not entrant.by_cause.red
 
@@ -192,9 +192,3 @@ class Tester:
             reason=ruling.reason,
             origin="" if item.origin == item.label else item.origin,
         )
-
-
-def _is_model(entrant: _Entrant) -> bool:
-    """Someone's own model or a random graph, for which a way around the fault is worth knowing."""
-    label = entrant.item.label
-    return "=" not in label or family_of(label) == "random"

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from harness.cases.case import family_of
+from harness.cases.case import is_model
 from harness.graph.matching import occurs
 from harness.judge.outcome import Judgement, Outcome
 from harness.judge.prepared import Prepared
@@ -56,8 +56,7 @@ def _is_failure(outcome: Outcome, entry: Entry) -> bool:
 
 def _causes(prepared: Prepared, entry: Entry | None, expectations: Expectations) -> Iterator[Entry]:
     """As in a run, they speak only for models and random graphs, and a line that says `pass` outranks them."""
-    label = prepared.label
-    if ("=" in label and family_of(label) != "random") or (entry and Outcome.PASS in entry.outcomes):
+    if not is_model(prepared.label) or (entry and Outcome.PASS in entry.outcomes):
         return
     for cause in expectations.causes:
         if cause.pattern and occurs(cause.pattern, prepared.whole.case.model):

@@ -7,10 +7,11 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from harness.arguments import checked
 from harness.cases.case import Recipe
 from harness.devices.runtime import TFLITE
 from harness.errors import InputError
-from harness.execute.batches import Item, prepare_items
+from harness.execute.batches import Item, prepare_items, preparing_workers
 from harness.execute.selection import select
 from harness.export import data, soong
 from harness.export.allowances import allowance
@@ -30,7 +31,7 @@ from harness.judge.record import (
     Selection,
     Target,
 )
-from harness.judge.workers import EVERY_CORE, Failure, Workers
+from harness.judge.workers import EVERY_CORE, Failure
 from harness.lists.entry import Kind
 from harness.lists.expectations import Expectations, vanished
 from harness.report.commands import quote, repeat_command
@@ -74,6 +75,8 @@ def export(
     `advance` is called for each case, with the number of them all.
     """
     soong.check_module_name(module_name)
+    accelerators = checked(accelerators, tuple[str, ...], "accelerators")
+    backend, policy = checked(backend, Backend, "backend"), checked(policy, Policy, "policy")
     selection, lists, aar = Selection.of(inputs), Path(policy.lists), Path(runtime) if runtime else None
     device = DeviceInfo(spec=_ANY, kind="", name=device_name)
     header = _header(module_name, lists, device, backend, accelerators)
@@ -91,7 +94,7 @@ def export(
         runtime=aar.name if aar else TFLITE,
     )
     copies = soong.sources() | {f"generated/{abi}/{path.name}": path for abi, path in libraries.items()}
-    with Workers(EVERY_CORE, preload=["harness.judge.prepare"]) as workers, open_folder(Path(out)) as folder:
+    with preparing_workers(backend, EVERY_CORE) as workers, open_folder(Path(out)) as folder:
         for name, text in {**soong.build_files(module_name, libraries), "README.md": readme}.items():
             folder.path(name).write_bytes(text.encode())
         for name, path in copies.items():

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext
 from enum import Enum
 
 import numpy as np
@@ -11,6 +12,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from harness.cases.case import Case
 from harness.errors import InputError
 from harness.graph.model import Array, DType, Model, Tensor
+from harness.judge.watchdog import limiting_loops
 
 MAX_TENSOR_BYTES = 4 << 30
 """For all of a model's run-time tensors together."""
@@ -64,6 +66,7 @@ class Reference:
         self._outputs = [indices[tensor] for tensor in wanted]
         self.tensors: list[Tensor] = wanted
         """What `run` returns for each invocation: the graph's outputs, then any intermediates."""
+        self._time_limit = limiting_loops if any(node.op == "WHILE" for node in case.model.nodes()) else nullcontext
         self._shapes: list[tuple[int, ...]] | None = None
         try:
             with warnings.catch_warnings(action="ignore"):  # It warns that intermediates cost memory.
@@ -82,7 +85,8 @@ class Reference:
         try:
             if self._shapes is not None:
                 self._wrapper.ResetVariableTensors()
-            return [self._invoke(inputs) for inputs in invocations]
+            with self._time_limit():
+                return [self._invoke(inputs) for inputs in invocations]
         except (ValueError, RuntimeError) as error:
             raise _unrunnable(error) from None
 

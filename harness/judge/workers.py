@@ -22,13 +22,15 @@ from typing import Any, TypeVar
 
 from harness.errors import HarnessError, LabError
 from harness.judge.parcels import Parcel, pack, receive, send
-from harness.judge.watchdog import TIMED_OUT, Watchdog
+from harness.judge.watchdog import LOOPED, TIMED_OUT, Watchdog
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 TIMEOUT = 300.0
 """Seconds for one item."""
+LOOP_TIMEOUT = 30.0
+"""Seconds for one run of a model with a loop."""
 _MAX_WORKERS = 8
 EVERY_CORE = min(os.cpu_count() or 1, _MAX_WORKERS)
 """The count for a caller that drives no device. The default leaves a core for that."""
@@ -40,9 +42,9 @@ _BLOATING_BYTES = 128 << 20
 """A worker is replaced after a result of this size, as malloc would keep the memory that it took."""
 _START = """
 import pickle, sys
-sys.path[:], preload, timeout = pickle.load(sys.stdin.buffer)
+sys.path[:], preload, timeouts = pickle.load(sys.stdin.buffer)
 from harness.judge.workers import serve
-serve(preload, timeout)
+serve(preload, *timeouts)
 """
 
 
@@ -65,8 +67,8 @@ def _call_by_name(module: str, name: str, *arguments: object) -> object:
 class Worker:
     """One process, started on first use and again after it dies."""
 
-    def __init__(self, timeout: float = TIMEOUT, preload: Sequence[str] = ()) -> None:
-        self._timeout, self._preload = timeout, list(preload)
+    def __init__(self, timeout: float, loop_timeout: float, preload: Sequence[str] = ()) -> None:
+        self._timeout, self._loop_timeout, self._preload = timeout, loop_timeout, list(preload)
         self._process: subprocess.Popen[bytes] | None = None
         self._closed = False
         self._lock = threading.Lock()
@@ -109,7 +111,7 @@ class Worker:
                 start_new_session=True,  # Ctrl-C is for the parent: a worker that it killed would look like a crash.
             )
             assert self._process.stdin
-            pickle.dump((sys.path, self._preload, self._timeout), self._process.stdin)
+            pickle.dump((sys.path, self._preload, (self._timeout, self._loop_timeout)), self._process.stdin)
             self._process.stdin.flush()
         return self._process
 
@@ -128,17 +130,25 @@ class Worker:
     def _describe(self, status: int) -> str:
         if status == TIMED_OUT:
             return f"the host did not finish it in {self._timeout:g} s"
+        if status == LOOPED:
+            return f"its loop ran on the host for over {self._loop_timeout:g} s. Check its inputs, or --timeout"
         return f"it crashed the host's worker ({signal.strsignal(-status) if status < 0 else f'status {status}'})"
 
 
 class Workers:
     """A pool that keeps results in order and works a bounded way ahead of its reader."""
 
-    def __init__(self, count: int | None = None, timeout: float = TIMEOUT, preload: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        count: int | None = None,
+        timeout: float = TIMEOUT,
+        preload: Sequence[str] = (),
+        loop_timeout: float = LOOP_TIMEOUT,
+    ) -> None:
         """The first worker imports the `preload` modules at once, while the caller opens a device."""
         count = count or max(1, min((os.cpu_count() or 2) - 1, _MAX_WORKERS))
-        self._workers = [Worker(timeout, preload) for _ in range(count)]
-        self._spare = Worker(timeout)
+        self._workers = [Worker(timeout, loop_timeout, preload) for _ in range(count)]
+        self._spare = Worker(timeout, loop_timeout)
         self._workers[0].start()
 
     def call(self, function: Callable[[T], R], item: T) -> R | Failure:
@@ -218,13 +228,13 @@ def _weight(reply: Parcel | Exception) -> int:
     return _OBJECTS_BYTES + reply.size if isinstance(reply, Parcel) else 0
 
 
-def serve(preload: Sequence[str], timeout: float) -> None:
+def serve(preload: Sequence[str], timeout: float, loop_timeout: float) -> None:
     """The worker's side. It ends when its parent closes the pipe, or dies."""
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a library prints must not reach the replies.
     for module in preload:
         importlib.import_module(module)
-    watchdog = Watchdog(timeout)
+    watchdog = Watchdog(timeout, loop_timeout)
     while request := receive(sys.stdin.buffer):
         function, items = request.value
         send(replies, pack("begun"))

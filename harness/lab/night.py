@@ -16,13 +16,13 @@ from msgspec.structs import replace
 from harness.analysis.reduction.reducer import Reduction
 from harness.cases.case import Recipe
 from harness.errors import InputError, LabError
+from harness.execute.batches import preparing_workers
 from harness.execute.folder import Run
 from harness.execute.progress import Progress
 from harness.execute.recorder import Recorder, now, versions
 from harness.execute.selection import select
 from harness.execute.session import conclude, finished_labels
 from harness.judge.record import AUTO, DeviceState, Night, RunInfo
-from harness.judge.workers import Workers
 from harness.lab import nights
 from harness.lab.config import Config
 from harness.lab.diagnosis import diagnose
@@ -74,7 +74,7 @@ def run_lab(
     config = config if isinstance(config, Config) else Config.load(config)
     settings, out = config.settings, config.out
     deadline = time.monotonic() + 60 * (settings.budget_minutes or math.inf)
-    with nights.holding(out), Workers(preload=["harness.judge.prepare"]) as workers:
+    with nights.holding(out), preparing_workers(config.backend) as workers:
         earlier = nights.own_nights(out, config.path.name)
         plan = _plan(config, earlier, start, command, notify)
         with _offers(config, notify) as offers, opened(offers, config) as members:

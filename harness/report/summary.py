@@ -8,7 +8,7 @@ import msgspec
 
 from harness.analysis.results import Finding
 from harness.analysis.stored import stored_findings
-from harness.cases.case import family_of
+from harness.cases.case import family_of, has_parameters
 from harness.execute.folder import Run
 from harness.judge.outcome import Outcome, Result, Verdict
 from harness.judge.record import AUTO, Delegate, DeviceInfo, Target
@@ -101,7 +101,7 @@ class _Tally:
         summary.verdicts[result.verdict] += 1
         summary.weak += result.weak
         summary.seeded += result.seeded
-        summary.models += bool(result.origin) and "=" not in result.case
+        summary.models += bool(result.origin) and not has_parameters(result.case)
         summary.unjudged += result.unjudged
         count = summary.types.setdefault(result.dtype or "unknown", TypeCount())
         count.cases += 1

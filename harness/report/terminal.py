@@ -107,7 +107,8 @@ def _closing_line(summary: Summary) -> Line:
     parts = [f"{red:,} unexpected"] * bool(red) + [f"{not_run:,} not run"] * bool(not_run)
     parts += [_count(len(summary.problems), "problem")] * bool(summary.problems)
     word, colour = {0: ("PASSED", "green"), 1: ("FAILED", "red")}.get(summary.exit_code, ("UNFINISHED", "yellow"))
-    return f"{word}: {', '.join(parts) or 'all as expected'}. The report and results are in {summary.run}", colour
+    otherwise = "all as expected" if summary.exit_code == 0 else "see above"
+    return f"{word}: {', '.join(parts) or otherwise}. The report and results are in {summary.run}", colour
 
 
 def _target_lines(target: TargetSummary) -> Iterator[Line]:

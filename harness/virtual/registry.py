@@ -23,7 +23,7 @@ FLOAT = "FH"
 QUANT8 = "US"
 NUMERIC = "FHUSI"
 
-_LETTERS = dict(zip(Type, "fiuFIUbZHLhCXYS", strict=True))
+LETTERS = dict(zip(Type, "fiuFIUbZHLhCXYS", strict=True))
 
 Inputs = Sequence[Tensor | None]
 Kernel = Callable[..., Any]
@@ -98,7 +98,7 @@ def validate(code: int, inputs: Sequence[Operand], outputs: Sequence[Operand]) -
     """What ANeuralNetworksModel_addOperation checks."""
     valid(code in DEFINITIONS, f"operation {code} is not implemented")
     definition = DEFINITIONS[code]
-    letters = ">".join("".join([_LETTERS[operand.type] for operand in side]) for side in (inputs, outputs))
+    letters = ">".join("".join([LETTERS[operand.type] for operand in side]) for side in (inputs, outputs))
     try:
         if not _fits(code, letters):
             names = " -> ".join(", ".join(operand.type.name for operand in side) for side in (inputs, outputs))

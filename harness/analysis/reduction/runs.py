@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from harness.analysis.reduction.oracle import Symptom
 from harness.analysis.results import Finding
-from harness.cases.case import Recipe, family_of
+from harness.cases.case import Recipe, family_of, has_parameters
 from harness.cases.wildcard import matches
 from harness.errors import InputError
 from harness.execute.evidence import CASE
@@ -57,7 +57,7 @@ def _alike(results: list[Result]) -> Iterator[list[Result]]:
     for result in sorted(results, key=lambda result: result.nodes):
         family = family_of(result.case)
         # Without a culprit, two models have nothing in common until they are reduced.
-        suspect = result.culprit.op if result.culprit else family if "=" in result.case else None
+        suspect = result.culprit.op if result.culprit else family if has_parameters(result.case) else None
         alone = result.after or suspect in (None, "random")
         # Where the culprit is a known cause, it is the reason that names the new one.
         key = result.target, Symptom.of(result), result.red and result.reason, result.case if alone else suspect
