@@ -1,4 +1,4 @@
-"""A run folder and lists as each released format wrote them. Never regenerate these: add the next format beside them."""
+"""A run folder and lists as each released format wrote them. Never regenerate one: add the next beside it."""
 
 import shutil
 from collections import Counter
