@@ -105,7 +105,10 @@ def _finish(recorder: Recorder, device: str | None, progress: Progress) -> None:
     first, runtime = info.targets[0], Path(info.runtime) if info.runtime else None
     with preparing_workers(first.backend) as workers:
         recipes = run_recipes(recorder.run)
-        _check_same_cases(recorder.run, {recipe.label for recipe in recipes})
+        if not recorder.run.began_with({recipe.label for recipe in recipes}):
+            raise InputError(
+                f"{recorder.run.path}: its inputs no longer give the same cases. Restore them, or start a new run."
+            )
         with open_device(device or first.device.spec, runtime) as opened:
             check_unchanged(opened, info.targets)
             run_remaining(recorder, recipes, _testers(opened, info.targets, info, workers), workers, progress)
@@ -121,8 +124,3 @@ def _checked_progress(progress: object) -> Progress:
 def _testers(device: Device, targets: Sequence[Target], info: RunInfo, workers: Workers) -> list[Tester]:
     bench, lists = Bench(device, info.policy.reconnect), Path(info.directory, info.policy.lists)
     return [make_tester(bench, target, Expectations.load(lists, target), info.policy, workers) for target in targets]
-
-
-def _check_same_cases(started: Run, labels: set[str]) -> None:
-    if len(labels) != started.info.cases or any(result.case not in labels for result in started.results()):
-        raise InputError(f"{started.path}: its inputs no longer give the same cases. Restore them, or start a new run.")

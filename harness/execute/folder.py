@@ -72,6 +72,10 @@ class Run:
         plain = name and not Path(name).is_absolute() and ".." not in Path(name).parts
         return folder if plain and folder.is_dir() and folder.resolve().is_relative_to(self.path.resolve()) else None
 
+    def began_with(self, labels: set[str]) -> bool:
+        """Whether these can be the cases that it was started on."""
+        return len(labels) == self.info.cases and all(result.case in labels for result in self.results())
+
     def results(self) -> Iterator[Result]:
         """Streams the results. A last line that a kill or a full disk cut short is not one."""
         path, decoder = self.path / RESULTS, msgspec.json.Decoder(Result)

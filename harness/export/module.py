@@ -34,7 +34,7 @@ from harness.judge.record import (
 from harness.judge.workers import EVERY_CORE, Failure
 from harness.lists.entry import Kind
 from harness.lists.expectations import Expectations, vanished
-from harness.report.commands import quote, repeat_command
+from harness.report.commands import backend_options, case_command
 
 MAX_DATA_BYTES = (1 << 31) - 1
 """A 32-bit runner can map no more."""
@@ -192,5 +192,5 @@ def _command(item: Item, info: RunInfo, accelerators: Sequence[str]) -> str:
         verdict=Verdict.UNEXPECTED,
         attempts=(),
     )
-    before, _, after = repeat_command(info, result).rpartition(f" --device {_ANY} --accelerator {_ANY}")
-    return before + "".join(f" --accelerator {quote(name)}" for name in accelerators) + after
+    choice = [word for name in accelerators for word in ("--accelerator", name)]
+    return case_command(info, result, [*choice, *backend_options(info.targets[-1].backend)])

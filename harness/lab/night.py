@@ -150,8 +150,7 @@ def _resumed(config: Config, run: Run) -> _Plan:
     if not same:
         raise InputError(f"{run.path}: it began with other inputs or options. Only a new night can use these.")
     recipes = select(info.selection, config.folder)
-    labels = {recipe.label for recipe in recipes}
-    if len(labels) != info.cases or any(done - labels for done in finished_labels(run).values()):
+    if not run.began_with({recipe.label for recipe in recipes}):
         raise InputError(f"{run.path}: its inputs no longer give the same cases. Only a new night can use these.")
     info.policy = config.policy
     return _Plan(run, recipes, resumed=True)

@@ -12,13 +12,14 @@ PROGRAM = "nnapi-harness"
 def target_options(target: Target, spec: str = "") -> list[str]:
     """`spec` picks one of the twins that are one target."""
     backend = target.backend
-    words = ["--device", spec or target.device.spec]
-    words += (
-        ["--accelerator", backend.accelerator]
-        if backend.delegate is Delegate.NNAPI
-        else ["--delegate", backend.delegate]
-    )
-    words += ["--fp16"] * backend.fp16 + ["--compilation-cache"] * backend.compilation_cache
+    is_nnapi = backend.delegate is Delegate.NNAPI
+    choice = ["--accelerator", backend.accelerator] if is_nnapi else ["--delegate", backend.delegate]
+    return ["--device", spec or target.device.spec, *choice, *backend_options(backend)]
+
+
+def backend_options(backend: Backend) -> list[str]:
+    """All but the choice of accelerator or delegate."""
+    words = ["--fp16"] * backend.fp16 + ["--compilation-cache"] * backend.compilation_cache
     if backend.max_partitions:
         words += ["--max-partitions", str(backend.max_partitions)]
     if backend.preference:
@@ -30,8 +31,15 @@ def target_options(target: Target, spec: str = "") -> list[str]:
 
 def repeat_command(info: RunInfo, result: Result) -> str:
     """Runs that one case again, from the run's working directory."""
-    target, selection = next(target for target in info.targets if target.name == result.target), info.selection
-    labels = list(filter(None, (result.after, result.case)))
+    target = next(target for target in info.targets if target.name == result.target)
+    devices = info.night.devices if info.night else []
+    spec = next((device.spec for device in devices if device.id == result.device), "")
+    return case_command(info, result, target_options(target, spec))
+
+
+def case_command(info: RunInfo, result: Result, where: list[str]) -> str:
+    """`where` holds the options that say what to run it on."""
+    selection, labels = info.selection, list(filter(None, (result.after, result.case)))
     if result.origin:
         alone = not result.after and PurePath(result.origin).name == result.case
         words = [result.origin, *(word for label in labels if not alone for word in ("--only", label))]
@@ -42,8 +50,7 @@ def repeat_command(info: RunInfo, result: Result) -> str:
         ]
     else:
         words = labels
-    devices = info.night.devices if info.night else []
-    words += target_options(target, next((device.spec for device in devices if device.id == result.device), ""))
+    words += where
     if info.policy.tolerance is not Tolerance.DEFAULT:
         words += ["--tolerance", info.policy.tolerance]
     if info.runtime:
