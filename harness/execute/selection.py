@@ -1,8 +1,9 @@
 """From what the user asked for to the cases of a run."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from harness.cases import sources
@@ -14,6 +15,7 @@ from harness.generate import suite
 from harness.graph.model import DType
 from harness.judge.record import Selection
 from harness.judge.workers import EVERY_CORE, Failure, Workers, deferred
+from harness.scratch import ScratchDict, ScratchList, ScratchSet
 
 SMOKE_CASES = 3
 """For each family."""
@@ -22,32 +24,32 @@ _FILE_ENDINGS = (".tflite", ".bin", ".txt", ".zip", ".tar", ".gz", ".tgz", ".ker
 _TYPES = (*(dtype.value for dtype in DType if not dtype.numpy.hasobject), "string", "hybrid")
 
 
-def select(selection: Selection, directory: Path = Path()) -> list[Recipe]:
+def select(selection: Selection, directory: Path = Path()) -> Sequence[Recipe]:
     """Each label once, in the order given. Paths are relative to `directory`."""
     selection = Selection.of([selection])
     earlier = Run.open(directory / selection.failed_from) if selection.failed_from else None
     if earlier and not selection.inputs and not selection.random:
         recipes = run_recipes(earlier)
     else:
-        recipes = _distinct(_gather(selection, directory))
+        recipes = ScratchList(_distinct(_gather(selection, directory)))
     if earlier:
-        failed = {result.case for result in earlier.results() if result.red}
-        recipes = _some([r for r in recipes if r.label in failed], f"--failed-from {earlier.path}")
+        failed = ScratchSet(result.case for result in earlier.results() if result.red)
+        recipes = _some((r for r in recipes if r.label in failed), f"--failed-from {earlier.path}")
     if selection.only:
         recipes = _only(recipes, selection.only)
     if selection.dtypes:
         recipes = _of_types(recipes, selection.dtypes)
     if selection.smoke:
-        recipes = _sample(recipes)
+        recipes = ScratchList(_sample(recipes))
     if selection.shard:
         number, count = selection.shard
         if not 1 <= number <= count:
             raise InputError(f"--shard {number}/{count}: there is no such shard. They count from 1/{max(count, 1)}.")
-        recipes = _some(recipes[number - 1 :: count], f"--shard {number}/{count}")
+        recipes = _some(islice(recipes, number - 1, None, count), f"--shard {number}/{count}")
     return recipes
 
 
-def run_recipes(run: Run) -> list[Recipe]:
+def run_recipes(run: Run) -> Sequence[Recipe]:
     """A run's cases again. Those that came from files need the files to be where they were."""
     return select(run.info.selection, Path(os.path.relpath(run.info.directory or ".")))
 
@@ -83,48 +85,49 @@ def _convert(path: Path) -> Path:
     return convert(path)
 
 
-def _distinct(recipes: Iterable[Recipe]) -> list[Recipe]:
-    found: dict[str, Recipe] = {}
+def _distinct(recipes: Iterable[Recipe]) -> Iterator[Recipe]:
+    origins: ScratchDict[str] = ScratchDict()
     for recipe in recipes:
-        first = found.setdefault(recipe.label, recipe)
-        if first.origin != recipe.origin:
+        if origins.add_new(recipe.label, recipe.origin):
+            yield recipe
+        elif origins[recipe.label] != recipe.origin:
             raise InputError(
-                f"{recipe.label}: both {first.origin} and {recipe.origin} give a case of this name. "
+                f"{recipe.label}: both {origins[recipe.label]} and {recipe.origin} give a case of this name. "
                 "Run them apart, or give a folder that holds both."
             )
-    return list(found.values())
 
 
-def _some(recipes: list[Recipe], option: str) -> list[Recipe]:
-    if not recipes:
-        raise InputError(f"{option}: it leaves no case to run. Widen the selection.")
-    return recipes
+def _some(recipes: Iterable[Recipe], option: str) -> Sequence[Recipe]:
+    if kept := ScratchList(recipes):
+        return kept
+    raise InputError(f"{option}: it leaves no case to run. Widen the selection.")
 
 
-def _only(recipes: list[Recipe], patterns: tuple[str, ...]) -> list[Recipe]:
+def _only(recipes: Iterable[Recipe], patterns: tuple[str, ...]) -> Sequence[Recipe]:
     exact, wild = set(patterns), [pattern for pattern in patterns if "*" in pattern]
-    kept = [r for r in recipes if r.label in exact or any(matches(pattern, r.label) for pattern in wild)]
+    kept = (r for r in recipes if r.label in exact or any(matches(pattern, r.label) for pattern in wild))
     return _some(kept, f"--only {patterns[0]}")
 
 
-def _of_types(recipes: list[Recipe], dtypes: tuple[str, ...]) -> list[Recipe]:
+def _of_types(recipes: Sequence[Recipe], dtypes: tuple[str, ...]) -> Sequence[Recipe]:
     if unknown := [dtype for dtype in dtypes if dtype not in _TYPES]:
         raise InputError(f"--dtype {unknown[0]}: not a type. Use float32, uint8, int8, int32, bool or hybrid, say.")
     with Workers(EVERY_CORE) as workers:
-        types = list(workers.map(deferred("harness.judge.prepare", "recipe_type"), recipes))
-    # A case that cannot be loaded stays, so that the run reports it.
-    kept = [r for r, dtype in zip(recipes, types, strict=True) if dtype in dtypes or isinstance(dtype, Failure)]
-    return _some(kept, f"--dtype {dtypes[0]}")
+        types = workers.map(deferred("harness.judge.prepare", "recipe_type"), recipes)
+        # A case that cannot be loaded stays, so that the run reports it.
+        kept = (r for r, dtype in zip(recipes, types, strict=True) if dtype in dtypes or isinstance(dtype, Failure))
+        return _some(kept, f"--dtype {dtypes[0]}")
 
 
-def _sample(recipes: list[Recipe]) -> list[Recipe]:
-    families: dict[str, list[Recipe]] = {}
-    for recipe in recipes:
+def _sample(recipes: Sequence[Recipe]) -> Iterator[Recipe]:
+    """A few of each family, spread evenly over it."""
+    sizes: ScratchDict[int] = ScratchDict()
+    positions: ScratchDict[int] = ScratchDict()
+    for position, recipe in enumerate(recipes):
         # Each model is a family of its own here: a folder of models is not one test with many parameters.
         family = family_of(recipe.label) if has_parameters(recipe.label) else recipe.label
-        families.setdefault(family, []).append(recipe)
-    picks = (
-        range(len(cases) // (2 * SMOKE_CASES), len(cases), max(1, len(cases) // SMOKE_CASES))
-        for cases in families.values()
-    )
-    return [cases[index] for cases, pick in zip(families.values(), picks, strict=True) for index in pick[:SMOKE_CASES]]
+        number = sizes.get(family, 0)
+        sizes[family], positions[f"{number} {family}"] = number + 1, position
+    for family, size in sizes.items():
+        for number in range(size // (2 * SMOKE_CASES), size, max(1, size // SMOKE_CASES))[:SMOKE_CASES]:
+            yield recipes[positions[f"{number} {family}"]]
