@@ -105,7 +105,7 @@ def _finish(recorder: Recorder, device: str | None, progress: Progress) -> None:
     first, runtime = info.targets[0], Path(info.runtime) if info.runtime else None
     with preparing_workers(first.backend) as workers:
         recipes = run_recipes(recorder.run)
-        if not recorder.run.began_with({recipe.label for recipe in recipes}):
+        if not recorder.run.began_with(recipe.label for recipe in recipes):
             raise InputError(
                 f"{recorder.run.path}: its inputs no longer give the same cases. Restore them, or start a new run."
             )

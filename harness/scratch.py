@@ -38,7 +38,7 @@ class _Table:
             try:
                 return self._connection.execute(query, parameters).fetchall()
             except sqlite3.OperationalError as error:
-                raise _no_room(error) from None
+                raise no_room(error) from None
 
     def write(self, statement: str, rows: Sequence[tuple[object, ...]]) -> int:
         """How many rows it changed."""
@@ -46,7 +46,7 @@ class _Table:
             try:
                 return self._connection.executemany(statement, rows).rowcount
             except sqlite3.OperationalError as error:
-                raise _no_room(error) from None
+                raise no_room(error) from None
 
     def write_all(self, statement: str, rows: Iterator[tuple[object, ...]]) -> None:
         while page := list(islice(rows, _PAGE_ROWS)):
@@ -60,7 +60,7 @@ class _Table:
             yield from (row[1:] for row in page)
 
 
-def _no_room(error: sqlite3.OperationalError) -> LabError:
+def no_room(error: Exception) -> LabError:
     return LabError(f"The temporary folder cannot be used ({error}). Make room there, or set TMPDIR to another.")
 
 

@@ -49,3 +49,8 @@ class Execution:
     """The quickest invocation."""
     cached: Execution | None = None
     """The second compilation, when the compilation cache is on."""
+
+    @property
+    def size(self) -> int:
+        """Roughly the bytes that it holds."""
+        return sum(array.nbytes for row in self.outputs for array in row) + (self.cached.size if self.cached else 0)

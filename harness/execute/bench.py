@@ -1,6 +1,6 @@
 """One attempt at each case of a batch, on a device that may drop away."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 
 from harness.cases.case import Case
@@ -10,6 +10,7 @@ from harness.errors import DeviceLost, LostMidCase
 from harness.judge.judgement import Attempt, cuts_to_run, judge
 from harness.judge.prepared import Prepared, Trial
 from harness.judge.record import Backend, Delegate
+from harness.judge.shelf import Shelf
 
 MAX_PUSH_BYTES = 64 << 20
 
@@ -26,22 +27,18 @@ class Bench:
     def attempts(self, batch: Sequence[Prepared], backend: Backend) -> Generator[tuple[int, Attempt], None, None]:
         """Each with its position in the batch. Models come last, once their nodes have also run alone."""
         waiting = []
-        with closing(self._execute_trials([prepared.whole for prepared in batch], backend)) as executions:
-            for position, execution in enumerate(executions):
-                prepared = batch[position]
-                if backend.delegate is Delegate.CPU:
-                    execution.plans = dict.fromkeys(prepared.ops, Plan(1, ()))
-                if cuts := cuts_to_run(prepared, execution):
-                    waiting.append((position, execution, cuts))
+        with closing(self._execute_trials((prepared.whole for prepared in batch), backend)) as executions:
+            for position, (prepared, execution) in enumerate(zip(batch, executions, strict=True)):
+                if indices := cuts_to_run(prepared, execution):
+                    waiting.append((position, execution, indices))
                 else:
                     yield position, judge(prepared, execution, {})
-        trials = [trial for _, _, cuts in waiting for trial in cuts.values()]
-        with closing(self._execute_trials(trials, backend)) as executions:
-            for position, execution, cuts in waiting:
-                alone = {index: next(executions) for index in cuts}
-                if backend.delegate is Delegate.CPU:
-                    for each in alone.values():
-                        each.plans = {0: Plan(1, ())}
+        cuts = (batch[position].cuts[index] for position, _, indices in waiting for index in indices)
+        with closing(self._execute_trials(cuts, backend)) as executions:
+            for position, execution, indices in waiting:
+                alone = Shelf[Execution]()
+                for index in indices:
+                    alone.put(index, next(executions))
                 yield position, judge(batch[position], execution, alone)
 
     def attempt(self, prepared: Prepared, backend: Backend, after: Sequence[Prepared] = ()) -> Attempt:
@@ -58,14 +55,14 @@ class Bench:
                         if _was_killed(execution):
                             break
                         done += 1
-                        yield execution
+                        yield _placed(execution, cases[done - 1], backend)
             except DeviceLost:
                 self.device.reconnect(self._reconnect)
             if done < len(cases):
                 done += 1
-                yield self._again_alone(cases[done - 1], backend)
+                yield _placed(self._again_alone(cases[done - 1], backend), cases[done - 1], backend)
 
-    def _execute_trials(self, trials: Sequence[Trial], backend: Backend) -> Generator[Execution, None, None]:
+    def _execute_trials(self, trials: Iterable[Trial], backend: Backend) -> Generator[Execution, None, None]:
         """One batch, unless they are a large model's cuts or its copies."""
         batch, size = [], 0
         for trial in trials:
@@ -86,6 +83,13 @@ class Bench:
                 if isinstance(loss := error, LostMidCase):
                     return Execution(Ending.CRASHED, message="it takes the device down, also alone", log=str(loss))
         raise loss
+
+
+def _placed(execution: Execution, case: Case, backend: Backend) -> Execution:
+    """Where the device's CPU is what is tested, a node that stays on it is where it belongs."""
+    if backend.delegate is Delegate.CPU:
+        execution.plans = dict.fromkeys(range(len(case.model.graphs)), Plan(1, ()))
+    return execution
 
 
 def _was_killed(execution: Execution) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from harness.errors import InputError
 from harness.files import read_text, write_atomically
 from harness.judge.outcome import Result
 from harness.judge.record import FORMAT_VERSION, RunInfo
+from harness.scratch import ScratchSet
 
 INFO = "run.json"
 RESULTS = "results.jsonl"
@@ -72,9 +73,10 @@ class Run:
         plain = name and not Path(name).is_absolute() and ".." not in Path(name).parts
         return folder if plain and folder.is_dir() and folder.resolve().is_relative_to(self.path.resolve()) else None
 
-    def began_with(self, labels: set[str]) -> bool:
+    def began_with(self, labels: Iterable[str]) -> bool:
         """Whether these can be the cases that it was started on."""
-        return len(labels) == self.info.cases and all(result.case in labels for result in self.results())
+        known = ScratchSet(labels)
+        return len(known) == self.info.cases and all(result.case in known for result in self.results())
 
     def results(self) -> Iterator[Result]:
         """Streams the results. A last line that a kill or a full disk cut short is not one."""

@@ -1,6 +1,6 @@
 """One device, from the first case that has no result to the last."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from harness.execute.targets import vanished_problems
 from harness.execute.tester import Tester
 from harness.judge.prepared import Rule
 from harness.judge.workers import Workers
+from harness.scratch import ScratchList, ScratchSet
 
 
 def run_remaining(
@@ -22,8 +23,8 @@ def run_remaining(
     """However it ends, run.json says afterwards whether cases remain, and why."""
     run = recorder.run
     done = finished_labels(run)
-    remaining = [recipe for recipe in recipes if any(recipe.label not in done[t.target.name] for t in testers)]
-    progress.started(run, sum(recipe.label not in done[t.target.name] for recipe in remaining for t in testers))
+    remaining = unfinished(recipes, [done[tester.target.name] for tester in testers])
+    progress.started(run, sum(len(recipes) - len(done[tester.target.name]) for tester in testers))
     rule = Rule(run.info.policy.tolerance, testers[0].target.backend.fp16)
     reasons = []
     try:
@@ -42,12 +43,19 @@ def run_remaining(
     conclude(recorder, [*reasons, *(f"{t.target.name}: {t.stopped}." for t in testers if t.stopped)])
 
 
-def finished_labels(run: Run) -> dict[str, set[str]]:
+def finished_labels(run: Run) -> dict[str, ScratchSet]:
     """By the target's name."""
-    done = defaultdict(set)
+    done: dict[str, ScratchSet] = defaultdict(ScratchSet)
     for result in run.results():
         done[result.target].add(result.case)
     return done
+
+
+def unfinished(recipes: Sequence[Recipe], done: Sequence[ScratchSet]) -> Sequence[Recipe]:
+    """Those that some target has no result for. `done` holds each target's finished labels."""
+    if not all(done):
+        return recipes
+    return ScratchList(recipe for recipe in recipes if any(recipe.label not in labels for labels in done))
 
 
 def conclude(
@@ -55,10 +63,10 @@ def conclude(
 ) -> None:
     """Completes run.json. `reasons` say why cases remain, if any do. `missing` devices leave the run unfinished."""
     run, info = recorder.run, recorder.run.info
-    counts = dict.fromkeys((target.name for target in info.targets), 0)
+    counts = Counter(dict.fromkeys((target.name for target in info.targets), 0))
     active = set()
     for result in run.results():
-        counts[result.target] = counts.get(result.target, 0) + 1
+        counts[result.target] += 1
         if result.delegated or result.outcome.faulty:
             active.add(result.target)
     complete = [name for name, count in counts.items() if count >= info.cases]

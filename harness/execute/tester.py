@@ -38,22 +38,24 @@ class _Entrant:
     item: Item
     prepared: Prepared
     toggled: Toggled
-    attempts: list[Attempt] = field(default_factory=list)
+    judgements: list[Judgement] = field(default_factory=list)
+    telling: Attempt = field(init=False)
+    """The first attempt that failed, else the first that did not pass, else the first. Only its outputs are kept."""
     before: Sequence[Prepared] = ()
     by_cause: Ruling | None = None
 
-    @property
-    def judgements(self) -> list[Judgement]:
-        return [attempt.judgement for attempt in self.attempts]
-
-    @property
-    def telling(self) -> Attempt:
-        """The first attempt that failed, else the first that did not pass, else the first."""
-        return min(self.attempts, key=lambda a: (not a.judgement.outcome.faulty, a.judgement.outcome is Outcome.PASS))
+    def add(self, attempt: Attempt) -> None:
+        if not self.judgements or _gravity(attempt.judgement.outcome) > _gravity(self.outcome):
+            self.telling = attempt
+        self.judgements.append(attempt.judgement)
 
     @property
     def outcome(self) -> Outcome:
         return self.telling.judgement.outcome
+
+
+def _gravity(outcome: Outcome) -> tuple[bool, bool]:
+    return outcome.faulty, outcome is not Outcome.PASS
 
 
 class Tester:
@@ -89,7 +91,7 @@ class Tester:
         while pending and not self.stopped:
             suspects: list[_Entrant] = []
             yield from self._first_attempts(pending, suspects)
-            pending = [entrant for entrant in pending if len(entrant.attempts) < self._policy.repeat]
+            pending = [entrant for entrant in pending if len(entrant.judgements) < self._policy.repeat]
             if self._hangs and self._hangs % HANGS_BEFORE_PROBE == 0:
                 self._check_for_life(pending)
             faults = [entrant for entrant in suspects if entrant.outcome.faulty]
@@ -99,15 +101,15 @@ class Tester:
     def _first_attempts(self, entrants: list[_Entrant], suspects: list[_Entrant]) -> Iterator[Finished]:
         """Those that need the device again go to `suspects`. It ends early when they call for a decision."""
         repeat = self._policy.repeat
-        queue = [entrant for entrant in entrants for _ in range(repeat - len(entrant.attempts))]
+        queue = [entrant for entrant in entrants for _ in range(repeat - len(entrant.judgements))]
         cases = [entrant.prepared for entrant in queue]
         with closing(self._bench.attempts(cases, self._backend)) as attempts:
             for position, attempt in attempts:
                 entrant, outcome = queue[position], attempt.judgement.outcome
-                entrant.attempts.append(attempt)
+                entrant.add(attempt)
                 if outcome is not Outcome.TIMEOUT:
                     self._hangs, self._last_answered = 0, entrant.prepared
-                if len(entrant.attempts) < repeat:
+                if len(entrant.judgements) < repeat:
                     continue
                 settled = entrant.outcome in (Outcome.PASS, Outcome.INVALID)
                 if settled or not self._ruling(entrant.item, entrant.judgements).red:
@@ -132,18 +134,17 @@ class Tester:
     def _settle_declined(self, entrants: list[_Entrant]) -> Iterator[Finished]:
         """A driver that is restarting declines everything. There can be thousands, so they are retried together."""
         for position, attempt in self._bench.attempts([entrant.prepared for entrant in entrants], self._backend):
-            entrants[position].attempts.append(attempt)
+            entrants[position].add(attempt)
             yield self._finish(entrants[position])
 
     def _settle_fault(self, entrant: _Entrant) -> Finished:
         """An unexpected failure is run again alone before it is believed."""
         label, first = entrant.item.label, entrant.telling.judgement
-        hopeless = self.stopped and first.outcome is Outcome.TIMEOUT
-        if hopeless:
+        if self.stopped and first.outcome is Outcome.TIMEOUT:
             return self._finish(entrant)
         retry = self._bench.attempt(entrant.prepared, self._backend) if self._sampler.wants(label, first) else None
         if retry:
-            entrant.attempts.append(retry)
+            entrant.add(retry)
             self._sampler.note(label, first, retry.judgement)
         if self._excuse(entrant) or not retry:
             return self._finish(entrant)

@@ -48,16 +48,16 @@ def cpu_nodes(prepared: Prepared, execution: Execution) -> tuple[NodeRef, ...]:
     return tuple(nodes)
 
 
-def cuts_to_run(prepared: Prepared, execution: Execution) -> dict[int, Trial]:
+def cuts_to_run(prepared: Prepared, execution: Execution) -> list[int]:
     """The nodes to run alone: those that the accelerator ran in the whole model."""
     if not prepared.cuts or execution.ending is not Ending.FINISHED:
-        return {}
+        return []
     on_cpu = {node.index for node in cpu_nodes(prepared, execution) if node.graph == prepared.graph}
-    return {index: trial for index, trial in prepared.cuts.items() if trial and index not in on_cpu}
+    return [index for index in prepared.cuts if index not in on_cpu]
 
 
 def judge(prepared: Prepared, execution: Execution, cuts: Mapping[int, Execution]) -> Attempt:
-    """`cuts` holds the executions of `cuts_to_run`."""
+    """`cuts` holds the executions of `cuts_to_run`, in that order."""
     attempt = _judge_compilation(prepared, execution, cuts)
     if execution.cached is None or attempt.judgement.outcome not in (Outcome.PASS, Outcome.PARTIAL):
         return attempt
@@ -109,15 +109,14 @@ def _compare(
     """Completes the judgement of a model that ran, at least in part, on the accelerator."""
     whole = find_deviation(prepared.whole.bounds, execution.outputs)
     alone, judged = None, 0
-    for index, ran in sorted(cuts.items()):
-        trial, plan = prepared.cuts[index], ran.plans.get(0)
+    for index, ran in cuts.items():
+        trial, plan = prepared.cuts.get(index), ran.plans.get(0)
         if trial and ran.ending is Ending.FINISHED and plan and plan.partitions and _is_complete(trial, ran):
             judged += 1
             if alone is None and (alone := find_deviation(trial.bounds, ran.outputs)):
                 judgement.culprit = NodeRef(prepared.ops[prepared.graph][index], index, prepared.graph)
     if judgement.nodes > 1:
-        folded = len(prepared.ops[prepared.graph]) - len(prepared.cuts) if prepared.cuts else 0
-        judgement.unjudged = max(0, judgement.delegated - judged - folded)
+        judgement.unjudged = max(0, judgement.delegated - judged - prepared.folded)
         judgement.weak |= prepared.by_node_only and judgement.unjudged > 0
 
     deviation = alone or whole

@@ -13,6 +13,7 @@ from harness.judge.growth import DisturbedRuns, Step, Values, by_invocation, by_
 from harness.judge.node_rule import INDEXING, node_bounds, plain_bounds
 from harness.judge.prepared import Rule, Trial
 from harness.judge.reference import Kernels, Reference, Unrunnable
+from harness.judge.shelf import Shelf
 
 SPREAD_FACTOR = 4
 
@@ -33,12 +34,12 @@ def cutter_for(case: Case, values: Values) -> Cutter:
     return Cutter(case.model, case.graph, {tensor: arrays[0] for tensor, arrays in values.items()})
 
 
-def model_trials(case: Case, rule: Rule) -> tuple[Trial, dict[int, Trial | None]]:
-    """The whole model, and by node index each cut. None marks a node that cannot run alone on the host."""
+def model_trials(case: Case, rule: Rule) -> tuple[Trial, Shelf[Trial], int]:
+    """The whole model, each node that the host can run alone, and how many nodes were folded into constants."""
     values = trace(case)
     cutter, whole = cutter_for(case, values), _WholeBounds(case, values, rule)
     positions = {node: index for index, node in enumerate(case.graph.nodes)}
-    cuts: dict[int, Trial | None] = dict.fromkeys(positions[node] for node in cutter.nodes)
+    cuts = Shelf[Trial]()
     for node in cutter.nodes:
         cut = cutter.cut([node])
         if not cut.outputs or not all(tensor in values for tensor in (*cut.inputs, *cut.outputs)):
@@ -49,19 +50,11 @@ def model_trials(case: Case, rule: Rule) -> tuple[Trial, dict[int, Trial | None]
             runner, expected = reference.start(alone)
         except Unrunnable:
             continue
-        traced = by_invocation(cut.outputs, values, len(case.invocations))
-        expected = [list(map(_shared, *rows)) for rows in zip(expected, traced, strict=True)]
         bounds = node_bounds(alone, expected, rule)
-        cuts[positions[node]] = Trial(alone, bounds)
+        cuts.put(positions[node], Trial(alone, bounds))
         columns = {tensor: [row[position] for row in bounds] for position, tensor in enumerate(cut.outputs)}
         whole.advance(Step(node, cut.inputs, runner, columns))
-    return Trial(case, whole.of_outputs()), cuts
-
-
-def _shared(array: Array, other: Array) -> Array:
-    """`other` if it has the same bits. It is the next cut's input, so a large model's tensors are then kept once."""
-    same = (array.dtype, array.shape) == (other.dtype, other.shape) and array.tobytes() == other.tobytes()
-    return other if same else array
+    return Trial(case, whole.of_outputs()), cuts, len(positions) - len(cutter.nodes)
 
 
 class _WholeBounds:

@@ -88,7 +88,7 @@ class Judgement(msgspec.Struct, kw_only=True):
 
 
 class Result(Judgement, kw_only=True):
-    """A line of results.jsonl: the first attempt that did not pass, else the last, set against the lists."""
+    """A line of results.jsonl: the first attempt that failed or else did not pass, set against the lists."""
 
     case: str
     target: str

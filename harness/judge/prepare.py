@@ -16,6 +16,7 @@ from harness.judge.model_rule import behind_step_functions, model_trials
 from harness.judge.node_rule import is_hybrid, node_bounds
 from harness.judge.prepared import Prepared, Rule, Trial
 from harness.judge.script_check import check_script
+from harness.judge.shelf import Shelf
 
 
 def prepare_recipe(rule: Rule, recipe: Recipe) -> Prepared:
@@ -26,26 +27,27 @@ def prepare(rule: Rule, case: Case) -> Prepared:
     """Raises InputError where the case cannot be judged."""
     if not case.invocations:
         raise reference.Unrunnable("it is never invoked, so there is nothing to compare")
-    cuts: dict[int, Trial | None] = {}
+    cuts, folded = Shelf[Trial](), 0
     with np.errstate(all="ignore"):
         if len(case.graph.nodes) == 1:
             whole = Trial(case, node_bounds(case, reference.outputs(case), rule))
         else:
-            whole, cuts = model_trials(case, rule)
+            whole, cuts, folded = model_trials(case, rule)
         check_script(case, whole.bounds)
     model = case.model
     start = model.graphs.index(case.graph)
     ops = {index: [node.op for node in model.graphs[index].nodes] for index in reachable_graphs(model, start)}
-    by_node_only = bool(cuts) and not behind_step_functions(case.graph, rule).isdisjoint(case.graph.outputs)
+    stepped = behind_step_functions(case.graph, rule) if len(case.graph.nodes) > 1 else set()
     return Prepared(
         whole,
         cuts,
-        start,
-        ops,
-        compute_type(model),
-        _is_weak(whole.bounds),
-        outline_line(case.label, model),
-        by_node_only,
+        graph=start,
+        ops=ops,
+        dtype=compute_type(model),
+        weak=_is_weak(whole.bounds),
+        outline=outline_line(case.label, model),
+        by_node_only=not stepped.isdisjoint(case.graph.outputs),
+        folded=folded,
     )
 
 

@@ -1,10 +1,13 @@
 """A case with its bounds: what a worker hands to the process that drives the devices."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
 
 from harness.cases.case import Case
 from harness.judge.bounds import Bounds
 from harness.judge.record import Tolerance
+from harness.judge.shelf import Shelf
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,8 +35,8 @@ class Trial:
 @dataclass(frozen=True, slots=True)
 class Prepared:
     whole: Trial
-    cuts: dict[int, Trial | None]
-    """Each node alone, by index. None where the host cannot run it alone. A model of one node has none."""
+    cuts: Shelf[Trial]
+    """Each node alone, where the host can run it so. A model of one node has none."""
     graph: int
     """The index of the subgraph that is invoked."""
     ops: dict[int, list[str]]
@@ -44,6 +47,8 @@ class Prepared:
     """The model as the analyzer needs it: a line for the run's outlines."""
     by_node_only: bool = False
     """Some output is behind a step function, so only the cuts say whether it is right."""
+    folded: int = 0
+    """How many nodes only unpack weights, which a cut gets as constants."""
 
     @property
     def label(self) -> str:
@@ -51,4 +56,7 @@ class Prepared:
 
     @property
     def size(self) -> int:
-        return sum(trial.size for trial in (self.whole, *self.cuts.values()) if trial)
+        return self.whole.size + self.cuts.size
+
+    def without_cuts(self) -> Prepared:
+        return replace(self, cuts=Shelf())

@@ -83,13 +83,13 @@ class Worker:
         done = largest = 0
         while done < len(items):
             process = self.start()
-            assert process.stdin and process.stdout
+            assert process.stdin
             with contextlib.suppress(OSError):  # A dead process shows in the read that follows.
                 send(process.stdin, pack((function, items[done:])))
-            if receive(process.stdout) is None:
+            if self._receive(process) is None:
                 self._reap(process)
                 raise LabError(f"A worker process ({sys.executable}) did not start. Reinstall nnapi-harness.")
-            while done < len(items) and (reply := receive(process.stdout)) is not None:
+            while done < len(items) and (reply := self._receive(process)) is not None:
                 done, largest = done + 1, max(largest, reply.size)
                 yield reply
             if done < len(items):
@@ -119,6 +119,18 @@ class Worker:
         self._closed = True
         if self._process:
             self._reap(self._process)
+
+    def _receive(self, process: subprocess.Popen[bytes]) -> Parcel | None:
+        """A fault of this host, on either side of the pipe, is raised: it is not the item's."""
+        assert process.stdout
+        try:
+            reply = receive(process.stdout)
+            if reply and isinstance(reply.value, LabError):
+                raise reply.value
+        except LabError:
+            self._reap(process)
+            raise
+        return reply
 
     def _reap(self, process: subprocess.Popen[bytes]) -> int:
         process.kill()
@@ -247,6 +259,8 @@ def serve(preload: Sequence[str], timeout: float, loop_timeout: float) -> None:
 def _guarded(function: Callable[[Any], object], item: object) -> object:
     try:
         return function(item)
+    except LabError as error:
+        return error
     except HarnessError as error:
         return Failure(str(error))
     except Exception as error:

@@ -30,7 +30,7 @@ def ran(trial, plan=DELEGATED, scale=1):
 
 def judged(prepared, whole, **wrong_cuts):
     cuts = {
-        index: wrong_cuts.get(f"node{index}") or ran(trial) for index, trial in cuts_to_run(prepared, whole).items()
+        index: wrong_cuts.get(f"node{index}") or ran(prepared.cuts[index]) for index in cuts_to_run(prepared, whole)
     }
     return judge(prepared, whole, cuts).judgement
 

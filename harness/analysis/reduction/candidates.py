@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from functools import cached_property
 
 from harness.cases.case import Case, Invocation
@@ -80,7 +79,7 @@ def prepare_some(rule: Rule, case: Case, room: int, makers: Sequence[Maker]) -> 
     for maker in makers:
         try:
             # A candidate is judged as a whole: its nodes alone are other candidates.
-            prepared = replace(prepare(rule, maker(source)), cuts={})
+            prepared = prepare(rule, maker(source)).without_cuts()
         except InputError:
             made.append(None)
             continue

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence, Set
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -241,7 +241,7 @@ class _Job:
     def _measure(self) -> None:
         """How often the best so far fails, counting the time that made it the best."""
         copies = _HANG_CONFIRMATIONS if self._hangs else _CONFIRMATIONS
-        alone = replace(self.best.prepared, cuts={})
+        alone = self.best.prepared.without_cuts()
         again = [] if self._oracle.out_of_time else [seen.symptom for seen in self._oracle.repeat(alone, copies - 1)]
         self.failed, self.attempts = 1 + again.count(self._symptom), 1 + len(again)
 
