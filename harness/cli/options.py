@@ -1,11 +1,14 @@
 """Options that several commands share. Nothing heavy is imported here."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
 from harness.errors import InputError
+
+if TYPE_CHECKING:
+    from harness.judge.record import Selection
 
 Inputs = Annotated[
     list[str] | None,
@@ -43,6 +46,36 @@ Only = Annotated[list[str] | None, Option(metavar="LABEL", help="Only these of t
 Shapes = Annotated[list[str] | None, Option(metavar="NAME=1,224,224,3", help="A model input's size. May repeat.")]
 
 
+def selection(
+    inputs: list[str] | None,
+    random: int = 0,
+    seed: int = 0,
+    include_disabled: bool = False,
+    shape: list[str] | None = None,
+    only: list[str] | None = None,
+    *,
+    dtype: list[str] | None = None,
+    smoke: bool = False,
+    failed_from: Path | None = None,
+    shard: str | None = None,
+) -> "Selection":
+    """From the options of these names, as typer gives them."""
+    from harness.judge.record import Selection
+
+    return Selection(
+        inputs=tuple(inputs or ()),
+        random=random,
+        seed=seed,
+        include_disabled=include_disabled,
+        shapes=parse_shapes(shape),
+        only=tuple(only or ()),
+        dtypes=tuple(name.strip() for names in dtype or () for name in names.split(",")),
+        smoke=smoke,
+        failed_from=str(failed_from) if failed_from else None,
+        shard=_parse_shard(shard) if shard is not None else None,
+    )
+
+
 def parse_shapes(texts: list[str] | None) -> dict[str, tuple[int, ...]]:
     from harness.cases.values import parse_shape
 
@@ -56,3 +89,11 @@ def parse_shapes(texts: list[str] | None) -> dict[str, tuple[int, ...]]:
         if not name:
             raise InputError(f"--shape {text}: not a name and sizes. Write it as NAME=1,224,224,3.")
     return shapes
+
+
+def _parse_shard(text: str) -> tuple[int, int]:
+    try:
+        number, count = map(int, text.split("/"))
+    except ValueError:
+        raise InputError(f"--shard {text}: not of the form I/N. Write 1/4 for the first of four.") from None
+    return number, count

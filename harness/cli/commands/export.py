@@ -32,26 +32,14 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Write an AOSP test module, which runs under Tradefed with no host."""
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
     from harness.cli.output import print_json
+    from harness.cli.progress import progress_bar
     from harness.export.module import export
-    from harness.judge.record import Backend, Policy, Selection, Tolerance
+    from harness.judge.record import Backend, Policy, Tolerance
     from harness.report.terminal import printable
 
-    selection = Selection(
-        inputs=tuple(inputs or ()),
-        random=random,
-        seed=seed,
-        include_disabled=include_disabled,
-        shapes=options.parse_shapes(shape),
-        only=tuple(only or ()),
-    )
-    console = Console(stderr=True)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("Exporting", total=None)
+    selection = options.selection(inputs, random, seed, include_disabled, shape, only)
+    with progress_bar("Exporting") as advance:
         exported = export(
             selection,
             out=out,
@@ -61,7 +49,7 @@ def command(
             backend=Backend(fp16=fp16, timeout=timeout),
             policy=Policy(lists=str(lists), tolerance=Tolerance(tolerance)),
             runtime=runtime,
-            advance=lambda total: progress.update(task, total=total, advance=1),
+            advance=advance,
         )
     if json:
         print_json(exported)

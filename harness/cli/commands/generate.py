@@ -35,10 +35,8 @@ def command(
     from harness.cli.output import print_json
     from harness.execute.selection import select
     from harness.generate.write import Route, for_tensorflow, write_tests
-    from harness.judge.record import Selection
 
-    selection = Selection(inputs=tuple(inputs or ()), random=random, seed=seed, include_disabled=include_disabled)
-    recipes = select(selection)
+    recipes = select(options.selection(inputs, random, seed, include_disabled))
     if Route(via) is Route.TENSORFLOW:
         selected, recipes = len(recipes), for_tensorflow(recipes)
         if len(recipes) < selected:

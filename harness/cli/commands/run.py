@@ -60,17 +60,17 @@ def command(
             _check_nothing_else_is_given(context)
             run = api.resume(resume, device=device, progress=progress)
         else:
-            selection = api.Selection(
-                inputs=tuple(inputs or ()),
-                random=random,
-                seed=seed,
-                include_disabled=include_disabled,
-                shapes=options.parse_shapes(shape),
-                only=tuple(only or ()),
+            selection = options.selection(
+                inputs,
+                random,
+                seed,
+                include_disabled,
+                shape,
+                only,
+                dtype=dtype,
                 smoke=smoke,
-                dtypes=tuple(name.strip() for names in dtype or () for name in names.split(",")),
-                failed_from=str(failed_from) if failed_from else None,
-                shard=_parse_shard(shard) if shard is not None else None,
+                failed_from=failed_from,
+                shard=shard,
             )
             backend = api.Backend(
                 delegate=api.Delegate(delegate),
@@ -102,14 +102,6 @@ def command(
     summary = summarize(run)
     (print_json if json else print_summary)(summary)
     raise typer.Exit(summary.exit_code)
-
-
-def _parse_shard(text: str) -> tuple[int, int]:
-    try:
-        number, count = map(int, text.split("/"))
-    except ValueError:
-        raise InputError(f"--shard {text}: not of the form I/N. Write 1/4 for the first of four.") from None
-    return number, count
 
 
 def _check_nothing_else_is_given(context: typer.Context) -> None:
