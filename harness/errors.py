@@ -1,5 +1,7 @@
 """What stops a command. A driver's fault is never one of these: it is an outcome."""
 
+from harness.text import printable
+
 
 class HarnessError(Exception):
     """Shown to the user as it is, with no traceback: the subject, the fact and the next step."""
@@ -7,9 +9,7 @@ class HarnessError(Exception):
     exit_code = 3
 
     def __str__(self) -> str:
-        """A name in the message can neither steer a terminal nor, by not being UTF-8, break a result's JSON."""
-        text = super().__str__()
-        return "".join(each if each.isprintable() or each in "\n\t" else ascii(each)[1:-1] for each in text)
+        return printable(super().__str__(), keep="\n\t")
 
 
 class InputError(HarnessError):

@@ -13,6 +13,7 @@ from harness.execute.folder import Run
 from harness.execute.progress import Progress
 from harness.judge.outcome import Outcome, Result, Verdict
 from harness.report.summary import Group, Summary, TargetSummary
+from harness.text import counted, printable
 
 if TYPE_CHECKING:
     import rich.progress
@@ -64,11 +65,6 @@ class ProgressBar(Progress):
             self._bar.stop()
 
 
-def printable(text: object) -> str:
-    """Labels and device output must not steer the terminal."""
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in str(text))
-
-
 def print_summary(summary: Summary) -> None:
     for text, colour in _lines(summary):
         typer.secho(printable(text), fg=colour or None, bold=bool(colour))
@@ -80,10 +76,6 @@ Line = tuple[str, str]
 
 def _plain(*texts: str) -> Iterator[Line]:
     return ((text, "") for text in texts)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _lines(summary: Summary) -> Iterator[Line]:
@@ -105,7 +97,7 @@ def _lines(summary: Summary) -> Iterator[Line]:
 def _closing_line(summary: Summary) -> Line:
     red, not_run = sum(t.red for t in summary.targets), sum(t.not_run for t in summary.targets)
     parts = [f"{red:,} unexpected"] * bool(red) + [f"{not_run:,} not run"] * bool(not_run)
-    parts += [_count(len(summary.problems), "problem")] * bool(summary.problems)
+    parts += [counted(len(summary.problems), "problem")] * bool(summary.problems)
     word, colour = {0: ("PASSED", "green"), 1: ("FAILED", "red")}.get(summary.exit_code, ("UNFINISHED", "yellow"))
     otherwise = "all as expected" if summary.exit_code == 0 else "see above"
     return f"{word}: {', '.join(parts) or otherwise}. The report and results are in {summary.run}", colour
@@ -141,13 +133,13 @@ def target_notes(target: TargetSummary) -> Iterator[str]:
     if target.computes_in_fp16:
         yield "Every mismatch is within fp16's precision: this driver computes in fp16. Pass --fp16 to accept that."
     if target.seeded:
-        yield f"{_count(target.seeded, 'model')} ran on seeded random inputs. Put your own in NAME.npz beside a model."
+        yield f"{counted(target.seeded, 'model')} ran on seeded random inputs. Put your own in NAME.npz beside a model."
     if own := max(0, target.models - target.seeded):
-        yield f"{_count(own, 'model')} ran on your own inputs."
+        yield f"{counted(own, 'model')} ran on your own inputs."
     if target.weak:
-        yield f"{_count(target.weak, 'weak case')}: an unwritten output would not show."
+        yield f"{counted(target.weak, 'weak case')}: an unwritten output would not show."
     if target.unjudged:
-        yield f"{_count(target.unjudged, 'node')} could not run alone, and had only the whole model's check."
+        yield f"{counted(target.unjudged, 'node')} could not run alone, and had only the whole model's check."
 
 
 def _failure_lines(group: Group) -> list[str]:
