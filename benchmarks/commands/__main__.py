@@ -11,6 +11,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.commands.inputs import LABEL, Inputs
@@ -67,17 +68,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("only", nargs="*", metavar="WORD", help="Only this command, or rows that hold this text.")
     parser.add_argument("--ten-times", action="store_true", help="The large inputs at ten times their usual size.")
-    parser.add_argument(
-        "--calls",
-        action=argparse.BooleanOptionalAction,
-        help="Also time the Python calls, which takes twice as long. Default: yes, but not with --ten-times.",
-    )
+    parser.add_argument("--cases", type=int, metavar="N", help="This many cases or results in the large inputs.")
+    parser.add_argument("--no-calls", action="store_true", help="Leave out the Python calls, which halves the wait.")
     options = parser.parse_args()
-    with_calls = not options.ten_times if options.calls is None else options.calls
+    size, with_calls = TEN_TIMES if options.ten_times else USUAL, not options.no_calls
+    size = replace(size, cases=options.cases or size.cases)
     with tempfile.TemporaryDirectory() as name:
         inputs = Inputs(Path(name))
-        rows = large_rows(inputs, TEN_TIMES) if options.ten_times else [*small_rows(inputs), *large_rows(inputs, USUAL)]
-        rows = chosen(list(rows), options.only)
+        rows = chosen([*(() if options.ten_times else small_rows(inputs)), *large_rows(inputs, size)], options.only)
         api.run(LABEL, device="virtual", out=inputs.root / "warm")
         print(f"Python {sys.version.split()[0]}, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}\n")
         headings = COMMAND_HEADINGS + CALL_HEADINGS * with_calls

@@ -73,6 +73,7 @@ def large_rows(inputs: Inputs, size: Size) -> Iterator[Row]:
     yield Row("run", f"{wrong:,} cases, most failing", lambda: _run(inputs.manifest(wrong), inputs.wrong_at("*"), 1))
     yield Row("run", graphs, lambda: _run_random(size.graphs))
     yield Row("run", model, lambda: _run(network()))
+    yield Row("run", f"{model}, failing", lambda: _run(network(), inputs.wrong_at("CONV_2D"), 1))
     yield Row("run --resume", f"100 of {cases} left", lambda: _resume(inputs.copy(inputs.stopped_run(size.cases))))
     yield Row("update", results, lambda: _update(run()))
     yield Row("compare", results, lambda: _compare(run(), inputs.results(size.cases, 7)))
