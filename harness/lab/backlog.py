@@ -5,8 +5,13 @@ from __future__ import annotations
 import math
 import threading
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from harness.scratch import ScratchList
+
+T = TypeVar("T")
 
 _MOST_DOUBTS = 32
 
@@ -17,28 +22,53 @@ class Doubt:
 
     target: str
     finder: str
-    case: int
+    cases: tuple[int, ...]
+    """The one that fails, behind the one that it fails only after, if any."""
     finished: int
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, slots=True)
 class Job:
-    """Cases to test or doubts to settle. The device takes out of `cases` those that it has done."""
+    """Cases to test or doubts to settle. The device takes out those that it has done."""
 
     target: str
     cases: list[int] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
 
 
+class _Queue(Generic[T]):
+    """On disk, but for the few values that were put back."""
+
+    def __init__(self, values: Iterable[T] = ()) -> None:
+        self._front: deque[T] = deque()
+        self._rest = ScratchList(values)
+        self._next = 0
+
+    def __len__(self) -> int:
+        return len(self._front) + len(self._rest) - self._next
+
+    def add(self, value: T) -> None:
+        self._rest.append(value)
+
+    def put_back(self, values: Sequence[T]) -> None:
+        self._front.extendleft(reversed(values))
+
+    def take(self, most: int) -> list[T]:
+        front = [self._front.popleft() for _ in range(min(most, len(self._front)))]
+        rest = self._rest[self._next : self._next + most - len(front)]
+        self._next += len(rest)
+        return front + rest
+
+
 class Backlog:
     def __init__(self, cases: Mapping[str, Iterable[int]], devices: Iterable[str]) -> None:
         """`cases` are those that remain, by the target's name."""
-        self._cases = {target: deque(numbers) for target, numbers in cases.items()}
+        self._cases = {target: _Queue(numbers) for target, numbers in cases.items()}
         ids = set(devices)
         self._able = {target: set(ids) for target in cases}
-        self._doubts: dict[Doubt, bool] = {}
-        """Whether a twin has it in hand."""
-        self._jobs = 0
+        self._doubts: dict[tuple[str, str], _Queue[Doubt]] = {}
+        """By target and finder."""
+        self._jobs: set[Job] = set()
         self._changed = threading.Condition()
 
     def take(self, device: str, most: int) -> Job | None:
@@ -48,15 +78,24 @@ class Backlog:
                 if self._is_done(device):
                     return None
                 self._changed.wait()
-            self._jobs += 1
+            self._jobs.add(job)
             return job
+
+    def shorten(self, job: Job, count: int) -> None:
+        """Gives back all but the first so many cases. They go first: later ones may not be prepared yet."""
+        with self._changed:
+            self._cases[job.target].put_back(job.cases[count:])
+            del job.cases[count:]
+            self._changed.notify_all()
 
     def hand_in(self, job: Job) -> None:
         """What is left goes last: it may hold the case that took the device down."""
         with self._changed:
-            self._jobs -= 1
-            self._cases[job.target] += job.cases
-            self._doubts |= {doubt: False for doubt in job.doubts if doubt in self._doubts}
+            self._jobs.remove(job)
+            for number in job.cases:
+                self._cases[job.target].add(number)
+            for doubt in job.doubts:
+                self.add_doubt(doubt)
             self._changed.notify_all()
 
     def wait_until_done(self, device: str, seconds: float) -> bool:
@@ -70,12 +109,10 @@ class Backlog:
 
     def add_doubt(self, doubt: Doubt) -> None:
         with self._changed:
-            self._doubts[doubt] = False
+            if (key := (doubt.target, doubt.finder)) not in self._doubts:
+                self._doubts[key] = _Queue()
+            self._doubts[key].add(doubt)
             self._changed.notify_all()
-
-    def settle(self, doubt: Doubt) -> None:
-        with self._changed:
-            self._doubts.pop(doubt, None)
 
     def withdraw(self, device: str, target: str | None = None) -> None:
         """From one target, or from all."""
@@ -90,25 +127,37 @@ class Backlog:
                 devices.clear()
             self._changed.notify_all()
 
-    def orphans(self) -> list[Doubt]:
-        """The doubts for which no twin is left."""
+    def orphans(self) -> Iterator[Doubt]:
+        """Takes out the doubts for which no twin is left. After `close`, those in a stuck twin's hands come too."""
         with self._changed:
-            return [doubt for doubt in self._doubts if not self._able[doubt.target] - {doubt.finder}]
+            in_hand = [doubt for job in self._jobs if not self._able[job.target] for doubt in list(job.doubts)]
+        yield from in_hand
+        yield from iter(self._take_orphan, None)
+
+    def _take_orphan(self) -> Doubt | None:
+        with self._changed:
+            for (target, finder), doubts in self._doubts.items():
+                if doubts and not self.has_twin(finder, target):
+                    return doubts.take(1)[0]
+        return None
 
     def _targets_of(self, device: str) -> list[str]:
         return [target for target, devices in self._able.items() if device in devices]
 
+    def _waiting_for(self, device: str) -> Iterator[_Queue[Doubt]]:
+        for (target, finder), doubts in self._doubts.items():
+            if finder != device and device in self._able[target] and doubts:
+                yield doubts
+
     def _is_done(self, device: str) -> bool:
         targets = self._targets_of(device)
-        in_doubt = any(doubt.finder != device and doubt.target in targets for doubt in self._doubts)
-        return not targets or not (self._jobs or in_doubt or any(self._cases[target] for target in targets))
+        is_left = self._jobs or any(self._waiting_for(device)) or any(self._cases[target] for target in targets)
+        return not (targets and is_left)
 
     def _doubts_for(self, device: str) -> Job | None:
-        for target in self._targets_of(device):
-            free = [d for d, in_hand in self._doubts.items() if not in_hand and d.finder != device]
-            if doubts := [doubt for doubt in free if doubt.target == target][:_MOST_DOUBTS]:
-                self._doubts |= dict.fromkeys(doubts, True)
-                return Job(target, doubts=doubts)
+        for waiting in self._waiting_for(device):
+            doubts = waiting.take(_MOST_DOUBTS)
+            return Job(doubts[0].target, doubts=doubts)
         return None
 
     def _cases_for(self, device: str, most: int) -> Job | None:
@@ -118,4 +167,4 @@ class Backlog:
         # Jobs shrink towards the end, so that twins finish together.
         twins = len(self._able[target])
         share = math.ceil(len(cases) / (2 * twins - 1))
-        return Job(target, [cases.popleft() for _ in range(min(most, share))])
+        return Job(target, cases.take(min(most, share)))

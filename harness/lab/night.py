@@ -58,7 +58,7 @@ class NightResult:
 class _Plan:
     run: Run
     """Of a new night, nothing is written yet."""
-    recipes: list[Recipe]
+    recipes: Sequence[Recipe]
     resumed: bool
 
 
@@ -108,8 +108,9 @@ def _in_minutes(minutes: float) -> float:
 def _plan(config: Config, earlier: list[Run], start: Start, command: Sequence[str], notify: Notify) -> _Plan:
     newest = earlier[-1] if earlier else None
     if start is Start.RESUME:
-        if not newest or (newest.info.finished and night_of(newest).ended):
-            raise InputError(f"{config.out}: no night there is waiting to be finished. Leave out --resume.")
+        if not newest or (newest.complete and night_of(newest).ended):
+            fact = f"the newest night, {newest.path.name}, is complete" if newest else "it holds no night yet"
+            raise InputError(f"{config.out}: {fact}. Leave out --resume, which finishes only the newest.")
         return _resumed(config, newest)
     if start is Start.AUTO and newest and _was_interrupted_lately(newest):
         try:
@@ -150,7 +151,7 @@ def _resumed(config: Config, run: Run) -> _Plan:
     if not same:
         raise InputError(f"{run.path}: it began with other inputs or options. Only a new night can use these.")
     recipes = select(info.selection, config.folder)
-    if not run.began_with({recipe.label for recipe in recipes}):
+    if not run.began_with(recipe.label for recipe in recipes):
         raise InputError(f"{run.path}: its inputs no longer give the same cases. Only a new night can use these.")
     info.policy = config.policy
     return _Plan(run, recipes, resumed=True)

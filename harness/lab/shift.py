@@ -1,7 +1,7 @@
 """Runs the remaining cases on all the devices at once."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 
 from harness.cases.case import Recipe
@@ -9,6 +9,7 @@ from harness.errors import LabError
 from harness.execute.batches import Item, prepare_items
 from harness.execute.progress import Progress
 from harness.execute.recorder import Recorder
+from harness.execute.session import unfinished
 from harness.execute.tester import Finished
 from harness.judge.prepared import Rule
 from harness.judge.workers import Workers
@@ -20,6 +21,7 @@ from harness.lab.roster import Team, describe
 from harness.lab.spool import Spool
 from harness.lab.station import Floor, Station
 from harness.lists.expectations import Expectations
+from harness.scratch import ScratchSet
 
 INTERRUPTED = "The night was interrupted."
 _SYNC_SECONDS = 0.5
@@ -42,13 +44,12 @@ class Shift:
         """Returns why it was halted, if it was. `deadline` is by `time.monotonic`."""
         ledger, policy = self._ledger, self._run.info.policy
         done = [ledger.done[target.name] for team in teams for target in team.targets]
-        remaining = [recipe for recipe in recipes if any(recipe.label not in labels for labels in done)]
-        numbers = {recipe.label: number for number, recipe in enumerate(remaining)}
-        self._progress.started(self._run, sum(label not in labels for labels in done for label in numbers))
-        backlogs = {team: self._backlog(team, numbers) for team in teams}
+        remaining = unfinished(recipes, done)
+        self._progress.started(self._run, sum(len(recipes) - len(labels) for labels in done))
+        backlogs = {team: self._backlog(team, remaining) for team in teams}
         items = prepare_items(remaining, Rule(policy.tolerance, self._config.backend.fp16), workers)
         with closing(Spool[Item](self._run.path)) as cases, closing(Spool[Finished](self._run.path)) as doubted:
-            floor = Floor(ledger, cases, numbers, doubted, expectations, workers, policy, self._config.settings.health)
+            floor = Floor(ledger, cases, doubted, expectations, workers, policy, self._config.settings.health)
             stations = [Station(each, team.targets, backlogs[team], floor) for team in teams for each in team.members]
             Crew([lambda: self._prepare(items, cases)])
             crew = Crew(station.run for station in stations)
@@ -60,14 +61,14 @@ class Shift:
                 self._wind_down(crew, floor, list(backlogs.values()))
         return ledger.reason
 
-    def _backlog(self, team: Team, numbers: Mapping[str, int]) -> Backlog:
-        done = self._ledger.done
-        cases = {t.name: [n for label, n in numbers.items() if label not in done[t.name]] for t in team.targets}
+    def _backlog(self, team: Team, remaining: Sequence[Recipe]) -> Backlog:
+        cases = {target.name: _numbers(remaining, self._ledger.done[target.name]) for target in team.targets}
         return Backlog(cases, (member.record.id for member in team.members))
 
     def _prepare(self, items: Iterator[Item], cases: Spool[Item]) -> None:
         try:
-            cases.fill(items)
+            for item in items:
+                cases.put(item)
         except Exception as error:
             self._ledger.halt(describe(error))
 
@@ -88,3 +89,10 @@ class Shift:
         for backlog in backlogs:
             floor.record_orphans(backlog)
         self._ledger.close()
+
+
+def _numbers(remaining: Sequence[Recipe], done: ScratchSet) -> Iterable[int]:
+    """The places of the cases that one target still has to run."""
+    if not done:
+        return range(len(remaining))
+    return (number for number, recipe in enumerate(remaining) if recipe.label not in done)

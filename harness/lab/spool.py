@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import pickle
+import os
 import tempfile
 import threading
-from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from harness.errors import LabError
+from harness.judge.parcels import pack, receive, send
+from harness.scratch import ScratchList
 
 T = TypeVar("T")
 
@@ -19,42 +21,49 @@ class Spool(Generic[T]):
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
-        self._ends = [0]
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self._places = ScratchList[range]()
+        self._count = 0
         self._changed = threading.Condition()
-        self._problem = ""
 
     def put(self, value: T) -> int:
-        data = memoryview(pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
+        packed = pack(value)
         with self._changed:
-            if self._problem:
-                raise LabError(self._problem)
+            self._check_open()
             try:
-                self._file.seek(self._ends[-1])
-                while data:
-                    data = data[self._file.write(data) :]
+                start = self._file.seek(0, os.SEEK_END)
+                send(self._file, packed)
             except OSError as error:
                 raise LabError(f"{self._folder}: cannot write there ({error.strerror}). Free some space.") from None
-            self._ends.append(self._file.tell())
+            self._places.append(range(start, self._file.tell()))
+            self._count += 1
             self._changed.notify_all()
-            return len(self._ends) - 2
+            return self._count - 1
 
-    def fill(self, values: Iterable[T]) -> None:
-        for value in values:
-            self.put(value)
+    def size(self, number: int) -> int:
+        """In bytes. Like `get`, it waits until the value is there."""
+        with self._changed:
+            return len(self._place(number))
 
     def get(self, number: int) -> T:
-        """Waits until it is there."""
         with self._changed:
-            self._changed.wait_for(lambda: self._problem or number + 1 < len(self._ends))
-            if self._problem:
-                raise LabError(self._problem)
-            self._file.seek(self._ends[number])
-            data = self._file.read(self._ends[number + 1] - self._ends[number])
-        return pickle.loads(data)
+            place = self._place(number)
+            self._file.seek(place.start)
+            parcel = receive(self._file)
+        assert parcel
+        return parcel.value
 
     def close(self) -> None:
         with self._changed:
-            self._problem = "The night is over."
-            self._file.close()
+            with suppress(OSError):  # On a full disk, what is still in its buffer.
+                self._file.close()
             self._changed.notify_all()
+
+    def _place(self, number: int) -> range:
+        self._changed.wait_for(lambda: self._file.closed or number < self._count)
+        self._check_open()
+        return self._places[number]
+
+    def _check_open(self) -> None:
+        if self._file.closed:
+            raise LabError("The night is over.")

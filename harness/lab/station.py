@@ -7,6 +7,7 @@ from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 
 from harness.analysis.reduction.testers import make_tester
 from harness.cases.case import Case
@@ -38,8 +39,6 @@ class Floor:
 
     ledger: Ledger
     cases: Spool[Item]
-    numbers: Mapping[str, int]
-    """Each label's place in `cases`."""
     doubted: Spool[Finished]
     expectations: Mapping[str, Expectations]
     workers: Workers
@@ -49,7 +48,6 @@ class Floor:
     def record_orphans(self, backlog: Backlog) -> None:
         for doubt in backlog.orphans():
             self.ledger.record(self.doubted.get(doubt.finished))
-            backlog.settle(doubt)
 
 
 class _HaltingBench(Bench):
@@ -120,41 +118,39 @@ class Station:
         self._note(f"gave up on {problem}")
         self._backlog.withdraw(self._id, name)
 
-    def _load(self, numbers: Sequence[int]) -> list[Item]:
-        """The first so many that fit in a batch."""
-        items, size = [], 0
-        for number in numbers:
-            items.append(item := self._floor.cases.get(number))
-            size += item.prepared.size if isinstance(item.prepared, Prepared) else 0
-            if size >= MAX_BYTES:
-                break
-        return items
+    def _fitting(self, numbers: Sequence[int]) -> int:
+        """How many of the first make a batch."""
+        sizes = accumulate(map(self._floor.cases.size, numbers))
+        return next((count for count, size in enumerate(sizes, 1) if size >= MAX_BYTES), len(numbers))
 
     def _test(self, job: Job) -> None:
-        floor, items = self._floor, self._load(job.cases)
+        floor = self._floor
+        self._backlog.shorten(job, self._fitting(job.cases))
+        items = list(map(floor.cases.get, job.cases))
+        numbers = {item.label: number for item, number in zip(items, job.cases, strict=True)}
         start = time.monotonic()
         for finished in self._testers[job.target].test(items):
             result = finished.result
-            result.device, number = self._id, floor.numbers[result.case]
+            result.device = self._id
             if result.red and result.outcome.faulty and self._backlog.has_twin(self._id, job.target):
-                self._backlog.add_doubt(Doubt(job.target, self._id, number, floor.doubted.put(finished)))
+                cases = tuple(numbers[label] for label in (result.after, result.case) if label)
+                self._backlog.add_doubt(Doubt(job.target, self._id, cases, floor.doubted.put(finished)))
             else:
                 floor.ledger.record(finished)
-            job.cases.remove(number)
+            job.cases.remove(numbers[result.case])
         fitting = int(len(items) * JOB_SECONDS / max(time.monotonic() - start, 1e-3))
         self._job_size = max(1, min(fitting, 2 * self._job_size, MAX_CASES))
 
     def _confirm(self, job: Job) -> None:
         """Each runs alone, as it did when its finder tried it again."""
         floor, backend = self._floor, self._testers[job.target].target.backend
-        for doubt in job.doubts:
+        for doubt in list(job.doubts):
+            *before, failing = map(self._prepared, doubt.cases)
+            outcome = self._bench.attempt(failing, backend, before).judgement.outcome
             finished = floor.doubted.get(doubt.finished)
-            result = finished.result
-            before = [self._prepared(floor.numbers[result.after])] if result.after else []
-            attempt = self._bench.attempt(self._prepared(doubt.case), backend, before)
-            _note_second_opinion(result, self._id, attempt.judgement.outcome)
+            _note_second_opinion(finished.result, self._id, outcome)
             floor.ledger.record(finished)
-            self._backlog.settle(doubt)
+            job.doubts.remove(doubt)
 
     def _prepared(self, number: int) -> Prepared:
         prepared = self._floor.cases.get(number).prepared

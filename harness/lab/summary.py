@@ -10,7 +10,8 @@ from harness.lab.night import NightResult
 from harness.lab.nights import night_of
 from harness.report.commands import folder_command
 from harness.report.summary import Summary, summarize
-from harness.report.terminal import print_summary, printable
+from harness.report.terminal import print_summary
+from harness.text import printable
 
 
 class NightSummary(Summary):

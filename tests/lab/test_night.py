@@ -12,7 +12,7 @@ from harness.analysis.stored import stored_findings
 from harness.devices.discovery import Attached
 from harness.devices.transport import Health
 from harness.errors import InputError, LabError
-from harness.execute.folder import Run
+from harness.execute.folder import RESULTS, Run
 from harness.execute.progress import Progress
 from harness.execute.selection import run_recipes
 from harness.judge.record import LabDevice
@@ -159,6 +159,20 @@ def test_a_killed_night_resumes_with_its_seed_and_a_second_lab_is_refused(tmp_pa
     assert night.run.info.selection.seed == killed.info.selection.seed == nights.nightly_seed(killed.path.name)
     assert list(night.run.results())[: len(before)] == before
     assert_each_case_once(night.run, [recipe.label for recipe in run_recipes(killed)])
+
+
+def test_resume_refills_a_finished_night_that_has_lost_results(tmp_path):
+    config = write_config(tmp_path, devices=["virtual"], inputs=labels(3))
+    run = run_lab(config).run
+    with pytest.raises(InputError, match="Leave out --resume"):
+        run_lab(config, start=Start.RESUME)
+    lines = (run.path / RESULTS).read_text().splitlines(keepends=True)
+    (run.path / RESULTS).write_text(lines[1])
+    assert run.exit_code == 3
+
+    refilled = run_lab(config, start=Start.RESUME).run
+    assert (refilled.path, refilled.exit_code) == (run.path, 0)
+    assert_each_case_once(refilled, labels(3))
 
 
 @pytest.mark.parametrize("change", ["age", "inputs", "new"])

@@ -22,7 +22,8 @@ def command(
 ) -> None:
     """Test a rack of devices, as a nightly job."""
     from harness.lab.config import Config
-    from harness.report.terminal import ProgressBar, printable
+    from harness.report.terminal import ProgressBar
+    from harness.text import printable
 
     def notify(line: str) -> None:
         print(printable(line), file=sys.stderr, flush=True)

@@ -1,0 +1,41 @@
+import tracemalloc
+
+from harness.lab.backlog import Backlog, Doubt
+
+
+def doubt(number):
+    return Doubt("npu", "A", (number,), number)
+
+
+def test_cases_that_did_not_fit_go_first_and_those_of_a_lost_device_last():
+    backlog = Backlog({"npu": range(6)}, "A")
+    job = backlog.take("A", 4)
+    backlog.shorten(job, 2)
+    backlog.hand_in(job)
+    assert backlog.take("A", 9).cases == [2, 3, 4, 5, 0, 1]
+
+
+def test_a_doubt_is_an_orphan_only_once_no_twin_is_left_even_if_one_is_stuck_with_it():
+    backlog = Backlog({"npu": []}, "AB")
+    backlog.add_doubt(doubt(0))
+    assert backlog.take("A", 1) is None
+    assert backlog.take("B", 1).doubts == [doubt(0)]
+    backlog.add_doubt(doubt(1))
+    assert list(backlog.orphans()) == []
+    backlog.close()
+    assert list(backlog.orphans()) == [doubt(0), doubt(1)]
+
+
+def test_memory_stays_flat_while_every_case_fails_and_the_twin_falls_behind():
+    tracemalloc.start()
+    try:
+        backlog = Backlog({"npu": range(5_000)}, "AB")
+        while job := backlog.take("A", 64):
+            while job.cases:
+                backlog.add_doubt(doubt(job.cases.pop(0)))
+            backlog.hand_in(job)
+        backlog.withdraw("B")
+        assert sum(each.finished == number for number, each in enumerate(backlog.orphans())) == 5_000
+        assert tracemalloc.get_traced_memory()[1] < 120_000
+    finally:
+        tracemalloc.stop()
