@@ -7,7 +7,6 @@ import rustworkx
 from harness.errors import InputError
 from harness.files import read_bytes
 from harness.graph.model import Graph, Model, Node
-from harness.graph.outline import edges
 from harness.graph.tflite_reader import MAX_MODEL_BYTES, is_tflite, read_tflite
 
 
@@ -29,7 +28,7 @@ def parse_model(data: bytes, subject: object) -> Model:
 
 
 def _in_order(graph: Graph, subject: object) -> list[Node]:
-    pairs = edges(graph)
+    pairs = graph.edges()
     if all(source < target for source, target in pairs):
         return graph.nodes
     wiring: rustworkx.PyDiGraph[Node, None] = rustworkx.PyDiGraph()

@@ -144,6 +144,11 @@ class Graph:
     def producers(self) -> dict[Tensor, Node]:
         return {tensor: node for node in self.nodes for tensor in node.outputs}
 
+    def edges(self) -> list[tuple[int, int]]:
+        """The positions of each node and a node that it feeds. A pair repeats for each operand that joins them."""
+        writers = {tensor: index for index, node in enumerate(self.nodes) for tensor in node.outputs}
+        return [(writers[t], index) for index, node in enumerate(self.nodes) for t in node.inputs if t in writers]
+
     def consumers(self) -> dict[Tensor, list[Node]]:
         """In graph order, each node once. A tensor that no node reads is absent."""
         readers: dict[Tensor, list[Node]] = {}

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from harness.graph.attributes import attributes
-from harness.graph.model import Graph, Model, Node
+from harness.graph.model import Model, Node
 from harness.graph.patterns import Value
 
 OUTLINES = "outlines.jsonl"
@@ -49,14 +49,8 @@ def outline(model: Model) -> Outline:
     kinds: dict[Kind, int] = {}
     node_kinds = [kinds.setdefault(_kind(node), len(kinds)) for node in model.nodes()]
     starts = list(itertools.accumulate((len(graph.nodes) for graph in model.graphs), initial=0))
-    pairs = {(at + a, at + b) for at, graph in zip(starts, model.graphs, strict=False) for a, b in edges(graph)}
+    pairs = {(at + a, at + b) for at, graph in zip(starts, model.graphs, strict=False) for a, b in graph.edges()}
     return Outline(list(kinds), node_kinds, sorted(pairs), starts)
-
-
-def edges(graph: Graph) -> list[tuple[int, int]]:
-    """The positions of each node and a node that it feeds. A pair repeats for each operand that joins them."""
-    writers = {tensor: index for index, node in enumerate(graph.nodes) for tensor in node.outputs}
-    return [(writers[t], index) for index, node in enumerate(graph.nodes) for t in node.inputs if t in writers]
 
 
 def _kind(node: Node) -> Kind:

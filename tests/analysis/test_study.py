@@ -13,12 +13,12 @@ from harness.analysis.corpus import Corpus
 from harness.analysis.findings import analyze_models
 from harness.analysis.sequences import Miner
 from harness.analysis.study import Shared, common_blocks, merge
-from harness.graph.outline import edges, outline
+from harness.graph.outline import outline
 from tests.graphs import chain, ladder, random_graph, wire
 
 
 def brute_force(model):
-    pairs, paths = edges(model.main), [[index] for index in range(len(model.main.nodes))]
+    pairs, paths = model.main.edges(), [[index] for index in range(len(model.main.nodes))]
     for path in paths:
         paths += [[*path, target] for source, target in set(pairs) if source == path[-1]]
     return {tuple(model.main.nodes[index].op for index in path) for path in paths}

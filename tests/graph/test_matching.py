@@ -10,7 +10,6 @@ from harness.graph.isomorphism import isomorphic
 from harness.graph.loading import load_model
 from harness.graph.matching import apply, find_matches, occurs
 from harness.graph.model import DType, Model
-from harness.graph.outline import edges
 from harness.graph.patterns import parse_pattern
 from tests.graphs import chain, ladder, random_graph, wire
 
@@ -43,7 +42,7 @@ def test_matches_equal_brute_force(text):
     pattern, rng = parse_pattern(text), random.Random(text)
     for _ in range(20):
         model = random_graph(rng, "AB", 7)
-        nodes, pairs = model.main.nodes, set(edges(model.main))
+        nodes, pairs = model.main.nodes, set(model.main.edges())
         expected = [
             "".join(nodes[index].name for index in chosen)
             for chosen in itertools.permutations(range(7), 3)

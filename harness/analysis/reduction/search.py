@@ -6,6 +6,9 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+import rustworkx
+
+from harness.graph.cuts import unpacking_nodes
 from harness.graph.model import Graph, Tensor
 
 Nodes = frozenset[int]
@@ -23,8 +26,12 @@ _MOST_GAPS = 32
 
 class Wiring:
     def __init__(self, graph: Graph) -> None:
-        writers = {tensor: index for index, node in enumerate(graph.nodes) for tensor in node.outputs}
-        self._feeders = [{writers[t] for t in node.operands if t in writers} for node in graph.nodes]
+        unpacking = set(unpacking_nodes(graph))
+        self.computing = frozenset(index for index, node in enumerate(graph.nodes) if node not in unpacking)
+        """The nodes that do more than unpack weights."""
+        self._feeders: list[set[int]] = [set() for _ in graph.nodes]
+        for feeder, node in graph.edges():
+            self._feeders[node].add(feeder)
         self._tensors = [[t for t in (*node.operands, *node.outputs) if t.data is None] for node in graph.nodes]
 
     def chains(self, nodes: Nodes) -> Iterator[Nodes]:
@@ -47,18 +54,16 @@ class Wiring:
 
     def components(self, nodes: Nodes) -> Iterator[Nodes]:
         """Nodes that share a run-time tensor are connected."""
-        users: dict[Tensor, list[int]] = {}
+        links: rustworkx.PyGraph[int, None] = rustworkx.PyGraph()
+        first_users: dict[Tensor, int] = {}
         for node in nodes:
-            for tensor in self._tensors[node]:
-                users.setdefault(tensor, []).append(node)
-        left = set(nodes)
-        while left:
-            part = [left.pop()]
-            for node in part:
-                joined = left.intersection(user for tensor in self._tensors[node] for user in users.pop(tensor, ()))
-                left -= joined
-                part += joined
-            yield frozenset(part)
+            user = links.add_node(node)
+            links.add_edges_from_no_data([(first_users.setdefault(t, user), user) for t in self._tensors[node]])
+        return (frozenset(links[user] for user in part) for part in rustworkx.connected_components(links))
+
+
+def by_size(sets: Iterable[Nodes]) -> list[Nodes]:
+    return sorted(sets, key=lambda nodes: (len(nodes), sorted(nodes)))
 
 
 def smallest(wiring: Wiring, nodes: Nodes, first_failing: FirstFailing, cleared: Iterable[Nodes] = ()) -> Nodes:
@@ -80,7 +85,7 @@ class _Search:
     def narrow(self, proposals: Iterable[Nodes]) -> bool:
         """Smallest first, so that the predicate can stop at its first failure: a hang is then paid for once."""
         parts = {part for proposal in proposals for part in self.wiring.components(proposal)}
-        candidates = sorted(parts - self.cleared - {self.nodes}, key=lambda part: (len(part), sorted(part)))
+        candidates = by_size(parts - self.cleared - {self.nodes})
         failing = self.first_failing(candidates) if candidates else None
         self.cleared.update(candidates[:failing])
         if failing is not None:
