@@ -6,6 +6,8 @@ import pytest
 
 from harness import api
 from harness.errors import InputError
+from harness.execute.selection import select
+from harness.judge.record import Selection
 from harness.report.reductions import reduce, reduce_run
 from tests.analysis.reduction.planted import device_spec, save
 from tests.support import cli
@@ -35,6 +37,18 @@ def test_the_command_writes_a_report_whose_command_fails_again(tmp_path):
     (command,) = [line for line in report.splitlines() if line.startswith("    nnapi-harness ")]
     again = cli(*shlex.split(command)[1:], "--json", cwd=tmp_path)
     assert json.loads(again.stdout)["targets"][0]["outcomes"] == {"mismatch": 1}
+
+
+def test_a_model_in_the_working_directory_is_not_taken_for_a_generated_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save(tmp_path / "lr=3.tflite", "secret=EXP(x)")
+    found = reduce("lr=3.tflite", device=device_spec(tmp_path), out="out")
+    assert (found.generated, found.private) == (False, ())
+    assert b"secret" not in select(Selection.of(["out/case.zip"]))[0].load().flatbuffer
+
+
+def test_a_generated_case_keeps_its_data(tmp_path):
+    assert reduce("exp/exp_dtype=tf.float32,shape=[2,3]", device=device_spec(tmp_path), out=tmp_path / "out").generated
 
 
 def test_a_case_that_does_not_fail_says_so_and_writes_nothing(tmp_path):

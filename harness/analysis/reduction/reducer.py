@@ -19,9 +19,8 @@ from harness.analysis.reduction.oracle import FLAKE_ATTEMPTS, CountingBench, Obs
 from harness.analysis.reduction.privacy import Private
 from harness.analysis.reduction.search import Nodes, Wiring, smallest
 from harness.analysis.reduction.shapes import smaller_shapes
-from harness.cases.case import Case, Recipe
+from harness.cases.case import Case, Recipe, has_parameters
 from harness.devices.device import Device
-from harness.graph.cuts import unpacking_nodes
 from harness.judge.judgement import judge
 from harness.judge.outcome import Outcome
 from harness.judge.prepare import prepare_recipe
@@ -103,7 +102,7 @@ class Reducer:
             why, trips = _why_not(first, attempts, wanted), bench.batches
             return Reduced(report(outcome=outcome, message=why, round_trips=trips, total_round_trips=trips), target)
 
-        generated, everything = recipe.origin == recipe.label, frozenset(range(len(first.case.graph.nodes)))
+        generated, everything = _is_generated(recipe), frozenset(range(len(first.case.graph.nodes)))
         start = diagnose(oracle, causes, first.case, [first.attempt.judgement]).new_failure or (everything, first)
         job = _Job(oracle, bench, first.case, *start)
         job.find_nodes(passes=attempts - 1)
@@ -130,6 +129,11 @@ class Reducer:
             complete=complete,
         )
         return Reduced(reduction, target, best, self.policy.tolerance, self.runtime)
+
+
+def _is_generated(recipe: Recipe) -> bool:
+    """A file in the working directory is its own origin too, but its label has no family."""
+    return recipe.origin == recipe.label and "/" in recipe.label and has_parameters(recipe.label)
 
 
 def _is_wanted(outcome: Outcome, wanted: Outcome | None) -> bool:
@@ -220,10 +224,8 @@ class _Job:
             self.best = Observation(alone, judge(alone, self.best.attempt.cuts[position], {}))
 
     def _search(self, cleared: Iterable[Nodes] = ()) -> None:
-        graph = self._original.graph
-        wiring, unpacking = Wiring(graph), set(unpacking_nodes(graph))
-        before = self.best
-        computing = frozenset(position for position in self.nodes if graph.nodes[position] not in unpacking)
+        wiring, before = Wiring(self._original.graph), self.best
+        computing = self.nodes & wiring.computing
         smallest(wiring, computing, self._first_failing, cleared)
         if self.best is before and computing != self.nodes:
             smallest(wiring, self.nodes, self._first_failing, cleared)
