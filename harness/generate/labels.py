@@ -2,6 +2,7 @@
 
 import ast
 import re
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -69,7 +70,8 @@ def _parameters(text: str) -> dict[str, Any]:
     if stray := _STRAY.search(text):
         raise ValueError(f"{stray[0]!r} cannot be part of a label. {_FORM}")
     try:
-        call = ast.parse(f"_({text})", mode="eval").body
+        with warnings.catch_warnings(action="ignore"):  # Python warns of such text as `1or`, which is refused below.
+            call = ast.parse(f"_({text})", mode="eval").body
     except (SyntaxError, RecursionError, MemoryError):
         raise ValueError(f"its parameters cannot be read. {_FORM}") from None
     if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name) or call.args:

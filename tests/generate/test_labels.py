@@ -65,3 +65,9 @@ def test_a_label_that_went_through_a_shell_gets_its_one_spelling():
 def test_a_bad_label_is_refused_with_its_fault(text, fact):
     with pytest.raises(InputError, match=fact):
         parse_label(text)
+
+
+def test_a_bad_label_draws_no_warning_from_python(recwarn):
+    with pytest.raises(InputError, match="value of 'a'"):
+        parse_label("add/add_a=1or 2")
+    assert not recwarn.list
