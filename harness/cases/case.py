@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from harness.cases.ports import invoked_graph
 from harness.errors import InputError
 from harness.graph.model import Array, Graph, Model
 from harness.graph.tflite_reader import read_tflite
@@ -54,9 +55,7 @@ class Case:
 
     @property
     def graph(self) -> Graph:
-        """The graph that is invoked."""
-        model = self.model
-        return model.graphs[next((s.graph for s in model.signatures if s.key == self.signature), 0)]
+        return invoked_graph(self.model, self.signature)
 
     def check(self) -> None:
         """Refuses a model from a file that TFLite would run, but whose result would say nothing about a driver."""

@@ -15,7 +15,8 @@ from harness.graph.model import Array, Graph, Node, Shape, Tensor
 
 Operands = dict[int, Sequence[object] | Array]
 """By position among the node's inputs."""
-_TRIES = 5040
+_TRIES = math.factorial(7)
+"""How many choices of axes are searched for one that gives the declared shape."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -155,7 +156,8 @@ def _transpose_conv(site: _Site) -> Operands:
 
 
 def _space_to_batch(site: _Site) -> Operands:
-    block = site.constant(1, [2 if site.constant(2, []) == [] else 1] * site.count(1))
+    fixed_padding = site.constant(2, [])  # With it, only a block of 1 is sure to divide the sizes.
+    block = site.constant(1, [1 if fixed_padding else 2] * site.count(1))
     return {1: block, 2: [(0, -size % step) for size, step in zip(site.shape()[1:], block, strict=False)]}
 
 
@@ -183,6 +185,16 @@ def _segment_sum(site: _Site) -> Operands:
     return {1: np.arange(count) * min(segments, count) // max(count, 1)}
 
 
+def _one_hot(site: _Site) -> Operands:
+    declared = site.node.outputs[0].shape[site.node.options.get("axis", -1) :]
+    return {1: [declared[0] if declared else 4]}
+
+
+def _range(site: _Site) -> Operands:
+    start, step = site.constant(0, [0])[0], site.constant(2, [1])[0]
+    return {0: [start], 1: [start + 5 * step], 2: [step]}
+
+
 def _last_axes(site: _Site) -> Operands:
     return {1: range(len(site.shape()))[-site.count(1) :]}
 
@@ -197,8 +209,8 @@ _RULES: dict[str, Callable[[_Site], Operands]] = {
     "BATCH_TO_SPACE_ND": _batch_to_space,
     "BROADCAST_TO": _broadcast_to,
     "EXPAND_DIMS": _expand_dims,
-    "ONE_HOT": lambda site: {1: [max(site.node.outputs[0].shape[site.node.options.get("axis", -1) :][:1] or [4])]},
-    "RANGE": lambda site: {0: [0], 1: [site.constant(0, [0])[0] + 5 * site.constant(2, [1])[0]], 2: [1]},
+    "ONE_HOT": _one_hot,
+    "RANGE": _range,
     "RESHAPE": _reshape,
     "SCATTER_ND": _output_shape(2),
     "SEGMENT_SUM": _segment_sum,

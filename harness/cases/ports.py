@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from harness.graph.model import Model, Shape, Tensor
+from harness.graph.model import Graph, Model, Shape, Tensor
 
 DEFAULT_SIGNATURE = "serving_default"
 MAX_INPUT_ELEMENTS = 1 << 27
@@ -34,6 +34,10 @@ class Ports:
 
     def __str__(self) -> str:
         return ", ".join(map(repr, self.names[:20])) + (", ..." if len(self.names) > 20 else "") or "none"
+
+
+def invoked_graph(model: Model, signature: str | None) -> Graph:
+    return model.graphs[next((s.graph for s in model.signatures if s.key == signature), 0)]
 
 
 def ports(model: Model, signature: str | None) -> tuple[Ports, Ports]:

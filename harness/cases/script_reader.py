@@ -1,24 +1,26 @@
 """Turns a zip test's script, in either layout, into invocations."""
 
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
 from harness.cases.case import Expected, Invocation
-from harness.cases.manifest import numbered_lines
-from harness.cases.ports import DEFAULT_SIGNATURE, MAX_INPUT_ELEMENTS, Ports, count_elements, ports
+from harness.cases.ports import DEFAULT_SIGNATURE, MAX_INPUT_ELEMENTS, Ports, count_elements, invoked_graph, ports
 from harness.cases.textproto import Message
 from harness.cases.values import parse_shape, parse_values
 from harness.errors import InputError
 from harness.graph.model import Array, DType, Model, Quantization, Tensor
 
 MAX_INVOCATIONS = 10_000
+MAX_EXAMPLES_LINES = 1_000_000
 _FIELDS = {
     "the script": {"load_model", "signature", "init_state", "reshape", "invoke"},
     "reshape": {"input"},
     "invoke": {"id", "input", "output", "output_shape"},
+    **{tensor: {"key", "value"} for tensor in ("input", "output", "output_shape")},
 }
 
 
@@ -46,13 +48,15 @@ def read_script(script: Message, model: Model, subject: object) -> tuple[str | N
     reader = _Reader(model, signature)
     for name, value in script.fields:
         with _located(f"{subject}:{value.line}" if isinstance(value, Message) else subject):
-            if name == "init_state" and isinstance(value, str):
-                reader.init_state(value)
-            elif name in ("reshape", "invoke") and isinstance(value, Message):
-                _check_fields(value, name)
-                (reader.reshape if name == "reshape" else reader.invoke)(value)
-            elif name in ("reshape", "invoke") or isinstance(value, Message):
-                raise ValueError(f"'{name}' has the wrong form: only reshape and invoke take braces")
+            match name, value:
+                case "init_state", str() as text:
+                    reader.init_state(text)
+                case "reshape", Message() as message:
+                    reader.reshape(message)
+                case "invoke", Message() as message:
+                    reader.invoke(message)
+                case ("reshape" | "invoke", _) | (_, Message()):
+                    raise ValueError(f"'{name}' has the wrong form: only reshape and invoke take braces")
     if not reader.invocations:
         raise InputError(f"{subject}: it has no 'invoke'. Add one, or give the model itself as the INPUT.")
     return signature, reader.invocations
@@ -60,9 +64,12 @@ def read_script(script: Message, model: Model, subject: object) -> tuple[str | N
 
 def examples_as_script(text: str, subject: object) -> Message:
     """The `reshape` and `invoke` messages that say what a `.inputs` file says."""
+    # Counted before it is split, since a small archive can hold many millions of lines.
+    if max(text.count("\n"), text.count("\r")) > MAX_EXAMPLES_LINES:
+        raise InputError(f"{subject}: more than the limit of {MAX_EXAMPLES_LINES:,} lines. Split the file.")
     script, reshape, invoke = Message(), Message(), Message()
     side = name = shape = count = ""
-    for line, row in numbered_lines(text, subject):
+    for line, row in enumerate(re.split(r"\r\n?|\n", text), 1):
         kind, _, rest = (part.strip() for part in row.partition(","))
         if kind == "test_cases":
             count = rest
@@ -109,6 +116,7 @@ def _by_position(message: Message, field: str, known: Ports) -> dict[int, str]:
     if len(found) > count or (field == "input" and 0 < len(found) < count):
         raise ValueError(f"'{field}' comes {len(found)} times, but the model has {count}")
     for entry in message.children(field):
+        _check_fields(entry, field)
         key = entry.value("key")
         if (index := known.positions.get(key)) is None:
             raise ValueError(f"{field} {key[:80]!r} is not among the model's: {known}")
@@ -121,7 +129,7 @@ def _by_position(message: Message, field: str, known: Ports) -> dict[int, str]:
 class _Reader:
     def __init__(self, model: Model, signature: str | None) -> None:
         self.inputs, self.outputs = ports(model, signature)
-        self.tensors = model.graphs[next((s.graph for s in model.signatures if s.key == signature), 0)].order
+        self.tensors = invoked_graph(model, signature).order
         self.shapes = [tensor.shape for tensor in self.inputs.tensors]
         self.held: dict[int, Array] = {}
         """An input that an invocation omits keeps its values, which start as zeros."""
@@ -142,12 +150,14 @@ class _Reader:
                 raise ValueError("init_state comes after an invoke, but state can be zeroed only at the start")
 
     def reshape(self, message: Message) -> None:
+        _check_fields(message, "reshape")
         for index, text in _by_position(message, "input", self.inputs).items():
             if (shape := parse_shape(text)) != self.shapes[index]:
                 self.shapes[index] = shape
                 self.held.pop(index, None)
 
     def invoke(self, message: Message) -> None:
+        _check_fields(message, "invoke")
         self.elements += count_elements(self.shapes)
         if self.elements > MAX_INPUT_ELEMENTS or len(self.invocations) == MAX_INVOCATIONS:
             raise ValueError(f"past the limit of {MAX_INPUT_ELEMENTS:,} input elements or {MAX_INVOCATIONS:,} invokes")

@@ -35,10 +35,12 @@ def _script(case: Case, layout: Layout) -> Iterator[bytes]:
     inputs, outputs = ports(case.model, case.signature)
     if case.signature != implied_signature(case.model):
         yield f"signature: {quote(case.signature or '')}\n".encode()
-    shapes = None
+    last_shapes = None
     for number, invocation in enumerate(case.invocations):
+        shapes = {i: format_shape(array.shape).encode() for i, array in enumerate(invocation.inputs)}
         # Upstream's runner forgets a model's state at each reshape, so none is written that is not needed.
-        if shapes != (shapes := {i: format_shape(a.shape).encode() for i, a in enumerate(invocation.inputs)}):
+        if shapes != last_shapes:
+            last_shapes = shapes
             yield b"reshape {\n"
             yield from _fields(b"input", shapes, inputs, layout)
             yield b"}\n"

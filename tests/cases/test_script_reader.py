@@ -88,8 +88,9 @@ def test_expected_values_are_real_only_for_signed_quantized_outputs(dtype, quant
         ("invoke {} init_state: 2 invoke {}", "only at the start"),
         ("signature: other invoke {}", "no signature 'other'"),
         ("invoke: now", "wrong form"),
+        ("invoke { output { key: total valeu: 4,6 } }", "output has no field 'valeu'"),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_a_bad_script_is_refused(script, error):
     with pytest.raises(InputError, match=error):
