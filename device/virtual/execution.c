@@ -83,12 +83,16 @@ static bool was_cached(const Compilation *compilation) {
 
 API int ANeuralNetworksCompilation_finish(Compilation *compilation) {
     REQUIRE(!compilation->finished, BAD_STATE, "the compilation is finished");
-    begin(COMPILE, 4);
+    bool may_fail = !(compilation->devices & compilation->model->support->sure_to_compile);
+    begin(COMPILE, 5);
     put_int(compilation->id);
     put_int(compilation->model->id);
     put_int(compilation->devices);
     put_bool(*compilation->cache_file && was_cached(compilation));
-    int status = call(NULL);
+    put_bool(may_fail);
+    int status = OK;
+    if (may_fail) status = call(NULL);
+    else post();
     compilation->finished = status == OK;
     return status;
 }
@@ -207,7 +211,7 @@ API int ANeuralNetworksExecution_compute(Execution *execution) {
     }
     put_array(model->outputs.count);
     for (uint32_t i = 0; i < model->outputs.count; i++) put_int((int64_t)execution->outputs[i].length);
-    uint8_t *answer = NULL;
+    void *answer = NULL;
     int status = call(&answer);
     if (status == OK) take_outputs(execution, answer);
     free(answer);

@@ -74,12 +74,15 @@ static void end_request(void) {
     memcpy(outgoing + request_start, &size, sizeof size);
 }
 
-/* Has no reply, and travels with the next request. */
+void post(void) {
+    end_request();
+    pthread_mutex_unlock(&lock);
+}
+
 void release(uint32_t id) {
     begin(RELEASE, 1);
     put_int(id);
-    end_request();
-    pthread_mutex_unlock(&lock);
+    post();
 }
 
 static bool connect_to_service(void) {
@@ -106,7 +109,7 @@ static bool transfer(void *bytes, size_t size, bool sending) {
     return true;
 }
 
-int call(uint8_t **answer) {
+int call(void **answer) {
     struct { int64_t status; uint64_t size; } reply;
     uint8_t *body = NULL;
     end_request();
@@ -130,4 +133,25 @@ int call(uint8_t **answer) {
     if (reply.status == OK && answer) *answer = body;
     else free(body);
     return (int)reply.status;
+}
+
+/* FNV-1a */
+static uint64_t request_hash(void) {
+    uint64_t hash = 0xcbf29ce484222325;
+    for (size_t i = request_start; i < used; i++) hash = (hash ^ outgoing[i]) * 0x100000001b3;
+    return hash;
+}
+
+int call_unless_known(void) {
+    enum { SLOTS = 1021 };
+    static _Atomic uint64_t accepted[SLOTS];
+    uint64_t hash = request_hash();
+    if (accepted[hash % SLOTS] == hash) {
+        used = request_start;
+        pthread_mutex_unlock(&lock);
+        return OK;
+    }
+    int status = call(NULL);
+    if (status == OK) accepted[hash % SLOTS] = hash;
+    return status;
 }

@@ -84,7 +84,7 @@ API void ANeuralNetworksModel_free(Model *model) {
     free(model->operations);
     free(model->inputs.at);
     free(model->outputs.at);
-    free(model->supported_by);
+    free(model->support);
     free(model);
 }
 
@@ -181,7 +181,7 @@ API int ANeuralNetworksModel_addOperation(Model *model, int32_t code, uint32_t i
     put_int(code);
     put_operands(model, inputs, input_count);
     put_operands(model, outputs, output_count);
-    int status = call(NULL);
+    int status = call_unless_known();
     if (status != OK) return status;
     model->operations = grow(model->operations, model->operation_count, sizeof(Operation));
     model->operations[model->operation_count++] =
@@ -229,7 +229,9 @@ API int ANeuralNetworksModel_finish(Model *model) {
     }
     put_ints(model->inputs.at, model->inputs.count);
     put_ints(model->outputs.at, model->outputs.count);
-    int status = call(&model->supported_by);
+    void *answer = NULL;
+    int status = call(&answer);
+    model->support = answer;
     model->finished = status == OK;
     return status;
 }
@@ -239,6 +241,6 @@ API int ANeuralNetworksModel_getSupportedOperationsForDevices(const Model *model
     REQUIRE(model->finished, BAD_STATE, "the model is not finished");
     REQUIRE(count, BAD_DATA, "no devices");
     for (uint32_t i = 0; i < model->operation_count; i++)
-        supported[i] = model->supported_by[i] & device_bits(devices, count);
+        supported[i] = model->support->by_operation[i] & device_bits(devices, count);
     return OK;
 }

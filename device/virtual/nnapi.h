@@ -46,13 +46,19 @@ typedef struct {
     Indices inputs, outputs;
 } Operation;
 
+/* The answer to BUILD. Each byte has a bit for each device. */
+typedef struct {
+    uint8_t sure_to_compile;
+    uint8_t by_operation[];
+} Support;
+
 typedef struct {
     uint32_t id, operand_count, operation_count;
     Operand *operands;
     Operation *operations;
     Indices inputs, outputs;
     bool finished;
-    uint8_t *supported_by; /* for each operation, a bit for each device */
+    Support *support;
 } Model;
 
 typedef struct {
@@ -86,6 +92,14 @@ void put_bool(bool value);
 void put_float(float value);
 void put_bytes(const void *bytes, size_t size);
 void put_ints(const uint32_t *values, uint32_t count);
-/* Sends the request and returns the driver's status. If that is OK and `answer` is given, the caller frees *answer. */
-int call(uint8_t **answer);
+
+/* One of these three ends a request. Waiting for the service is most of a small model's cost, so the last two avoid it. */
+
+/* Returns the driver's status. If that is OK and `answer` is given, the caller frees *answer. */
+int call(void **answer);
+/* For a request whose status depends on nothing but its bytes: one that was OK lately is not sent again. */
+int call_unless_known(void);
+/* For a request that gets no reply. It travels with the next call. */
+void post(void);
+
 void release(uint32_t id);

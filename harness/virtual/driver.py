@@ -1,54 +1,26 @@
 """The NNAPI runtime and its two accelerators: what supports, compiles and executes a model."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import reduce
+from operator import and_
 
 import numpy as np
 
 from harness.virtual.defects import corrupt, locate
-from harness.virtual.model import DTYPES, FLOATS, QUANTIZED, NnapiError, Status, Type, require
+from harness.virtual.model import DTYPES, FLOATS, QUANTIZED, NnapiError, Status, require
 from harness.virtual.profile import Accelerator, Arithmetic, Defect, Effect, Profile
 from harness.virtual.program import Program, Step
 from harness.virtual.protocol import Argument, Await, Build, Check, Compile, Execute, Release, Request, pack_output
-from harness.virtual.registry import valid, validate
+from harness.virtual.registry import validate
 from harness.virtual.tensor import Tensor
 
 RESTART_SECONDS = 0.3
 
 _BITS = {accelerator: 1 << position for position, accelerator in enumerate(Accelerator)}
-_SIGNED_LEVEL = 30
-
-
-class Driver:
-    """What all the clients of one virtual device share."""
-
-    def __init__(self, profile: Profile) -> None:
-        self.profile = profile
-        self._back_at = dict.fromkeys(Accelerator, 0.0)
-
-    def kill(self, accelerator: Accelerator, seconds: float) -> None:
-        self._back_at[accelerator] = time.monotonic() + seconds
-
-    def seconds_until_alive(self, accelerator: Accelerator) -> float:
-        return max(self._back_at[accelerator] - time.monotonic(), 0.0)
-
-    def require_alive(self, accelerator: Accelerator) -> None:
-        if self.seconds_until_alive(accelerator):
-            raise NnapiError(Status.DEAD_OBJECT, f"the service of {accelerator} is dead")
-
-    def can_run(self, accelerator: Accelerator, step: Step, program: Program) -> bool:
-        npu = accelerator is Accelerator.NPU
-        level = self.profile.npu_level if npu else self.profile.runtime_level
-        types = {program.operands[index].type for index in step.inputs + step.outputs}
-        if step.definition.feature_level > level or (
-            Type.TENSOR_QUANT8_ASYMM_SIGNED in types and level < _SIGNED_LEVEL
-        ):
-            return False
-        if npu and self.profile.arithmetic is Arithmetic.EIGHT_BIT:
-            return types.isdisjoint(FLOATS) and any(DTYPES[kind].itemsize == 1 for kind in types & QUANTIZED)
-        return True
+_FAIL_COMPILATIONS = (Effect.COMPILE_ERROR, Effect.DEAD_OBJECT)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +46,70 @@ class Compilation:
     """Where no accelerator was named, NNAPI meets an error by silently starting over on the CPU."""
 
 
+class Driver:
+    """What all the clients of one virtual device share."""
+
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
+        self.arithmetic = {Accelerator.NPU: profile.arithmetic, Accelerator.REFERENCE: Arithmetic.FULL}
+        self._levels = {Accelerator.NPU: profile.npu_level, Accelerator.REFERENCE: profile.runtime_level}
+        self._fails_compilations = any(each.effect in _FAIL_COMPILATIONS for each in profile.defects)
+        self._back_at = dict.fromkeys(Accelerator, 0.0)
+
+    def kill(self, accelerator: Accelerator, seconds: float) -> None:
+        self._back_at[accelerator] = time.monotonic() + seconds
+
+    def seconds_until_alive(self, accelerator: Accelerator) -> float:
+        return max(self._back_at[accelerator] - time.monotonic(), 0.0)
+
+    def require_alive(self, accelerator: Accelerator) -> None:
+        if time.monotonic() < self._back_at[accelerator]:
+            raise NnapiError(Status.DEAD_OBJECT, f"the service of {accelerator} is dead")
+
+    def build(self, program: Program) -> Model:
+        defects = locate(self.profile.defects, program)
+        support = {}
+        for step in program.steps:
+            planted = defects.get(step, ())
+            declining = {name for each in planted if each.effect is Effect.UNSUPPORTED for name in each.accelerators}
+            support[step] = [name for name in _BITS if name not in declining and self._can_run(name, step, program)]
+        return Model(program, defects, support)
+
+    def support_bits(self, model: Model) -> bytes:
+        """The answer to Build. Android answers for a dead driver that it supports nothing."""
+        alive = {name: 0 if self.seconds_until_alive(name) else bit for name, bit in _BITS.items()}
+        by_step = [sum(map(alive.__getitem__, able)) for able in model.support.values()]
+        return bytes([0 if self._fails_compilations else reduce(and_, by_step), *by_step])
+
+    def place(self, model: Model, allowed: Sequence[Accelerator], cached: bool) -> list[Placement]:
+        placements = []
+        for step in model.program.run_order:
+            name = step.definition.name
+            # A planted refusal only steers: the delegate may rebuild a model, and a flake would then be drawn again.
+            able = [each for each in allowed if each in model.support[step]] or [
+                each for each in allowed if self._can_run(each, step, model.program)
+            ]
+            if not able:
+                raise NnapiError(Status.BAD_DATA, f"{name} is not supported by {' or '.join(allowed)}")
+            accelerator = able[0]
+            self.require_alive(accelerator)
+            planted = model.defects.get(step, ())
+            defects = [
+                each for each in planted if accelerator in each.accelerators and each.when.cached in (None, cached)
+            ]
+            require(all(each.effect is not Effect.COMPILE_ERROR for each in defects), f"cannot compile {name}")
+            placements.append(Placement(step, accelerator, defects))
+        return placements
+
+    def _can_run(self, accelerator: Accelerator, step: Step, program: Program) -> bool:
+        if step.feature_level > self._levels[accelerator]:
+            return False
+        if self.arithmetic[accelerator] is Arithmetic.EIGHT_BIT:
+            types = {program.operands[index].type for index in step.inputs + step.outputs}
+            return types.isdisjoint(FLOATS) and any(DTYPES[kind].itemsize == 1 for kind in types & QUANTIZED)
+        return True
+
+
 class Session:
     """One client's models and compilations.
 
@@ -93,7 +129,8 @@ class Session:
             case Check():
                 validate(request.code, request.inputs, request.outputs)
             case Build():
-                return self._build(request)
+                model = self._models[request.id] = self._driver.build(Program(request))
+                return self._driver.support_bits(model)
             case Compile():
                 self._compile(request)
             case Release():
@@ -103,53 +140,21 @@ class Session:
                 self._pause(max(map(self._driver.seconds_until_alive, _named(request.accelerator))))
         return b""
 
-    def _build(self, request: Build) -> bytes:
-        driver, program = self._driver, Program(request)
-        defects = locate(driver.profile.defects, program)
-        support = {}
-        for step in program.steps:
-            planted = defects.get(step, ())
-            declining = {name for each in planted if each.effect is Effect.UNSUPPORTED for name in each.accelerators}
-            support[step] = [name for name in _BITS if name not in declining and driver.can_run(name, step, program)]
-        self._models[request.id] = Model(program, defects, support)
-        # Android answers for a dead driver that it supports nothing.
-        alive = {name: 0 if driver.seconds_until_alive(name) else bit for name, bit in _BITS.items()}
-        return bytes(sum(alive[name] for name in support[step]) for step in program.steps)
-
     def _compile(self, request: Compile) -> None:
         model = self._models[request.model]
         fallback = None
         if request.accelerators:
-            placements = self._place(model, _named(request.accelerators), request.cached)
+            placements = self._driver.place(model, _named(request.accelerators), request.cached)
         else:
             with suppress(NnapiError):
-                fallback = self._place(model, [Accelerator.REFERENCE], request.cached)
+                fallback = self._driver.place(model, [Accelerator.REFERENCE], request.cached)
             try:
-                placements = self._place(model, list(Accelerator), request.cached)
+                placements = self._driver.place(model, list(Accelerator), request.cached)
             except NnapiError:
                 if fallback is None:
                     raise
                 placements = fallback
         self._compilations[request.id] = Compilation(model.program, placements, fallback)
-
-    def _place(self, model: Model, allowed: list[Accelerator], cached: bool) -> list[Placement]:
-        placements = []
-        for step in model.program.run_order:
-            name = step.definition.name
-            # A planted refusal only steers: the delegate may rebuild a model, and a flake would then be drawn again.
-            able = [each for each in allowed if each in model.support[step]] or [
-                each for each in allowed if self._driver.can_run(each, step, model.program)
-            ]
-            valid(able, f"{name} is not supported by {' or '.join(allowed)}")
-            accelerator = able[0]
-            self._driver.require_alive(accelerator)
-            planted = model.defects.get(step, ())
-            defects = [
-                each for each in planted if accelerator in each.accelerators and each.when.cached in (None, cached)
-            ]
-            require(all(each.effect is not Effect.COMPILE_ERROR for each in defects), f"cannot compile {name}")
-            placements.append(Placement(step, accelerator, defects))
-        return placements
 
     def _execute(self, request: Execute) -> bytes:
         compilation = self._compilations.get(request.compilation)
@@ -180,15 +185,15 @@ class Session:
                 tensors.update(zip(step.outputs, self._run_step(program, placement, tensors), strict=True))
                 for index in step.last_uses:
                     del tensors[index]
-                if any(defect.effect is Effect.UNWRITTEN for defect in placement.defects):
+                if placement.defects and any(defect.effect is Effect.UNWRITTEN for defect in placement.defects):
                     unwritten.update(step.outputs)
         outputs = [(index in unwritten, tensors[index].stored) for index in program.outputs]
         return [(values.shape, b"" if skipped else values.tobytes()) for skipped, values in outputs]
 
     def _run_step(self, program: Program, placement: Placement, tensors: dict[int, Tensor]) -> list[Tensor]:
         self._driver.require_alive(placement.accelerator)
-        inputs = [tensors.get(index) for index in placement.step.inputs]
-        if placement.accelerator is Accelerator.NPU and self._driver.profile.arithmetic is Arithmetic.FP16:
+        inputs = list(map(tensors.get, placement.step.inputs))
+        if self._driver.arithmetic[placement.accelerator] is Arithmetic.FP16:
             halved = [tensor and tensor.halved() for tensor in inputs]
             outputs = [tensor.halved() for tensor in program.compute(placement.step, halved)]
         else:

@@ -8,12 +8,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from harness.virtual.kernels import DEFINITIONS
-from harness.virtual.model import QUANTIZED, TENSORS, Lifetime, NnapiError, Operand, Status, Type, require
+from harness.virtual.model import QUANTIZED, TENSORS, Lifetime, NnapiError, Operand, Operation, Status, Type, require
 from harness.virtual.protocol import Build
 from harness.virtual.registry import Definition, Inputs, stored_values, valid
 from harness.virtual.tensor import Tensor
 
 _COMPUTED = (Lifetime.TEMPORARY, Lifetime.OUTPUT)
+_SIGNED_LEVEL = 30
 
 
 @dataclass(slots=True, eq=False)
@@ -21,6 +22,8 @@ class Step:
     definition: Definition
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
+    feature_level: int
+    """The lowest that has this operation for these types."""
     last_uses: list[int] = field(default_factory=list)
     """The temporaries that no later step reads."""
 
@@ -30,7 +33,7 @@ class Program:
 
     def __init__(self, model: Build) -> None:
         self.operands, self.inputs, self.outputs = model.operands, model.inputs, model.outputs
-        self.steps = [Step(DEFINITIONS[each.code], each.inputs, each.outputs) for each in model.operations]
+        self.steps = [self._step(operation) for operation in model.operations]
         """In the client's order."""
         valid(self.steps, "the model has no operations")
         self.constants: dict[int, Tensor] = {}
@@ -45,18 +48,30 @@ class Program:
             if self.operands[index].lifetime is Lifetime.TEMPORARY:
                 reader.last_uses.append(index)
 
+    def _step(self, operation: Operation) -> Step:
+        definition, inputs, outputs = DEFINITIONS[operation.code], operation.inputs, operation.outputs
+        signed = Type.TENSOR_QUANT8_ASYMM_SIGNED in [self.operands[index].type for index in inputs + outputs]
+        return Step(definition, inputs, outputs, max(definition.feature_level, _SIGNED_LEVEL if signed else 0))
+
     def _sort(self) -> list[Step]:
         written = [index for step in self.steps for index in step.outputs]
         computed = [index for index, operand in enumerate(self.operands) if operand.lifetime in _COMPUTED]
         valid(sorted(written) == computed, "temporaries and outputs, and nothing else, must be written exactly once")
+        if self._is_in_order(set(written)):
+            return self.steps
         writers = {index: step for step in self.steps for index in step.outputs}
         sources = {step: [writers[index] for index in step.inputs if index in writers] for step in self.steps}
-        if not any(sources.values()):
-            return self.steps
         try:
             return list(TopologicalSorter(sources).static_order())
         except CycleError:
             raise NnapiError(Status.BAD_DATA, "the operations form a cycle") from None
+
+    def _is_in_order(self, unwritten: set[int]) -> bool:
+        for step in self.steps:
+            if not unwritten.isdisjoint(step.inputs):
+                return False
+            unwritten.difference_update(step.outputs)
+        return True
 
     def compute(self, step: Step, inputs: Inputs) -> list[Tensor]:
         definition = step.definition
@@ -66,22 +81,22 @@ class Program:
                 results = [results]
             # A kernel returns its optional outputs whether or not the model has them.
             require(len(results) >= len(step.outputs), "too many outputs")
-            first = next(tensor.operand for tensor in inputs if tensor and tensor.operand.type in TENSORS)
             return [
-                _store(definition, first, self.operands[index], result)
+                _store(definition, inputs, self.operands[index], result)
                 for index, result in zip(step.outputs, results, strict=False)
             ]
         except Exception as error:
             raise NnapiError(Status.OP_FAILED, f"{definition.name}: {error or repr(error)}") from error
 
 
-def _store(definition: Definition, first: Operand, output: Operand, result: Any) -> Tensor:
+def _store(definition: Definition, inputs: Inputs, output: Operand, result: Any) -> Tensor:
     values = np.atleast_1d(result)  # NNAPI has no tensors of rank 0.
     declared = output.shape
     if declared and declared != values.shape:
         fits = len(declared) == values.ndim and all(a in (0, b) for a, b in zip(declared, values.shape, strict=True))
         require(fits, f"the output has shape {list(values.shape)}, but the model declares {list(declared)}")
     if definition.quantization and output.type in QUANTIZED:
+        first = next(tensor.operand for tensor in inputs if tensor and tensor.operand.type in TENSORS)
         scale, zero_point = definition.quantization(first)
         if (scale, zero_point) != (output.scale, output.zero_point):
             # Like Android, overrule what the model says about a temporary, which the client never sees.

@@ -22,7 +22,11 @@ class Check(Struct, array_like=True, tag=0):
 
 
 class Build(Struct, array_like=True, tag=1):
-    """A finished model. The answer has a byte for each operation: the accelerators that support it, as bits."""
+    """A finished model.
+
+    Each byte of the answer is a set of accelerators, as bits: first those that are sure to compile the model, then for
+    each operation those that support it.
+    """
 
     id: int
     operands: list[Operand]
@@ -37,6 +41,8 @@ class Compile(Struct, array_like=True, tag=2):
     accelerators: int
     """As bits. With none, NNAPI chooses."""
     cached: bool
+    awaited: bool
+    """If not, it gets no reply."""
 
 
 class Argument(Struct, array_like=True):
@@ -64,6 +70,10 @@ class Await(Struct, array_like=True, tag=5):
 
 
 Request = Check | Build | Compile | Execute | Release | Await
+
+
+def is_awaited(request: Request) -> bool:
+    return request.awaited if isinstance(request, Compile) else not isinstance(request, Release)
 
 
 def pack_output(shape: tuple[int, ...], data: bytes) -> bytes:

@@ -13,7 +13,7 @@ per-channel if T is quantized), A an accumulator (T, or int32 if T is quantized)
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 from harness.virtual.model import TENSORS, NnapiError, Operand, Status, Type, require
@@ -24,6 +24,9 @@ QUANT8 = "US"
 NUMERIC = "FHUSI"
 
 LETTERS = dict(zip(Type, "fiuFIUbZHLhCXYS", strict=True))
+
+_LAST_CODES = {27: 28, 28: 37, 29: 94, 30: 101, 1000006: 103, 1000007: 105}
+"""By feature level."""
 
 Inputs = Sequence[Tensor | None]
 Kernel = Callable[..., Any]
@@ -51,7 +54,7 @@ def spanning(low: float, high: float) -> Quantization:
     return lambda first: (scale, round(-low / scale) - 128 * (first.type is Type.TENSOR_QUANT8_ASYMM_SIGNED))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Definition:
     """The kernel gets a value for each input (None if omitted), and returns an array or a sequence of them."""
 
@@ -72,11 +75,10 @@ class Definition:
     strides: Callable[..., Sequence[int]] | None = None
     """Given what the kernel gets, except that run-time inputs are None."""
 
-    @property
+    @cached_property
     def feature_level(self) -> int:
         """Codes were given out in order."""
-        last_codes = {27: 28, 28: 37, 29: 94, 30: 101, 1000006: 103, 1000007: 105}
-        return next(level for level, last in last_codes.items() if self.code <= last)
+        return next(level for level, last in _LAST_CODES.items() if self.code <= last)
 
 
 DEFINITIONS: dict[int, Definition] = {}

@@ -19,7 +19,7 @@ import msgspec
 from harness.virtual.driver import Driver, Session
 from harness.virtual.model import NnapiError, Status
 from harness.virtual.profile import Profile
-from harness.virtual.protocol import REPLY_HEAD, REQUEST_HEAD, Release, Request
+from harness.virtual.protocol import REPLY_HEAD, REQUEST_HEAD, Request, is_awaited
 
 _DECODER = msgspec.msgpack.Decoder(Request)
 
@@ -29,24 +29,24 @@ def serve_client(driver: Driver, connection: socket.socket) -> None:
     with connection, connection.makefile("rb") as requests, suppress(ConnectionError):
         while len(head := requests.read(REQUEST_HEAD.size)) == REQUEST_HEAD.size:
             (size,) = REQUEST_HEAD.unpack(head)
-            if reply := _reply(session, requests.read(size)):
-                connection.sendall(reply)
+            if len(message := requests.read(size)) < size:
+                return
+            request = _DECODER.decode(message)
+            status, body = _reply(session, request)
+            if is_awaited(request):
+                connection.sendall(REPLY_HEAD.pack(status, len(body)) + body)
 
 
-def _reply(session: Session, message: bytes) -> bytes | None:
+def _reply(session: Session, request: Request) -> tuple[Status, bytes]:
     try:
-        request = _DECODER.decode(message)
-        status, body = Status.OK, session.handle(request)
-        if isinstance(request, Release):
-            return None
+        return Status.OK, session.handle(request)
     except NnapiError as error:
-        status, body = error.status, str(error).encode()
+        return error.status, str(error).encode()
     except ConnectionError:
         raise
     except Exception as error:
         # The client is waiting: whatever went wrong, it must get an answer.
-        status, body = Status.OP_FAILED, repr(error).encode()
-    return REPLY_HEAD.pack(status, len(body)) + body
+        return Status.OP_FAILED, repr(error).encode()
 
 
 def _pause(connection: socket.socket, seconds: float | None) -> None:

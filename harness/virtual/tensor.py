@@ -1,5 +1,6 @@
 """Stored values, and the real numbers that they stand for."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from harness.virtual.model import DTYPES, FLOATS, QUANTIZED, TENSORS, Operand, T
 
 Array = NDArray[Any]
 
+_REAL = FLOATS | QUANTIZED
 _RANGES = {dtype: (np.iinfo(dtype).min, np.iinfo(dtype).max) for dtype in DTYPES.values() if dtype.kind in "iu"}
 
 
@@ -19,13 +21,14 @@ class Tensor:
 
     def __init__(self, operand: Operand, stored: Any) -> None:
         self.operand, self.stored = operand, stored
-        self._real: Array | None = None
+        self._real = None if operand.type in _REAL else stored
         self._halved: Tensor | None = None
 
     @classmethod
     def from_bytes(cls, operand: Operand, shape: tuple[int, ...], data: bytes) -> "Tensor":
-        values = np.ndarray(shape, DTYPES[operand.type], data)
-        return cls(operand, values if operand.type in TENSORS else values.item())
+        if operand.type not in TENSORS:
+            return _scalar(operand, data)
+        return cls(operand, np.ndarray(shape, DTYPES[operand.type], data))
 
     @classmethod
     def from_stored(cls, operand: Operand, values: Array) -> "Tensor":
@@ -61,10 +64,8 @@ class Tensor:
             self._real = self._to_real()
         return self._real
 
-    def _to_real(self) -> Any:
+    def _to_real(self) -> Array:
         operand = self.operand
-        if operand.type not in FLOATS and operand.type not in QUANTIZED:
-            return self.stored
         values = self.stored.astype(np.float64)
         if operand.channel_scales:
             values *= self.scales.reshape(-1, *[1] * (values.ndim - 1 - operand.channel_axis))
@@ -80,3 +81,9 @@ class Tensor:
         if self._halved is None:
             self._halved = Tensor(self.operand, self.stored.astype(np.float16).astype(np.float32))
         return self._halved
+
+
+@lru_cache(maxsize=256)
+def _scalar(operand: Operand, data: bytes) -> Tensor:
+    """Most of a model's operands are scalars, and few of those differ."""
+    return Tensor(operand, np.frombuffer(data, DTYPES[operand.type]).item())

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import signal
 import stat
 import subprocess
@@ -118,6 +119,27 @@ def test_the_reason_for_an_error_reaches_the_log():
         (execution,) = execute(device, ADD)
     assert (execution.ending, execution.phase) == (Ending.FAILED, "compile")
     assert "cannot compile ADD" in execution.log
+
+
+def test_an_operation_that_nnapi_rejects_is_rejected_each_time(device):
+    case = suite.build("relu/relu_input_shape=[1,2,1,2,3]")
+    for execution in execute(device, case, case):
+        assert execution.ending is Ending.FAILED
+        assert "rank 5 is above 4" in execution.log
+        assert "adding operation" in execution.log
+
+
+def test_the_service_keeps_nothing_of_a_finished_case():
+    def kilobytes():
+        return int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{link.service.pid}/status").read_text())[1])
+
+    case = suite.build(
+        "fully_connected/fully_connected_constant_filter=True,shape1=[1,200],shape2=[200,200],"
+        "transpose_a=False,transpose_b=True"
+    )
+    with Device(link := transport()) as device:
+        sizes = [kilobytes() for _ in device.execute([case] * 100, Backend(accelerator="virtual-npu"))]
+    assert max(sizes[20:]) - sizes[20] < 4000  # To keep each model would take 12,000.
 
 
 def test_the_second_compilation_comes_from_the_cache():

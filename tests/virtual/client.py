@@ -52,10 +52,11 @@ class Client:
             self.session.handle(
                 Check(step.code, *([operands[i] for i in side] for side in (step.inputs, step.outputs)))
             )
-        return list(self.session.handle(Build(1, operands, steps, self.inputs, self.outputs)))
+        self.sure_to_compile, *support = self.session.handle(Build(1, operands, steps, self.inputs, self.outputs))
+        return support
 
     def compile(self, on=NPU, cached=False):
-        self.session.handle(Compile(2, 1, on, cached))
+        self.session.handle(Compile(2, 1, on, cached, awaited=True))
 
     def execute(self):
         """None stands for an output that was not written."""

@@ -116,6 +116,15 @@ def test_a_compile_error_fails_the_compilation():
     assert status_of(client.compile) is Status.OP_FAILED
 
 
+@pytest.mark.parametrize(
+    ("effect", "sure"), [("nan", BOTH), ("unsupported", REFERENCE), ("compile_error", 0), ("dead_object", 0)]
+)
+def test_a_compilation_is_promised_only_where_it_cannot_fail(effect, sure):
+    client = planted(effect, '"ABS"')
+    client.build(*chain("NEG", "ABS"))
+    assert client.sure_to_compile == sure
+
+
 @pytest.mark.parametrize("effect", ["compile_error", "dead_object"])
 def test_nnapi_hides_an_error_when_no_accelerator_is_named(effect):
     assert add(planted(effect), on=AUTO).tolist() == [4, 6]

@@ -39,15 +39,6 @@ def from_nhwc(x: Array, nchw: bool) -> Array:
     return x.transpose(0, 3, 1, 2) if nchw else x
 
 
-def padded(x: Array, amounts: Any, value: float = 0) -> Array:
-    """np.pad with a constant, at a tenth of its fixed cost."""
-    require(len(amounts) == x.ndim and min(map(min, amounts)) >= 0, "each dimension needs two paddings of at least 0")
-    sizes = [(before, size, after) for (before, after), size in zip(amounts, x.shape, strict=True)]
-    result = np.full([sum(parts) for parts in sizes], value, x.dtype)
-    result[tuple(slice(before, before + size) for before, size, _ in sizes)] = x
-    return result
-
-
 def with_real_bias(inputs: Inputs) -> list[Any]:
     """For data, weights and bias: an int32 bias counts in the product of the other two's scales."""
     values = real_values(inputs)

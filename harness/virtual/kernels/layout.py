@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.virtual.kernels.common import from_nhwc, padded, to_nhwc
+from harness.virtual.kernels.common import from_nhwc, to_nhwc
 from harness.virtual.model import TENSORS, Operand, require
 from harness.virtual.registry import FLOAT, NUMERIC, QUANT8, as_input, operation, stored_values, valid
 from harness.virtual.tensor import Array
@@ -102,10 +102,19 @@ def strided_slice(x: Array, begin: Array, end: Array, strides: Array, *masks: in
     return x[tuple(ranges)].squeeze(tuple(shrunk))
 
 
+def _padded(x: Array, amounts: Any, value: float = 0) -> Array:
+    """np.pad with a constant, at a tenth of its fixed cost."""
+    require(len(amounts) == x.ndim and min(map(min, amounts)) >= 0, "each dimension needs two paddings of at least 0")
+    sizes = [(before, size, after) for (before, after), size in zip(amounts, x.shape, strict=True)]
+    result = np.full([sum(parts) for parts in sizes], value, x.dtype)
+    result[tuple(slice(before, before + size) for before, size, _ in sizes)] = x
+    return result
+
+
 @operation("PAD", 32, "T I>T", FLOAT + QUANT8, max_rank=4, quantization=as_input)
 @move("PAD_V2", 69, "F I f>F | H I h>H | U I i>U | S I i>S", FLOAT + QUANT8, max_rank=4)
 def pad(x: Array, amounts: Array, value: float = 0) -> Array:
-    return padded(x, amounts.tolist(), value)
+    return _padded(x, amounts.tolist(), value)
 
 
 @move("MIRROR_PAD", 104, "T I i>T", NUMERIC, rule=_one_quantization)
@@ -146,6 +155,6 @@ def batch_to_space(x: Array, block: Array, nchw: bool = False) -> Array:
 
 @operation("SPACE_TO_BATCH_ND", 33, "T II b?>T", FLOAT + QUANT8, quantization=as_input)
 def space_to_batch(x: Array, block: Array, amounts: Array, nchw: bool = False) -> Array:
-    x = padded(to_nhwc(x, nchw), [(0, 0), *amounts.tolist(), (0, 0)])
+    x = _padded(to_nhwc(x, nchw), [(0, 0), *amounts.tolist(), (0, 0)])
     blocks = _blocks(x, *block.tolist()).transpose(2, 4, 0, 1, 3, 5)
     return from_nhwc(blocks.reshape(-1, *blocks.shape[3:]), nchw)

@@ -1,15 +1,17 @@
 """Convolutions and pools: operations that slide a window over an image."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from harness.virtual.kernels.common import from_nhwc, fuse, padded, to_nhwc, with_real_bias
+from harness.virtual.kernels.common import from_nhwc, fuse, to_nhwc, with_real_bias
 from harness.virtual.model import Operand, require
 from harness.virtual.registry import FLOAT, QUANT8, Kernel, as_input, operation, valid
 from harness.virtual.tensor import Array
+
+Shape = tuple[int, ...]
 
 SAME, VALID = 1, 2
 _MAX_PATCH_ELEMENTS = 1 << 22
@@ -18,10 +20,10 @@ _MAX_PATCH_ELEMENTS = 1 << 22
 class Window(NamedTuple):
     """The scalar operands. Pairs are (height, width), although NNAPI gives the width first."""
 
-    padding: Sequence[int]
+    padding: tuple[int, ...]
     """A scheme, or left, right, top and bottom."""
     stride: tuple[int, int]
-    own: Sequence[int]
+    own: tuple[int, ...]
     """Particular to the operation: a depth multiplier, a number of groups, or a pool's width and height."""
     activation: int
     nchw: bool
@@ -34,7 +36,7 @@ class Window(NamedTuple):
         *particular, activation = scalars[layout_at - own - 1 : layout_at]
         nchw, *dilation = scalars[layout_at:] or (False,)
         dilation_x, dilation_y = dilation or (1, 1)
-        return cls(padding, (stride_y, stride_x), particular, activation, nchw, (dilation_y, dilation_x))
+        return cls(tuple(padding), (stride_y, stride_x), tuple(particular), activation, nchw, (dilation_y, dilation_x))
 
     def margins(self, image: Sequence[int], extent: Sequence[int]) -> list[tuple[int, int]]:
         """The padding before and after each spatial dimension."""
@@ -51,16 +53,30 @@ class Window(NamedTuple):
         ]
         return [(total // 2, total - total // 2) for total in totals]
 
-    def slide(self, x: Array, size: Sequence[int], fill: float = 0) -> Array:
+    def slide(self, x: Array, size: Shape, fill: float = 0) -> Array:
         """A view with the axes batch, row, column, window row, window column and channel."""
-        extent = [(taps - 1) * dilation + 1 for taps, dilation in zip(size, self.dilation, strict=True)]
-        margins = self.margins(x.shape[1:3], extent)
-        x = padded(x, [(0, 0), *margins, (0, 0)], fill) if any(map(any, margins)) else np.ascontiguousarray(x)
-        rows, columns = ((x.shape[1 + axis] - extent[axis]) // self.stride[axis] + 1 for axis in (0, 1))
-        require(rows > 0 and columns > 0, "the window is larger than the padded input")
-        batch, down, right, channel = x.strides
-        steps = [step * by[axis] for by in (self.stride, self.dilation) for axis, step in enumerate((down, right))]
-        return np.ndarray((len(x), rows, columns, *size, x.shape[3]), x.dtype, x, 0, (batch, *steps, channel))
+        (top, bottom), (left, right), rows, columns = _fit(self, x.shape[1:3], size)
+        batch, height, width, depth = x.shape
+        if top or bottom or left or right:
+            image = np.full((batch, top + height + bottom, left + width + right, depth), fill, x.dtype)
+            image[:, top : top + height, left : left + width] = x
+        else:
+            image = np.ascontiguousarray(x)
+        (stride_y, stride_x), (dilation_y, dilation_x) = self.stride, self.dilation
+        onward, down, across, inward = image.strides
+        steps = (onward, down * stride_y, across * stride_x, down * dilation_y, across * dilation_x, inward)
+        return np.ndarray((batch, rows, columns, *size, depth), x.dtype, image, 0, steps)
+
+
+@lru_cache(maxsize=256)
+def _fit(window: Window, image: Shape, size: Shape) -> tuple[tuple[int, int], tuple[int, int], int, int]:
+    """The vertical and horizontal margins, and the output's rows and columns."""
+    extent = [(taps - 1) * dilation + 1 for taps, dilation in zip(size, window.dilation, strict=True)]
+    vertical, horizontal = margins = window.margins(image, extent)
+    require(min(*vertical, *horizontal) >= 0, "a padding is negative")
+    rows, columns = ((image[axis] + sum(margins[axis]) - extent[axis]) // window.stride[axis] + 1 for axis in (0, 1))
+    require(rows > 0 and columns > 0, "the window is larger than the padded input")
+    return vertical, horizontal, rows, columns
 
 
 def _filter_rule(channel_axis: int) -> Callable[[Sequence[Operand], Sequence[Operand]], None]:
@@ -167,17 +183,20 @@ def _pool(reduce: Kernel) -> Kernel:
     return kernel
 
 
-def _average(x: Array, window: Window, size: Sequence[int]) -> Array:
+def _sums(x: Array, window: Window, size: Shape) -> Array:
+    return np.einsum("nhwijc->nhwc", window.slide(x, size))
+
+
+def _average(x: Array, window: Window, size: Shape) -> Array:
     """Padding does not count."""
-    counts = window.slide(np.ones((1, *x.shape[1:3], 1)), size).sum(axis=(3, 4))
-    return window.slide(x, size).sum(axis=(3, 4)) / counts
+    return _sums(x, window, size) / _sums(np.ones((1, *x.shape[1:3], 1)), window, size)
 
 
-def _maximum(x: Array, window: Window, size: Sequence[int]) -> Array:
+def _maximum(x: Array, window: Window, size: Shape) -> Array:
     return window.slide(x, size, -np.inf).max(axis=(3, 4))
 
 
-def _root_mean_square(x: Array, window: Window, size: Sequence[int]) -> Array:
+def _root_mean_square(x: Array, window: Window, size: Shape) -> Array:
     return np.sqrt(_average(x * x, window, size))
 
 
