@@ -7,7 +7,7 @@ import socket
 import tempfile
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -19,11 +19,10 @@ from harness.devices.device import Device
 from harness.devices.local import LocalTransport
 from harness.generate import suite
 from harness.judge.prepare import compute_type
-from harness.virtual.driver import Driver
+from harness.virtual.driver import Driver, Model, Placement
 from harness.virtual.kernels import DEFINITIONS
 from harness.virtual.model import DTYPES, FLOATS, QUANTIZED, TENSORS, Operand, Type
 from harness.virtual.profile import Accelerator, Profile
-from harness.virtual.program import Program, Step
 from harness.virtual.registry import LETTERS, Definition
 from harness.virtual.service import serve_client
 
@@ -85,22 +84,24 @@ class Use(NamedTuple):
 
 
 class WatchedDriver(Driver):
-    """Notes the operations that it is offered, in one list for each case."""
+    """Notes the operations that it compiles, in one list for each case.
+
+    Those that it is only asked about do not count: the runner asks about an ADD to see that a driver is alive.
+    """
 
     def __init__(self) -> None:
         super().__init__(Profile())
         self.cases: list[list[Use]] = [[]]
-        self.types: dict[str, set[str]] = defaultdict(set)
-        self._marked: Program | None = None
 
-    def can_run(self, accelerator: Accelerator, step: Step, program: Program) -> bool:
-        inputs = [program.operands[index] for index in step.inputs if program.operands[index].type in TENSORS]
-        if step.definition.name != "NEG" or inputs[0].shape != MARKER_SHAPE:
-            self.cases[-1].append(Use(step.definition, inputs, program.operands[step.outputs[0]]))
-        elif program is not self._marked:
-            self._marked = program
-            self.cases.append([])
-        return super().can_run(accelerator, step, program)
+    def place(self, model: Model, allowed: Sequence[Accelerator], cached: bool) -> list[Placement]:
+        operands = model.program.operands
+        for step in model.program.steps:
+            inputs = [operands[index] for index in step.inputs if operands[index].type in TENSORS]
+            if step.definition.name == "NEG" and inputs[0].shape == MARKER_SHAPE:
+                self.cases.append([])
+            else:
+                self.cases[-1].append(Use(step.definition, inputs, operands[step.outputs[0]]))
+        return super().place(model, allowed, cached)
 
 
 def census(labels: list[str], folder: Path) -> dict[str, list[Use]]:
