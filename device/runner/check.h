@@ -1,4 +1,4 @@
-/* Runs one test of an exported module on one target, and looks its outcome up in what the lists allow. */
+/* Runs one test of an exported module on one target, and sets its outcome against what the lists allow. */
 #pragma once
 
 #include "target.h"
@@ -8,3 +8,7 @@ enum status { SKIPPED, PASSED, NOT_PASSED };
 
 /* Says why, unless it passed. */
 enum status check_test(const struct module *module, const struct test *test, struct target *target);
+
+/* Passes if some test of the module is delegated to the target. If none has been yet, it tries them all, unless they
+ * were `all_run`. */
+enum status check_delegation(const struct module *module, struct target *target, bool all_run);

@@ -72,7 +72,7 @@ static double integer_error(const struct bounds *bounds, struct reader actual, s
   int64_t high = bounds->low.size ? integer(bounds, bounds->high, at) : expected;
   if (!is_less(bounds, got, low) && !is_less(bounds, high, got)) return -1;
   uint64_t steps = is_less(bounds, got, expected) ? (uint64_t)expected - got : (uint64_t)got - expected;
-  return (uint32_t)(steps >> 32) * 0x1p32 + (uint32_t)steps;
+  return steps ? (uint32_t)(steps >> 32) * 0x1p32 + (uint32_t)steps : 1;
 }
 
 static bool allows_nan(const struct bounds *bounds, size_t at) {

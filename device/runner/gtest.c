@@ -6,6 +6,8 @@
 #include "text.h"
 
 #define PATH_BYTES 4096
+/* Every module's last test. It is listed, filtered and sharded like the others, so that Tradefed can retry it. */
+#define DELEGATION_TEST "Setup.delegation"
 
 static const char *const MARKERS[] = {
     [SKIPPED] = "[  SKIPPED ]", [PASSED] = "[       OK ]", [NOT_PASSED] = "[  FAILED  ]"};
@@ -17,13 +19,20 @@ struct cursor {
   uint32_t shard;
   struct test test;
   int suite_length;
-  bool opens_suite;
+  bool opens_suite, past_cases;
 };
+
+static bool next_test(struct cursor *cursor) {
+  if (cursor->past_cases) return false;
+  cursor->past_cases = !read_test(&cursor->rest, &cursor->test);
+  if (cursor->past_cases) cursor->test = (struct test){.name = DELEGATION_TEST};
+  return true;
+}
 
 static bool advance(struct cursor *cursor) {
   const struct flags *flags = cursor->flags;
   const char *previous = cursor->test.name;
-  while (read_test(&cursor->rest, &cursor->test)) {
+  while (next_test(cursor)) {
     const char *name = cursor->test.name, *dot = strchr(name, '.');
     if (!dot || !passes_filter(flags, name)) continue;
     bool mine = cursor->shard == flags->shard;
@@ -68,33 +77,27 @@ static void end_test(const char *name, enum status status, uint32_t start) {
 }
 
 /* Tradefed ignores the exit code, so whatever is wrong with the run as a whole has to be a test that fails. */
-static void fail_setup(const char *name, const char *subject, const char *problem) {
+static int refuse(const char *name, const char *subject, const char *problem) {
+  begin_run(1, 1);
   uint32_t start = begin_test(name);
   remark(subject, problem, NULL);
   end_test(name, NOT_PASSED, start);
+  return end_run((uint32_t[]){[NOT_PASSED] = 1}, start);
 }
 
-static int refuse(const char *name, const char *subject, const char *problem) {
-  begin_run(1, 1);
-  fail_setup(name, subject, problem);
-  return end_run((uint32_t[]){[NOT_PASSED] = 1}, now_ms());
-}
-
-static enum status run_test(const struct module *module, const struct test *test, struct targets *targets,
-                            const char *problem) {
-  uint32_t start = begin_test(test->name);
-  enum status status = problem ? NOT_PASSED : SKIPPED;
-  if (problem) remark(problem, NULL);
-  for (int index = 0; !problem && index < targets->count; index++) {
-    enum status each = check_test(module, test, &targets->each[index]);
-    targets->each[index].active |= each == NOT_PASSED;
+static enum status check_targets(const struct module *module, const struct cursor *cursor, struct targets *targets) {
+  const struct flags *flags = cursor->flags;
+  bool all_run = flags->shards == 1 && !flags->wanted.count && !flags->unwanted.count;
+  enum status status = SKIPPED;
+  for (struct target *target = targets->each; target < targets->each + targets->count; target++) {
+    enum status each =
+        cursor->past_cases ? check_delegation(module, target, all_run) : check_test(module, &cursor->test, target);
     if (each > status) status = each;
   }
-  if (!problem && status == NOT_PASSED) {
-    remark("case: ", test->label, NULL);
-    remark("repeat: ", test->command, NULL);
+  if (status == NOT_PASSED && !cursor->past_cases) {
+    remark("case: ", cursor->test.label, NULL);
+    remark("repeat: ", cursor->test.command, NULL);
   }
-  end_test(test->name, status, start);
   return status;
 }
 
@@ -104,18 +107,14 @@ static int run_tests(const struct module *module, struct cursor first) {
   for (struct cursor cursor = first; advance(&cursor); tests++) suites += cursor.opens_suite;
   begin_run(tests, suites);
   const char *problem = tests ? choose_targets(module, &targets) : NULL;
-  for (struct cursor cursor = first; advance(&cursor);) counts[run_test(module, &cursor.test, &targets, problem)]++;
-  stop_worker();
-
-  /* A filter or a shard may well hold nothing but listed cases. */
-  const struct flags *flags = first.flags;
-  bool whole = flags->shards == 1 && !flags->wanted.count && !flags->unwanted.count;
-  for (int index = 0; whole && !problem && index < targets.count; index++) {
-    if (targets.each[index].active) continue;
-    fail_setup("Setup.delegation", targets.each[index].name, ": it ran nothing. No case was delegated to it.");
-    counts[NOT_PASSED]++;
-    break;
+  for (struct cursor cursor = first; advance(&cursor);) {
+    uint32_t began = begin_test(cursor.test.name);
+    if (problem) remark(problem, NULL);
+    enum status status = problem ? NOT_PASSED : check_targets(module, &cursor, &targets);
+    end_test(cursor.test.name, status, began);
+    counts[status]++;
   }
+  stop_worker();
   return end_run(counts, start);
 }
 

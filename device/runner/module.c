@@ -3,13 +3,23 @@
 #include "crc.h"
 
 #define MAGIC 0x4d484e4e /* "NNHM" */
-#define MODULE_VERSION 1
+#define MODULE_VERSION 2
+
+static bool read_outcomes(struct reader *index, struct module *module) {
+  for (int outcome = 0; outcome < OUTCOMES; outcome++) module->outcome_names[outcome] = read_text(index);
+  module->faulty = read_number(index);
+  struct reader table = read_blob(index);
+  if (table.size != sizeof module->outcomes) return false;
+  memcpy(module->outcomes, table.data, table.size);
+  for (size_t at = 0; at < table.size; at++)
+    if (table.data[at] >= OUTCOMES) return false;
+  return true;
+}
 
 bool read_module(struct reader file, struct reader payloads, struct module *module) {
   if (read_number(&file) != MAGIC || read_number(&file) != MODULE_VERSION) return false;
-  uint32_t checksum = read_number(&file);
   struct reader index = read_blob(&file);
-  if (extend_crc(0, index.data, index.size) != checksum) return false;
+  if (extend_crc(0, index.data, index.size) != read_number(&file)) return false;
   struct reader probes = read_blob(&index);
   module->library = read_text(&index);
   module->device = read_text(&index);
@@ -17,7 +27,9 @@ bool read_module(struct reader file, struct reader payloads, struct module *modu
   module->only_named = read_number(&index);
   module->accelerators = read_blob(&index);
   module->settings = read_blob(&index);
-  module->tests = read_blob(&index);
+  module->flake_attempts = read_number(&index);
+  if (!read_outcomes(&index, module)) return false;
+  module->tests = index;
   module->payloads = payloads;
   if (index.broken || !module->tests.size || !read_batch(&probes, &module->probes)) return false;
 
@@ -39,16 +51,22 @@ bool read_test(struct module *module, struct test *test) {
   return !module->tests.broken && !module->payloads.broken;
 }
 
+bool read_line(struct reader *lines, struct line *line) {
+  line->reason = read_text(lines);
+  struct reader limits = read_blob(lines);
+  line->limits = (const struct limits *)limits.data;
+  return limits.size == sizeof *line->limits;
+}
+
 bool read_allowance(const struct test *test, int position, struct allowance *allowance) {
   struct reader allowances = test->allowances;
   for (; position > 0; position--) read_blob(&allowances);
   struct reader fields = read_blob(&allowances);
   allowance->skip = read_number(&fields);
-  allowance->reason = read_text(&fields);
-  struct reader limits = read_blob(&fields);
-  if (limits.size != sizeof allowance->most_on_cpu) return false;
-  memcpy(allowance->most_on_cpu, limits.data, limits.size);
-  return true;
+  if (!read_line(&fields, &allowance->own)) return false;
+  allowance->occurrences = read_blob(&fields);
+  allowance->rests = read_blob(&fields);
+  return !fields.broken;
 }
 
 static bool read_trial(struct reader *reader, struct trial *trial) {
@@ -71,7 +89,7 @@ bool read_cut(struct reader *cuts, struct cut *cut) {
   if (!cuts->size) return false;
   cut->node = read_number(cuts);
   cut->name = read_text(cuts);
-  return read_trial(cuts, &cut->trial) && cut->node < MAX_NODES;
+  return read_trial(cuts, &cut->trial) && (cut->node < MAX_NODES || cut->node == FOR_CAUSES);
 }
 
 bool read_payload(const struct test *test, struct payload *payload) {
@@ -80,6 +98,6 @@ bool read_payload(const struct test *test, struct payload *payload) {
   payload->nodes = read_number(&reader);
   if (!read_trial(&reader, &payload->whole)) return false;
   payload->whole.graphs = read_blob(&reader);
-  payload->cuts = read_blob(&reader);
+  payload->cuts = reader;
   return !reader.broken && payload->nodes <= MAX_NODES;
 }

@@ -1,11 +1,18 @@
 /* Reads the data of an exported module, which harness/export/data.py writes and describes. */
 #pragma once
 
-#include "batch.h"
+#include "execute.h"
 
 #define MAX_NODES (1 << 20)
 
-enum outcome { PASS, PARTIAL, UNSUPPORTED, MISMATCH, ERROR, CRASH, TIMEOUT, INVALID, OUTCOMES };
+/* What the runner can tell about a trial. An ending is an `enum ending`, or one of these. */
+enum { CRASHED = DRIVER_DIED, TIMED_OUT, ENDINGS };
+enum delegation { NO_NODE, SOME_NODES, EVERY_NODE, DELEGATIONS };
+enum outputs { RIGHT, WRONG, MISSING, OUTPUT_STATES };
+
+/* An outcome is a number below this. Only the data says what those after the first mean. */
+#define OUTCOMES 8
+#define PASS 0
 
 struct module {
   struct batch probes; /* Its backend is every test's too, but for the accelerator. */
@@ -15,6 +22,10 @@ struct module {
   bool only_named;            /* Else the device's other accelerators are tested too. */
   struct reader accelerators; /* The names of those that must be there. */
   struct reader settings;     /* Each is a system property, then a blob of its harmless values. */
+  const char *outcome_names[OUTCOMES];
+  uint8_t outcomes[ENDINGS][DELEGATIONS][OUTPUT_STATES];
+  uint32_t faulty;         /* A bit for each outcome in which the device did wrong. */
+  uint32_t flake_attempts; /* How often a cut must pass before it is believed not to be a flake. */
   struct reader tests, payloads;
 };
 
@@ -26,11 +37,23 @@ struct test {
   struct reader payload;
 };
 
+struct limits {
+  int32_t most_on_cpu[OUTCOMES]; /* -1 where the outcome is not allowed. */
+  double most_error;
+};
+
+/* A line of the lists. */
+struct line {
+  const char *reason; /* Empty where there is no line. */
+  const struct limits *limits;
+};
+
 /* What the lists say about a test on one accelerator. */
 struct allowance {
   bool skip;
-  const char *reason;
-  int32_t most_on_cpu[OUTCOMES]; /* -1 where the outcome fails the test. */
+  struct line own;
+  struct reader occurrences; /* For each cut, a blob of the known causes that it is an occurrence of. */
+  struct reader rests;
 };
 
 struct trial {
@@ -44,6 +67,9 @@ struct subgraph {
   uint32_t index, first_node, nodes;
   struct reader ops;
 };
+
+/* In place of a cut's node: it is run only to check a known cause. */
+#define FOR_CAUSES UINT32_MAX
 
 struct cut {
   uint32_t node;
@@ -61,6 +87,7 @@ struct payload {
 bool read_module(struct reader index, struct reader payloads, struct module *module);
 bool read_test(struct module *module, struct test *test);
 bool read_allowance(const struct test *test, int position, struct allowance *allowance);
+bool read_line(struct reader *lines, struct line *line);
 bool read_payload(const struct test *test, struct payload *payload);
 bool read_subgraph(struct reader *graphs, struct subgraph *subgraph);
 bool read_cut(struct reader *cuts, struct cut *cut);

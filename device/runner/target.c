@@ -73,11 +73,11 @@ static bool await_driver(const struct module *module, const struct target *targe
     }
     struct reader rest = probes;
     struct trial probe = {0};
-    struct report report = {.outcome = CRASH};
+    struct report report = {.ending = CRASHED};
     stop_worker();
     if (read_case(&rest, &probe.test) && reach(target)) run_in_worker(&probe, name_for_nnapi(target), &report);
-    if (report.outcome == PASS && report.partitioned) return true;
-    all_declined &= report.outcome == PASS;
+    if (report.ending == FINISHED && report.partitioned) return true;
+    all_declined &= report.ending == FINISHED;
     probes = rest;
     poll(NULL, 0, PAUSE_MS);
   }

@@ -7,7 +7,7 @@ struct target {
   char name[MAX_NAME];
   int allowance; /* Its position among each test's allowances. */
   bool suspect, lost;
-  bool active; /* It took a node, or failed. */
+  bool active; /* It took a node. */
 };
 
 struct targets {

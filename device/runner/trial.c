@@ -1,7 +1,6 @@
 #include "trial.h"
 
 #include "compare.h"
-#include "execute.h"
 
 static struct {
   const struct trial *trial;
@@ -12,12 +11,11 @@ static struct {
   struct reader invocations, bounds;
   int invocation, output;
   bool incomplete;
-  double worst;
 } current;
 
 static bool in_plan[MAX_NODES];
 
-static void on_phase(const char *name) { (void)name; }
+static void on_phase(const char *name) { snprintf(current.report->phase, sizeof current.report->phase, "%s", name); }
 
 static void on_cpu_node(int node) {
   uint32_t index = node >= 0 && node < MAX_NODES ? node : MAX_NODES - 1;
@@ -57,9 +55,9 @@ static void on_output(const TfLiteTensor *tensor) {
   struct deviation deviation;
   struct report *report = current.report;
   bool right = within_bounds(&current.bounds, &output, &deviation);
-  if (!right && (report->outcome == PASS || deviation.error > current.worst)) {
-    current.worst = deviation.error;
-    report->outcome = MISMATCH;
+  if (!right && (report->outputs == RIGHT || deviation.error > report->error)) {
+    report->outputs = WRONG;
+    report->error = deviation.error;
     snprintf(report->message, sizeof report->message, "output %d of invocation %d: %s", current.output,
              current.invocation, deviation.text);
   }
@@ -76,23 +74,23 @@ static void on_invoked(int64_t nanoseconds) {
 
 void execute_trial(const struct trial *trial, const struct backend *backend, uint8_t *places, struct report *report) {
   static const struct listener LISTENER = {on_phase, on_cpu_node, on_plan, on_output, on_invoked};
-  static const enum outcome OUTCOME_OF[] = {
-      [FINISHED] = ERROR, [DECLINED] = UNSUPPORTED, [UNLOADABLE] = INVALID, [FAILED] = ERROR, [DRIVER_DIED] = CRASH,
-  };
   memset(&current, 0, sizeof current);
   current.trial = trial;
   current.places = places;
   current.report = report;
   current.invocations = trial->bounds;
   current.bounds = read_blob(&current.invocations);
-  *report = (struct report){.outcome = PASS};
+  *report = (struct report){.outputs = RIGHT};
 
   struct result result;
   execute_case(&trial->test, backend, "", &LISTENER, &result);
-  bool complete = !current.incomplete && !current.bounds.size;
-  if (result.ending == FINISHED && (complete || !trial->bounds.size)) return;
-  report->outcome = OUTCOME_OF[result.ending];
+  report->ending = result.ending;
   report->driver_suspect = result.ending == DRIVER_DIED;
+  /* A probe has no bounds. */
+  bool complete = !trial->bounds.size || (!current.incomplete && !current.bounds.size);
+  if (result.ending == FINISHED && complete) return;
+  report->outputs = MISSING;
+  report->error = 0;
   snprintf(report->message, sizeof report->message, "%s",
            result.ending == FINISHED ? "the device did not return every output" : result.message);
 }

@@ -6,9 +6,12 @@
 enum place { UNPLACED, ON_ACCELERATOR, ON_CPU };
 
 struct report {
-  enum outcome outcome; /* From its ending and outputs alone: PASS and MISMATCH say nothing about delegation. */
-  bool partitioned;     /* The delegate took part of the main graph. */
-  bool driver_suspect;  /* The driver's service may be dead or stuck. */
+  int ending;
+  enum outputs outputs;
+  double error;        /* The largest of any wrong output. */
+  bool partitioned;    /* The delegate took part of the main graph. */
+  bool driver_suspect; /* The driver's service may be dead or stuck. */
+  char phase[8];       /* The last that it began. */
   char message[640];
 };
 

@@ -104,9 +104,15 @@ static void drain_log(void) {
   log_text[log_size] = 0;
 }
 
+/* Only the phase is the worker's own word. */
+static void report_no_answer(int ending, bool driver_suspect, struct report *report) {
+  *report = (struct report){.ending = ending, .outputs = MISSING, .driver_suspect = driver_suspect};
+  memcpy(report->phase, shared->report.phase, sizeof report->phase - 1);
+}
+
 static void report_death(int status, struct report *report) {
   /* A signal means that the fault was in the worker's own process, and died with it. */
-  *report = (struct report){.outcome = CRASH, .driver_suspect = !WTERMSIG(status)};
+  report_no_answer(CRASHED, !WTERMSIG(status), report);
   if (WTERMSIG(status))
     APPEND(report->message, "the runner was killed by signal %d", WTERMSIG(status));
   else
@@ -127,8 +133,9 @@ static int await_reply(uint32_t timeout_ms, struct report *report) {
     if (replied) {
       *report = shared->report;
       /* A driver can write anywhere in the worker. */
-      report->message[sizeof report->message - 1] = 0;
-      if ((unsigned)report->outcome >= OUTCOMES) report->outcome = CRASH;
+      report->message[sizeof report->message - 1] = report->phase[sizeof report->phase - 1] = 0;
+      if ((unsigned)report->ending >= ENDINGS || (unsigned)report->outputs >= OUTPUT_STATES)
+        report_no_answer(CRASHED, true, report);
       return 0;
     }
     if (died) {
@@ -138,7 +145,8 @@ static int await_reply(uint32_t timeout_ms, struct report *report) {
     }
     if (now_ms() - start > timeout_ms) {
       stop_worker();
-      *report = (struct report){TIMEOUT, .driver_suspect = true, .message = "no answer within the time limit"};
+      report_no_answer(TIMED_OUT, true, report);
+      APPEND(report->message, "no answer within the time limit");
       return 0;
     }
     if (ends[0].revents) poll(NULL, 0, 1);
@@ -151,7 +159,7 @@ const char *start_worker(struct accelerator_names *offered) {
   for (pid_t ended; (ended = waitpid(-1, NULL, WNOHANG)) > 0;)
     if (ended == worker) forget_worker();
   if (!worker) {
-    struct report report = shared->report = (struct report){.outcome = PASS};
+    struct report report = shared->report = (struct report){.ending = FINISHED};
     if (pipe(requests) || pipe(replies) || pipe(logs) || (worker = fork()) < 0) _exit(1);
     if (!worker) serve();
     /* The reading end of `requests` stays open, so that writing to a dead worker raises no SIGPIPE. */
@@ -161,7 +169,8 @@ const char *start_worker(struct accelerator_names *offered) {
     await_reply(STARTUP_MS, &report);
     if (*report.message) {
       stop_worker();
-      snprintf(problem, sizeof problem, "%s%s", report.outcome == PASS ? "" : "NNAPI does not start: ", report.message);
+      const char *subject = report.ending == FINISHED ? "" : "NNAPI does not start: ";
+      snprintf(problem, sizeof problem, "%s%s", subject, report.message);
       return problem;
     }
     names = shared->offered;

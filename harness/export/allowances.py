@@ -1,41 +1,52 @@
-"""What the lists allow a case, as a table that the runner only has to look an outcome up in."""
+"""What the lists allow a case, as numbers that the runner only has to compare with."""
 
+import math
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from harness.cases.case import is_model
-from harness.graph.matching import occurs
 from harness.judge.outcome import Judgement, Outcome
-from harness.judge.prepared import Prepared
 from harness.lists.entry import Entry, Kind
 from harness.lists.expectations import Expectations
-from harness.lists.verdict import rule
+from harness.lists.verdict import ERROR_GROWTH, rule
 
 NEVER = -1
 
 
 @dataclass(frozen=True, slots=True)
-class Allowance:
+class Line:
     most_on_cpu: Mapping[Outcome, int]
     """For each outcome, the most nodes that may stay on the CPU, or NEVER."""
-    reason: str = ""
+    most_error: float
+    """Of a mismatch."""
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Allowance:
+    own: Line
     skip: bool = False
     """A known failure, which is not run."""
+    causes: Sequence[Entry] = ()
+    """The known causes that may excuse it."""
 
 
-def allowance(label: str, prepared: Prepared | None, expectations: Expectations) -> Allowance:
-    """`prepared` is None where the host cannot judge the case."""
-    nodes = sum(map(len, prepared.ops.values())) if prepared else 0
+def allowance(label: str, nodes: int, expectations: Expectations) -> Allowance:
     entry = expectations.lookup(label)
-    limits = {outcome: _most_on_cpu(outcome, nodes, entry) for outcome in Outcome}
-    reasons = [_reason(entry)] if entry else []
-    if entry and any(_is_failure(outcome, entry) for outcome, most in limits.items() if most != NEVER):
-        return Allowance(limits, reasons[0], skip=True)
-    for cause in _causes(prepared, entry, expectations) if prepared else ():
-        limits |= {each: max(limits[each], _most_on_cpu(each, nodes, cause)) for each in Outcome if each.faulty}
-        reasons.append(f"{_reason(cause)}, a known cause that this model contains")
-    return Allowance(limits, "; ".join(reasons))
+    own = line_of(entry, nodes)
+    if entry and any(_is_failure(outcome, entry) for outcome, most in own.most_on_cpu.items() if most != NEVER):
+        return Allowance(own, skip=True)
+    # As in a run, known causes speak only for models and random graphs, and a line that says `pass` outranks them.
+    excusable = is_model(label) and not (entry and Outcome.PASS in entry.outcomes)
+    return Allowance(own, causes=expectations.causes if excusable else ())
+
+
+def line_of(entry: Entry | None, nodes: int) -> Line:
+    """For a model of that many nodes."""
+    most_on_cpu = {outcome: _most_on_cpu(outcome, nodes, entry) for outcome in Outcome}
+    error = entry.terms.error if entry else None
+    return Line(most_on_cpu, math.inf if error is None else ERROR_GROWTH * error, _reason(entry) if entry else "")
 
 
 def _most_on_cpu(outcome: Outcome, nodes: int, entry: Entry | None) -> int:
@@ -52,15 +63,6 @@ def _is_failure(outcome: Outcome, entry: Entry) -> bool:
     if outcome is Outcome.ERROR:
         return entry.file.kind is Kind.KNOWN_FAILURES
     return outcome.faulty or outcome is Outcome.INVALID
-
-
-def _causes(prepared: Prepared, entry: Entry | None, expectations: Expectations) -> Iterator[Entry]:
-    """As in a run, they speak only for models and random graphs, and a line that says `pass` outranks them."""
-    if not is_model(prepared.label) or (entry and Outcome.PASS in entry.outcomes):
-        return
-    for cause in expectations.causes:
-        if cause.pattern and occurs(cause.pattern, prepared.whole.case.model):
-            yield cause
 
 
 def _reason(entry: Entry) -> str:

@@ -1,35 +1,44 @@
-"""Writes the two files that device/runner/module.c and compare.c read, in the terms of harness/devices/batch.py.
+"""Writes the two files that device/runner/module.c reads, in the terms of harness/devices/batch.py.
 
 cases.bin  = blob(payload)*                  one for each test; empty if it is never run
-payload    = nodes trial blob(subgraph*) blob(cut*)
+payload    = nodes trial blob(subgraph*) cut*
 trial      = case blob(blob(bounds*)*)       for each invocation, for each output
 subgraph   = index first_node nodes blob(blob(op)*)
-cut        = node blob(name) trial
-bounds     = blob(type) blob(shape) kind width count blob(scale) blob(expected) blob(low) blob(high)
-             blob(nan_allowed) row_length choices blob(ties)
+cut        = node blob(name) trial           node is -1 for one that only known causes need
 
-index.bin  = MAGIC VERSION crc32 blob(index)
-index      = blob(batch of probes) blob(library) blob(device) quiet_ms only_named blob(blob(accelerator)*)
-             blob(setting*) blob(test*)
+index.bin  = MAGIC VERSION blob(header test*) crc32
+header     = blob(batch of probes) blob(library) blob(device) quiet_ms only_named blob(blob(accelerator)*)
+             blob(setting*) flake_attempts blob(name of an outcome)* faulty blob(the table of outcomes.py)
 setting    = blob(property) blob(blob(harmless value)*)
 test       = blob(name) blob(label) blob(command) blob(problem) blob(blob(allowance)*) crc32 of the payload
-allowance  = skip blob(reason) blob(most_on_cpu for each outcome)
+allowance  = skip line blob(blob(line*)*) blob(rest*)     for each cut, the causes that it is an occurrence of
+line       = blob(reason) blob(most_on_cpu for each outcome, most_error)
+rest       = blob(for each cut: is it a failing occurrence?)
+             blob(for each cut, for each outcome of the model: the cut's harmless outcomes)
+
+An outcome is its position in `Outcome`, and a set of them has a bit for each.
 """
 
-import zlib
-from collections.abc import Iterable, Sequence
+import struct
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO
 
-import numpy as np
-
+from harness.analysis.reduction.oracle import FLAKE_ATTEMPTS
+from harness.analysis.reduction.pieces import Rest
+from harness.analysis.reduction.search import CHAIN, Nodes
 from harness.devices.batch import Pieces, blob, blob_list, case_fields, number, write_batch
 from harness.devices.checks import HARMLESS_SETTINGS
 from harness.devices.probes import probes
 from harness.errors import InputError
-from harness.export.allowances import Allowance
-from harness.graph.buffers import dtype_of, to_buffer
-from harness.graph.model import Array
-from harness.judge.bounds import Bounds, largest
+from harness.export.allowances import Allowance, Line, line_of
+from harness.export.bounds import encode_bounds
+from harness.export.causes import Excuse, is_harmless
+from harness.export.fields import texts, write_blob
+from harness.export.outcomes import outcome_table
 from harness.judge.outcome import NodeRef, Outcome
 from harness.judge.prepared import Prepared, Trial
 from harness.judge.record import Backend
@@ -39,10 +48,10 @@ MAX_NODES = 1 << 20
 QUIET_SECONDS = 20.0
 """The runner prints something at least this often. Tradefed gives up after 60 s."""
 
-_MAGIC, _VERSION = int.from_bytes(b"NNHM", "little"), 1
-_KINDS = "Obiufc"
-"""NumPy's kinds of type, in the order of compare.c's."""
-_OUTCOMES = [Outcome(name) for name in "pass partial unsupported mismatch error crash timeout invalid".split()]
+_MAGIC, _VERSION = int.from_bytes(b"NNHM", "little"), 2
+_OUTCOMES = list(Outcome)
+_LIMITS = struct.Struct(f"<{len(_OUTCOMES)}id")
+_FOR_CAUSES = -1
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,93 +64,78 @@ class Header:
 
 
 @dataclass(frozen=True, slots=True)
-class Description:
-    """What the index says about a test."""
-
+class ModuleTest:
     name: str
     label: str
     command: str
     problem: str
+    """Why the host cannot judge it."""
+    prepared: Prepared | None
+    """None if it is never run."""
     allowances: Sequence[Allowance]
-    """One for each of the header's accelerators, then one for any other."""
+    """One for each of the header's accelerators, then one for any other if those are tested."""
+    excuses: Sequence[Excuse]
+    """One for each allowance."""
+    cause_cuts: Mapping[Nodes, Trial]
 
 
-def encode_test(test: Description, prepared: Prepared | None) -> tuple[bytes, bytes]:
-    """Its part of index.bin's list of tests, and its part of cases.bin."""
-    payload = b"".join(_payload(prepared)) if prepared else b""
-    entry = [
-        *_texts([test.name, test.label, test.command, test.problem]),
-        *blob_list(blob(_allowance(each)) for each in test.allowances),
-        _checksum(payload),
-    ]
-    return b"".join(entry), b"".join(blob([payload]))
+def write_data(index: Path, cases: Path, header: Header, tests: Iterable[ModuleTest]) -> None:
+    with index.open("wb") as index_file, cases.open("wb") as cases_file:
+        index_file.write(number(_MAGIC) + number(_VERSION))
+        entries = (_write_test(cases_file, test) for test in tests)
+        checksum = write_blob(index_file, chain([_header(header)], entries))
+        index_file.write(checksum)
 
 
-def encode_index(header: Header, tests: list[bytes]) -> bytes:
-    pieces = [
+def count_nodes(prepared: Prepared) -> int:
+    return sum(map(len, prepared.ops.values()))
+
+
+def _header(header: Header) -> Pieces:
+    return [
         *blob([write_batch(probes(), header.backend)]),
-        *_texts([header.library, header.device]),
+        *texts([header.library, header.device]),
         number(int(1000 * QUIET_SECONDS)),
         number(header.only_named),
-        *blob(_texts(header.accelerators)),
-        *blob_list([*_texts([name]), *blob(_texts(values))] for name, values in HARMLESS_SETTINGS.items()),
-        *blob(tests),
-    ]
-    index = b"".join(pieces)
-    return b"".join([number(_MAGIC), number(_VERSION), _checksum(index), *blob([index])])
-
-
-def encode_bounds(bounds: Bounds) -> Pieces:
-    expected, low, high, keys = bounds.expected, bounds.low, bounds.high, bounds.keys
-    dtype, nan_allowed, scale = expected.dtype, None, 1.0
-    if dtype.kind in "fc":
-        scale = largest(expected) or 1.0
-        with np.errstate(all="ignore"):
-            accepted = ~bounds.wrong(np.full(expected.shape, np.nan, dtype))
-            if dtype.kind == "c" and low is not None and high is not None:
-                high = np.asarray((high - low).real / 2)
-        nan_allowed = accepted if accepted.any() else None
-    edges = (None if edge is None else np.broadcast_to(edge, expected.shape).astype(dtype) for edge in (low, high))
-    return [
-        *_texts([dtype_of(expected).upper()]),
-        *_array(np.array(expected.shape, np.int32)),
-        number(_KINDS.index(dtype.kind)),
-        number(dtype.itemsize // 2 if dtype.kind == "c" else dtype.itemsize),
-        number(expected.size),
-        *_array(np.array(scale, np.float64)),
-        *(piece for array in (expected, *edges, nan_allowed) for piece in _array(array)),
-        *(_ties(expected, keys) if keys is not None and keys.size else [number(0), number(0), *_array(None)]),
+        *blob(texts(header.accelerators)),
+        *blob_list([*texts([name]), *blob(texts(values))] for name, values in HARMLESS_SETTINGS.items()),
+        number(FLAKE_ATTEMPTS),
+        *texts(_OUTCOMES),
+        number(_bits(outcome.faulty for outcome in _OUTCOMES)),
+        *blob([bytes(map(_OUTCOMES.index, outcome_table()))]),
     ]
 
 
-def _ties(indices: Array, keys: Array) -> Pieces:
-    _, numbers = np.unique(keys, return_inverse=True, equal_nan=False)
-    return [number(indices.size // len(keys)), number(keys.shape[1]), *_array(numbers.astype(np.int32))]
+def _write_test(cases: BinaryIO, test: ModuleTest) -> Pieces:
+    """Writes its payload, and returns its part of the index."""
+    checksum = write_blob(cases, _payload(test.prepared, test.cause_cuts) if test.prepared else ())
+    allowances = (
+        blob([number(allowance.skip), *_line(allowance.own), *_excuse(excuse, test)])
+        for allowance, excuse in zip(test.allowances, test.excuses, strict=True)
+    )
+    return [*texts([test.name, test.label, test.command, test.problem]), *blob_list(allowances), checksum]
 
 
-def _payload(prepared: Prepared) -> Pieces:
+def _payload(prepared: Prepared, cause_cuts: Mapping[Nodes, Trial]) -> Iterator[Pieces]:
+    """A cut at a time, since those of a large model lie on disk."""
+    if count_nodes(prepared) >= MAX_NODES:
+        raise InputError(f"{prepared.label}: it has more than the limit of {MAX_NODES - 1:,} nodes. Leave it out.")
     starts, nodes = {}, 0
     for graph, ops in prepared.ops.items():
         starts[graph], nodes = nodes, nodes + len(ops)
-    if nodes >= MAX_NODES:
-        raise InputError(f"{prepared.label}: it has more than the limit of {MAX_NODES - 1:,} nodes. Leave it out.")
-    invoked = prepared.graph
-    return [
-        number(nodes),
-        *_trial(prepared.whole),
-        *blob_list(
-            [*map(number, (graph, starts[graph], len(ops))), *blob(_texts(ops))] for graph, ops in prepared.ops.items()
-        ),
-        *blob_list(
-            [
-                number(starts[invoked] + index),
-                *_texts([str(NodeRef(prepared.ops[invoked][index], index, invoked))]),
-                *_trial(cut),
-            ]
-            for index, cut in sorted(prepared.cuts.items())
-            if cut
-        ),
-    ]
+    subgraphs = (
+        [*map(number, (graph, starts[graph], len(ops))), *blob(texts(ops))] for graph, ops in prepared.ops.items()
+    )
+    yield [number(nodes), *_trial(prepared.whole), *blob_list(subgraphs)]
+    for index, cut in prepared.cuts.items():
+        yield [number(starts[prepared.graph] + index), *texts([_cut_name(prepared, [index])]), *_trial(cut)]
+    for indices, cut in cause_cuts.items():
+        yield [number(_FOR_CAUSES), *texts([_cut_name(prepared, indices)]), *_trial(cut)]
+
+
+def _cut_name(prepared: Prepared, indices: Iterable[int]) -> str:
+    names = [str(NodeRef(prepared.ops[prepared.graph][index], index, prepared.graph)) for index in sorted(indices)]
+    return ", ".join(names) if len(names) <= CHAIN else f"{len(names)} nodes from {names[0]} to {names[-1]}"
 
 
 def _trial(trial: Trial) -> Pieces:
@@ -151,18 +145,30 @@ def _trial(trial: Trial) -> Pieces:
     ]
 
 
-def _allowance(allowance: Allowance) -> Pieces:
-    limits = np.array([allowance.most_on_cpu[outcome] for outcome in _OUTCOMES], np.int32)
-    return [number(allowance.skip), *_texts([allowance.reason]), *_array(limits)]
+def _line(line: Line) -> Pieces:
+    limits = _LIMITS.pack(*(line.most_on_cpu[outcome] for outcome in _OUTCOMES), line.most_error)
+    return [*texts([line.reason]), *blob([limits])]
 
 
-def _array(array: Array | None) -> Pieces:
-    return blob([] if array is None else [to_buffer(array)])
+def _excuse(excuse: Excuse, test: ModuleTest) -> Pieces:
+    if not (test.prepared and excuse.occurrences):
+        return [*blob([]), *blob([])]
+    cuts = [*(frozenset([index]) for index in test.prepared.cuts), *test.cause_cuts]
+    nodes = count_nodes(test.prepared)
+    causes = (blob_list(_line(line_of(cause, nodes)) for cause in excuse.occurrences.get(cut, ())) for cut in cuts)
+    return [*blob_list(causes), *blob_list(_rest(failing, rest, cuts) for failing, rest in excuse.rests.items())]
 
 
-def _texts(texts: Iterable[str]) -> Pieces:
-    return [piece for text in texts for piece in blob([text.encode(errors="backslashreplace")])]
+def _rest(failing: frozenset[Nodes], rest: Rest, cuts: Sequence[Nodes]) -> Pieces:
+    checked, not_run = set(rest.pieces), bytes([_bits(True for _ in _OUTCOMES)]) * len(_OUTCOMES)
+    harmless = [_harmless(cut in rest.regions) if cut in checked else not_run for cut in cuts]
+    return [*blob([bytes(cut in failing for cut in cuts)]), *blob(harmless)]
 
 
-def _checksum(data: bytes) -> bytes:
-    return number(int(np.uint32(zlib.crc32(data)).view(np.int32)))
+@cache
+def _harmless(is_region: bool) -> bytes:
+    return bytes(_bits(is_harmless(cut, model, is_region) for cut in _OUTCOMES) for model in _OUTCOMES)
+
+
+def _bits(flags: Iterable[bool]) -> int:
+    return sum(flag << position for position, flag in enumerate(flags))

@@ -1,7 +1,8 @@
 """`export`: from INPUTs and lists to a module's folder."""
 
 import shutil
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -15,8 +16,9 @@ from harness.execute.batches import Item, prepare_items, preparing_workers
 from harness.execute.selection import select
 from harness.export import data, soong
 from harness.export.allowances import allowance
+from harness.export.causes import plan_excuses
 from harness.export.folder import open_folder
-from harness.export.names import name_of, suite_of
+from harness.export.names import by_suite, name_of
 from harness.files import safe_name
 from harness.judge.outcome import Outcome, Result, Verdict
 from harness.judge.prepared import Prepared, Rule
@@ -31,13 +33,12 @@ from harness.judge.record import (
     Selection,
     Target,
 )
-from harness.judge.workers import EVERY_CORE, Failure
+from harness.judge.workers import EVERY_CORE, Failure, Workers
 from harness.lists.entry import Kind
 from harness.lists.expectations import Expectations, vanished
 from harness.report.commands import backend_options, case_command
+from harness.scratch import ScratchDict
 
-MAX_DATA_BYTES = (1 << 31) - 1
-"""A 32-bit runner can map no more."""
 MAX_ACCELERATORS = 32
 
 _ANY = "-"
@@ -48,11 +49,11 @@ class Exported(msgspec.Struct, kw_only=True):
     module: str
     out: str
     abis: list[str]
-    tests: dict[str, str] = {}
+    tests: ScratchDict[str] = msgspec.field(default_factory=ScratchDict)
     """Each test's label, by its name."""
     skipped: int = 0
     """Known failures on every accelerator."""
-    invalid: dict[str, str] = {}
+    invalid: ScratchDict[str] = msgspec.field(default_factory=ScratchDict)
     """By label: why the host cannot judge a case that no list excuses. Its test fails."""
     data_bytes: int = 0
     lists_left_out: list[str] = []
@@ -80,9 +81,10 @@ def export(
     selection, lists, aar = Selection.of(inputs), Path(policy.lists), Path(runtime) if runtime else None
     device = DeviceInfo(spec=_ANY, kind="", name=device_name)
     header = _header(module_name, lists, device, backend, accelerators)
-    targets = tuple(Target(device, replace(backend, accelerator=name)) for name in (*header.accelerators, _ANY))
+    names = [*header.accelerators, *([] if header.only_named else [_ANY])]
+    targets = tuple(Target(device, replace(backend, accelerator=name)) for name in names)
     info = RunInfo(started="", selection=selection, policy=policy, runtime=str(aar) if aar else None, targets=targets)
-    recipes, libraries = _by_suite(select(selection)), soong.libraries(aar)
+    recipes, libraries = by_suite(select(selection)), soong.libraries(aar)
     exported = Exported(module=module_name, out=str(out), abis=list(libraries))
     exported.lists_left_out = [] if device_name else _listed_devices(lists)
     readme = soong.render(
@@ -101,9 +103,11 @@ def export(
             shutil.copyfile(path, folder.path(name))
         index, cases = folder.path(data.INDEX), folder.path(data.CASES)
         folder.check()
-        items = prepare_items(recipes, Rule(policy.tolerance, backend.fp16), workers)
-        entries = _write_cases(cases, items, header, info, exported, lambda: advance(len(recipes)))
-        index.write_bytes(data.encode_index(header, entries))
+        tests = _tests(recipes, header, info, workers)
+        data.write_data(index, cases, header, _counted(tests, exported, partial(advance, len(recipes))))
+        if exported.skipped == len(recipes):
+            raise InputError("export: every case is a known failure, so the module would test nothing. Select more.")
+        exported.data_bytes = cases.stat().st_size
     return exported
 
 
@@ -128,66 +132,50 @@ def _listed_devices(lists: Path) -> list[str]:
     return sorted({path.parents[1].name for kind in Kind for path in lists.glob(f"*/*/{kind}")})
 
 
-def _by_suite(recipes: list[Recipe]) -> list[Recipe]:
-    """GoogleTest keeps a suite's tests together."""
-    suites: dict[str, list[Recipe]] = {}
-    for recipe in recipes:
-        suites.setdefault(suite_of(recipe.label), []).append(recipe)
-    return [recipe for suite in suites.values() for recipe in suite]
-
-
-def _write_cases(
-    path: Path,
-    items: Iterable[Item],
-    header: data.Header,
-    info: RunInfo,
-    exported: Exported,
-    advance: Callable[[], object],
-) -> list[bytes]:
-    """Counts them in `exported`, and returns their entries for the index."""
+def _tests(
+    recipes: Sequence[Recipe], header: data.Header, info: RunInfo, workers: Workers
+) -> Iterator[data.ModuleTest]:
+    rule = Rule(info.policy.tolerance, header.backend.fp16)
     expectations = [Expectations.load(Path(info.policy.lists), target) for target in info.targets]
-    entries = []
-    with path.open("wb") as file:
-        for item in items:
-            test = _describe(item, header, info, expectations)
-            if (other := exported.tests.setdefault(test.name, item.label)) != item.label:
-                raise InputError(f"{item.label}: its test would have the name of {other}'s. Rename one of them.")
-            skipped = all(each.skip for each in test.allowances[: -1 if header.only_named else None])
-            exported.skipped += skipped
-            if test.problem and not skipped:
-                exported.invalid[item.label] = test.problem
-            entry, payload = data.encode_test(test, None if skipped else _prepared(item))
-            entries.append(entry)
-            exported.data_bytes += file.write(payload)
-            if exported.data_bytes > MAX_DATA_BYTES:
-                raise InputError("export: the cases are larger than the limit of 2 GiB. Split them among modules.")
-            advance()
-    if exported.skipped == len(entries):
-        raise InputError("export: every case is a known failure, so the module would test nothing. Select more.")
-    return entries
+    for item in prepare_items(recipes, rule, workers):
+        prepared = item.prepared if isinstance(item.prepared, Prepared) else None
+        allowances = [
+            allowance(item.label, data.count_nodes(prepared) if prepared else 0, each) for each in expectations
+        ]
+        excuses, cause_cuts = plan_excuses(prepared, [each.causes for each in allowances], rule, workers)
+        yield data.ModuleTest(
+            name=name_of(item.label),
+            label=item.label,
+            command=_command(item, info, header.accelerators if header.only_named else ()),
+            problem=(item.prepared.message or "unknown") if isinstance(item.prepared, Failure) else "",
+            prepared=None if all(each.skip for each in allowances) else prepared,
+            allowances=allowances,
+            excuses=excuses,
+            cause_cuts=cause_cuts,
+        )
 
 
-def _prepared(item: Item) -> Prepared | None:
-    return item.prepared if isinstance(item.prepared, Prepared) else None
-
-
-def _describe(item: Item, header: data.Header, info: RunInfo, expectations: list[Expectations]) -> data.Description:
-    return data.Description(
-        name=name_of(item.label),
-        label=item.label,
-        command=_command(item, info, header.accelerators if header.only_named else ()),
-        problem=(item.prepared.message or "unknown") if isinstance(item.prepared, Failure) else "",
-        allowances=[allowance(item.label, _prepared(item), each) for each in expectations],
-    )
+def _counted(
+    tests: Iterable[data.ModuleTest], exported: Exported, advance: Callable[[], object]
+) -> Iterator[data.ModuleTest]:
+    for test in tests:
+        if not exported.tests.add_new(test.name, test.label):
+            other = exported.tests[test.name]
+            raise InputError(f"{test.label}: its test would have the name of {other}'s. Rename one of them.")
+        if all(each.skip for each in test.allowances):
+            exported.skipped += 1
+        elif test.problem:
+            exported.invalid[test.label] = test.problem
+        yield test
+        advance()
 
 
 def _command(item: Item, info: RunInfo, accelerators: Sequence[str]) -> str:
-    prepared = _prepared(item)
     result = Result(
         case=item.label,
         target=info.targets[-1].name,
         origin="" if item.origin == item.label else item.origin,
-        seeded=bool(prepared and prepared.whole.case.seeded),
+        seeded=isinstance(item.prepared, Prepared) and item.prepared.whole.case.seeded,
         outcome=Outcome.MISMATCH,
         verdict=Verdict.UNEXPECTED,
         attempts=(),

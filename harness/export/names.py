@@ -2,8 +2,10 @@
 
 import hashlib
 import re
+from collections.abc import Iterable, Sequence
 
-from harness.cases.case import family_of
+from harness.cases.case import Recipe, family_of
+from harness.scratch import ScratchDict, ScratchList
 
 _SUITE_LENGTH, _STEM_LENGTH, _HASH_LENGTH = 40, 100, 10
 
@@ -20,6 +22,16 @@ def name_of(label: str) -> str:
     stem = _words(label).removeprefix(f"{suite}_").removeprefix(f"{suite}_")[:_STEM_LENGTH]
     digest = hashlib.sha256(label.encode(errors="backslashreplace")).hexdigest()[:_HASH_LENGTH]
     return f"{suite}.{stem}_{digest}"
+
+
+def by_suite(recipes: Iterable[Recipe]) -> Sequence[Recipe]:
+    """GoogleTest keeps a suite's tests together. The order is otherwise kept."""
+    sizes, placed = ScratchDict[int](), ScratchDict[Recipe]()
+    for recipe in recipes:
+        suite = suite_of(recipe.label)
+        sizes[suite] = size = sizes.get(suite, 0) + 1
+        placed[f"{suite}.{size}"] = recipe
+    return ScratchList(placed[f"{suite}.{place + 1}"] for suite, size in sizes.items() for place in range(size))
 
 
 def _words(text: str) -> str:

@@ -23,7 +23,10 @@ static void compare(struct reader file) {
     struct output output = read_output(&file);
     struct deviation deviation;
     output.bytes = read_blob(&file);
-    puts(within_bounds(&bounds, &output, &deviation) ? "right" : deviation.text);
+    if (within_bounds(&bounds, &output, &deviation))
+      puts("right");
+    else
+      printf("%g %s\n", deviation.error, deviation.text);
   }
 }
 
@@ -48,6 +51,15 @@ static long walk_trial(struct trial trial) {
   return compared;
 }
 
+static size_t walk_allowance(struct allowance allowance) {
+  size_t seen = strlen(allowance.own.reason) + (allowance.own.limits->most_error > 0);
+  while (allowance.occurrences.size) {
+    struct reader lines = read_blob(&allowance.occurrences);
+    for (struct line line; read_line(&lines, &line);) seen += strlen(line.reason) + (line.limits->most_error > 0);
+  }
+  return seen;
+}
+
 static long walk(struct reader index, struct reader cases) {
   struct module module;
   long compared = 0;
@@ -56,7 +68,7 @@ static long walk(struct reader index, struct reader cases) {
     struct allowance allowance;
     struct payload payload;
     sink += strlen(test.name) + strlen(test.label) + strlen(test.command) + strlen(test.problem);
-    if (read_allowance(&test, rand() % 2, &allowance)) sink += strlen(allowance.reason);
+    if (read_allowance(&test, rand() % 2, &allowance)) sink += walk_allowance(allowance);
     test.checksum = extend_crc(0, test.payload.data, test.payload.size);
     if (!read_payload(&test, &payload)) continue;
     compared += walk_trial(payload.whole);
@@ -79,7 +91,7 @@ static void fuzz(struct reader intact_index, struct reader intact_cases, int rou
   long compared = 0;
   while (rounds--) {
     struct reader index = damaged(intact_index, rand() % 2), cases = damaged(intact_cases, rand() % 16);
-    ((uint32_t *)index.data)[8] = extend_crc(0, index.data + 64, index.size - 80);
+    *(uint32_t *)(index.data + index.size - 16) = extend_crc(0, index.data + 48, index.size - 80);
     compared += walk(index, cases);
     free((void *)index.data);
     free((void *)cases.data);

@@ -7,12 +7,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from harness.devices.batch import blob
 from harness.export import data
+from harness.export.bounds import encode_bounds
+from harness.export.fields import array, texts
 from harness.export.module import export
 from harness.files import shipped
 from harness.graph.buffers import dtype_of
 from harness.judge.bounds import Bounds, find_deviation
-from harness.judge.record import Selection
+from harness.judge.record import Policy, Selection
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 400))
 TYPES = "float16 float32 float64 complex64 complex128 bool int8 uint8 int16 uint16 int32 uint32 int64 uint64".split()
@@ -70,8 +73,8 @@ def test_the_runner_accepts_exactly_the_outputs_that_the_host_does(readers, tmp_
         pairs = list(examples(np.random.default_rng(0)))
     with (tmp_path / "pairs").open("wb") as file:
         for bounds, actual in pairs:
-            file.writelines(data.blob(data.encode_bounds(bounds)) + data._texts([dtype_of(actual).upper()]))
-            file.writelines(data._array(np.array(actual.shape, np.int32)) + data._array(actual))
+            file.writelines(blob(encode_bounds(bounds)) + texts([dtype_of(actual).upper()]))
+            file.writelines(array(np.array(actual.shape, np.int32)) + array(actual))
 
     lines = readers("compare", tmp_path / "pairs")
 
@@ -79,13 +82,18 @@ def test_the_runner_accepts_exactly_the_outputs_that_the_host_does(readers, tmp_
     for (bounds, actual), line in zip(pairs, lines, strict=True):
         deviation = find_deviation([[bounds]], [[actual]])
         assert (line == "right") == (deviation is None), (bounds, actual)
+        if deviation and bounds.keys is None:
+            error, _, line = line.partition(" ")
+            assert float(error) >= deviation.error * 0.999
+            assert actual.dtype.kind in "cO" or float(error) == pytest.approx(deviation.error, rel=1e-3)
         if deviation and line.startswith("at") and bounds.keys is None:
             assert line.endswith(f"({deviation.worst.wrong} of {actual.size} wrong)")
             assert actual.dtype.kind != "f" or line.startswith(f"at {list(deviation.worst.index)} ")
 
 
 def test_the_runners_readers_stay_inside_any_damaged_module(readers, tmp_path):
-    export(Selection(inputs=("topk_v2",), random=1, smoke=True), out=tmp_path)
+    (tmp_path / "known_failures.txt").write_text("*[dtype=float32] > * mismatch\n")
+    export(Selection(inputs=("topk_v2",), random=1, smoke=True), out=tmp_path, policy=Policy(lists=str(tmp_path)))
     (compared,) = readers("fuzz", tmp_path / data.INDEX, tmp_path / data.CASES, ROUNDS)
     assert int(compared) > ROUNDS
 

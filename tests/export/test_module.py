@@ -2,15 +2,20 @@
 
 import json
 import shlex
+import tracemalloc
 
 import pytest
 
 from harness import api
+from harness.cases.case import Recipe
 from harness.errors import InputError
+from harness.execute.batches import Item
+from harness.export import module
 from harness.export.module import export
 from harness.export.names import name_of
+from harness.judge.workers import Failure
 from tests.devices.models import chain
-from tests.export.tradefed import parse, start
+from tests.export.tradefed import DELEGATION, parse, start
 from tests.support import cli, profile
 
 CHAINS = "RELU TANH FLOOR LOGISTIC ABS NEG ADD SIN MUL+RELU6 RELU+CEIL RELU6+CEIL EXP+RELU".split()
@@ -62,7 +67,7 @@ def test_each_kind_of_fault_fails_its_own_case_and_the_same_cases_as_run(build, 
     run = list(api.run(models, device=device, out=tmp_path / "run", backend=QUICK).results())
 
     assert {result.outcome for result in run} == set(api.Outcome) - {api.Outcome.INVALID}
-    assert sorted(results.named("passed")) == sorted(name_of(result.case) for result in run if not result.red)
+    assert set(results.named("passed")) == {DELEGATION, *(name_of(result.case) for result in run if not result.red)}
     for result in (result for result in run if result.red):
         output = results.output[name_of(result.case)]
         assert results.status[name_of(result.case)] == "failed"
@@ -111,26 +116,31 @@ def test_known_failures_are_skipped_and_listed_declines_are_still_checked(build,
     assert "a known cause" in results["EXP+RELU"][1]
 
     other = parse(start(program, device=profile(tmp_path, name="other")))
-    assert len(other.named("failed")) == len(CHAINS)
+    assert len(other.named("failed")) == len(CHAINS) + 1
     assert "has the lists of virtual, and this is other" in other.output[name_of("RELU.tflite")]
 
 
 def test_an_accelerator_that_has_lists_must_be_there(build, models, tmp_path):
     policy = with_lists(tmp_path, virtual__dsp__known_failures="RELU.tflite\n")
     results = parse(start(build(models / "RELU.tflite", policy=policy, device_name="virtual")[1]))
-    assert results.status == {name_of("RELU.tflite"): "failed"}
+    assert results.status == {name_of("RELU.tflite"): "failed", DELEGATION: "failed"}
     assert "no accelerator dsp" in results.output[name_of("RELU.tflite")]
 
 
 def test_a_target_that_takes_no_case_fails_even_if_the_lists_allow_each(build, models, tmp_path):
     _, program = build(models / "RELU.tflite", policy=with_lists(tmp_path, not_supported="*\n"))
-    results = parse(start(program, device=profile(tmp_path, defect("*", "unsupported"))))
-    assert results.status == {name_of("RELU.tflite"): "skipped", "Setup.delegation": "failed"}
+    device, test = profile(tmp_path, defect("*", "unsupported")), name_of("RELU.tflite")
+    assert parse(start(program, device=device)).status == {test: "skipped", DELEGATION: "failed"}
+
+    # Tradefed retries by excluding what did not fail, or by naming what did.
+    assert parse(start(program, f"--gtest_filter=-{test}", device=device)).status == {DELEGATION: "failed"}
+    assert parse(start(program, f"--gtest_filter={DELEGATION}")).status == {DELEGATION: "passed"}
 
 
 def test_auto_runs_where_no_accelerator_can_be_named(build, models, tmp_path):
     _, program = build(models / "RELU.tflite", accelerators=["auto"])
-    assert parse(start(program, device=profile(tmp_path, api_level=28))).named("passed") == [name_of("RELU.tflite")]
+    results = parse(start(program, device=profile(tmp_path, api_level=28)))
+    assert results.named("passed") == [name_of("RELU.tflite"), DELEGATION]
 
 
 def test_a_case_that_the_host_cannot_judge_is_a_test_that_fails(build, models, tmp_path):
@@ -139,7 +149,7 @@ def test_a_case_that_the_host_cannot_judge_is_a_test_that_fails(build, models, t
     (tmp_path / "whole.tflite").write_bytes(model)
     exported, program = build(tmp_path)
     assert list(exported.invalid) == ["broken.tflite"]
-    assert list(parse(start(program)).status.values()) == ["failed", "passed"]
+    assert list(parse(start(program)).status.values()) == ["failed", "passed", "passed"]
 
 
 @pytest.mark.parametrize(
@@ -166,3 +176,17 @@ def test_the_command_exports_the_same_bytes_again_under_another_name(models, tmp
     first, second = ((tmp_path / name / ".nnapi-harness-export").read_text() for name in ("first", "second"))
     assert first == second and "generated/armeabi-v7a/libtensorflowlite_jni.so" in first
     assert "TfliteGenerated" not in "".join(path.read_text() for path in (tmp_path / "second").glob("Android*"))
+
+
+def test_the_cases_are_never_all_in_memory(tmp_path, monkeypatch):
+    count, size = 1500, 4000
+    labels = (f"{number}/{'x' * size}" for number in range(count))
+    monkeypatch.setattr(module, "select", lambda _: (Recipe(label, None, label) for label in labels))
+    monkeypatch.setattr(module, "prepare_items", lambda all, *_: (Item(r.label, "", Failure("no")) for r in all))
+    held = []
+    tracemalloc.start()
+    try:
+        exported = export(out=tmp_path, advance=lambda _: held.append(tracemalloc.get_traced_memory()[0]))
+    finally:
+        tracemalloc.stop()
+    assert len(exported.tests) == len(exported.invalid) == count and max(held) < count * size / 2

@@ -3,7 +3,8 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.export.names import name_of
+from harness.cases.case import Recipe
+from harness.export.names import by_suite, name_of
 from harness.generate.suite import builtin_labels
 
 
@@ -19,3 +20,8 @@ def test_labels_that_differ_only_in_punctuation_get_names_of_their_own():
 
 def test_a_name_stays_the_same_from_release_to_release():
     assert name_of("add/add_dtype=tf.float32,shape=[1,3]") == "add.dtype_tf_float32_shape_1_3_974817f9f6"
+
+
+def test_a_suites_tests_come_together_in_the_order_given():
+    recipes = (Recipe(label, None, label) for label in "b/2 a/1 b/1 c a/0".split())
+    assert [recipe.label for recipe in by_suite(recipes)] == "b/2 b/1 a/1 a/0 c".split()

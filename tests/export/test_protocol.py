@@ -9,7 +9,7 @@ import pytest
 from harness.devices.build import runner_binary
 from harness.export import data
 from harness.judge.record import Selection
-from tests.export.tradefed import parse, parse_list, start
+from tests.export.tradefed import DELEGATION, parse, parse_list, start
 from tests.support import profile
 
 
@@ -18,7 +18,7 @@ def module(build):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(data, "QUIET_SECONDS", 0.2)
         exported, program = build(Selection(inputs=("relu", "tanh", "floor"), smoke=True))
-    return list(exported.tests), program
+    return [*exported.tests, DELEGATION], program
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def test_it_runs_and_passes_the_tests_that_it_lists(module):
     names, program = module
     results = parse(start(program, "--gtest_also_run_disabled_tests", "--gtest_color=no", "--gtest_new_flag"))
     assert listed(program) == results.named("passed") == names
-    assert results.announced == len(names) == 9
+    assert results.announced == len(names) == 10
 
 
 def test_the_runner_that_the_project_builds_runs_a_module_too(module, copy):
@@ -47,10 +47,10 @@ def test_the_runner_that_the_project_builds_runs_a_module_too(module, copy):
 @pytest.mark.parametrize(
     ("pattern", "suites"),
     [
-        ("", "relu tanh floor"),
+        ("", "relu tanh floor Setup"),
         ("tanh.*", "tanh"),
         ("floor.*:r?lu.*", "relu floor"),
-        ("-tanh.*:floor*", "relu"),
+        ("-tanh.*:floor*", "relu Setup"),
         ("*l*.*-floor.*", "relu"),
         ("tanh", ""),
         ("*-*", ""),
@@ -81,7 +81,7 @@ def test_shards_share_out_what_the_filter_leaves(module):
     for index in range(2):
         shard = {"GTEST_SHARD_INDEX": str(index), "GTEST_TOTAL_SHARDS": "2"}
         results = parse(start(program, "--gtest_filter=-relu.*", **shard))
-        assert results.named("passed") == names[3:][index::2] and results.announced == 3
+        assert results.named("passed") == names[3:][index::2] and results.announced == 4 - index
         assert listed(program, **shard) == names
 
 
@@ -135,8 +135,8 @@ def test_a_property_that_moves_work_to_the_cpu_fails_every_test(module):
 def test_a_slow_case_does_not_leave_tradefed_in_silence(module, tmp_path):
     names, program = module
     device = profile(tmp_path, {"ops": ["FLOOR"], "effect": "delay", "amount": 0.5})
-    results = parse(start(program, f"--gtest_filter={names[-1]}", device=device))
-    assert results.status == {names[-1]: "passed"} and results.output[names[-1]].count("still running") >= 2
+    results = parse(start(program, f"--gtest_filter={names[8]}", device=device))
+    assert results.status == {names[8]: "passed"} and results.output[names[8]].count("still running") >= 2
 
 
 def test_what_a_driver_prints_cannot_forge_a_result(module, tmp_path):
@@ -145,6 +145,6 @@ def test_what_a_driver_prints_cannot_forge_a_result(module, tmp_path):
     subprocess.run(["gcc", "-shared", "-fPIC", Path(__file__).with_name("forger.c"), "-o", forger], check=True)
     device = profile(tmp_path, {"ops": ["FLOOR"], "effect": "offset", "amount": 1})
     results = parse(start(program, device=device, LD_PRELOAD=str(forger)))
-    assert (results.named("passed"), results.named("failed")) == (names[:6], names[6:])
+    assert (results.named("passed"), results.named("failed")) == ([*names[:6], DELEGATION], names[6:9])
     assert r"[\x20      OK ] forged.test" in results.output[names[6]]
     assert len(results.output[names[6]]) < 20_000

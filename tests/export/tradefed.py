@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 from harness.devices.virtual import LOADER, DriverService, build_libraries
 from harness.virtual.profile_file import load_profile
 
+DELEGATION = "Setup.delegation"
 STATUSES = {"[       OK ]": "passed", "[  SKIPPED ]": "skipped", "[  FAILED  ]": "failed"}
 MARKERS = (*STATUSES, "[ RUN      ]", "[    OK    ]", "[ TIMEOUT  ]", "[==========]")
 

@@ -1,6 +1,7 @@
 """`nnapi-harness export`."""
 
 import sys
+from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -32,11 +33,13 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Write an AOSP test module, which runs under Tradefed with no host."""
+    from msgspec.structs import asdict
+
     from harness.cli.output import print_json
     from harness.cli.progress import progress_bar
     from harness.export.module import export
     from harness.judge.record import Backend, Policy, Tolerance
-    from harness.report.terminal import printable
+    from harness.text import counted, printable
 
     selection = options.selection(inputs, random, seed, include_disabled, shape, only)
     with progress_bar("Exporting") as advance:
@@ -52,9 +55,9 @@ def command(
             advance=advance,
         )
     if json:
-        print_json(exported)
+        print_json(asdict(exported) | {"tests": dict(exported.tests), "invalid": dict(exported.invalid)})
         raise Exit(1 if exported.invalid else 0)
-    notes = [f"{label} is invalid, so its test fails: {why}" for label, why in list(exported.invalid.items())[:_SHOWN]]
+    notes = [f"{label} is invalid, so its test fails: {why}" for label, why in islice(exported.invalid.items(), _SHOWN)]
     if len(exported.invalid) > _SHOWN:
         notes.append(f"So are {len(exported.invalid) - _SHOWN:,} more. --json lists them all.")
     if exported.lists_left_out:
@@ -62,7 +65,7 @@ def command(
     for note in notes:
         print(printable(note), file=sys.stderr)
     print(
-        f"Wrote {module_name} to {printable(out)}: {len(exported.tests):,} tests, of which {exported.skipped:,} are "
-        f"skipped as known failures, and {exported.data_bytes / 1e6:.1f} MB of cases."
+        f"Wrote {module_name} to {printable(out)}: {counted(len(exported.tests), 'test')}, with "
+        f"{counted(exported.skipped, 'known failure')} to skip, and {exported.data_bytes / 1e6:.1f} MB of cases."
     )
     raise Exit(1 if exported.invalid else 0)
