@@ -5,24 +5,35 @@
 
 #define MAX_PUT 256
 
-static char buffer[1 << 16];
-static size_t used, summed;
+static struct buffer {
+  size_t used;
+  char bytes[1 << 16];
+} unshared, *buffer = &unshared;
+
+static size_t summed;
 static uint32_t checksum; /* Of the current line, up to `summed`. */
 
 static void update_checksum(void) {
-  checksum = extend_crc(checksum, buffer + summed, used - summed);
-  summed = used;
+  checksum = extend_crc(checksum, buffer->bytes + summed, buffer->used - summed);
+  summed = buffer->used;
 }
 
 void flush_messages(void) {
   update_checksum();
-  write_output(buffer, used);
-  used = summed = 0;
+  size_t size = buffer->used;
+  /* Emptied first: the host can tell what a death in mid-write lost, but would take a repeat for the case's fault. */
+  buffer->used = summed = 0;
+  write_output(buffer->bytes, size);
+}
+
+void share_messages(void) {
+  flush_messages();
+  buffer = shared_memory(sizeof *buffer);
 }
 
 static char *room_for(size_t size) {
-  if (used + size > sizeof buffer) flush_messages();
-  return buffer + used;
+  if (buffer->used + size > sizeof buffer->bytes) flush_messages();
+  return buffer->bytes + buffer->used;
 }
 
 void put(const char *format, ...) {
@@ -30,12 +41,12 @@ void put(const char *format, ...) {
   va_start(arguments, format);
   int length = vsnprintf(room_for(MAX_PUT), MAX_PUT, format, arguments);
   va_end(arguments);
-  used += length < MAX_PUT ? length : MAX_PUT - 1;
+  buffer->used += length < MAX_PUT ? length : MAX_PUT - 1;
 }
 
 static void end_line(void) {
   put("\n");
-  summed = used;
+  summed = buffer->used;
   checksum = 0;
 }
 
@@ -59,7 +70,7 @@ void put_text(const char *name, const char *text, size_t size) {
       put("\\x%02x", byte);
     } else {
       *room_for(1) = byte;
-      used++;
+      buffer->used++;
     }
   }
   put("\"");
@@ -78,7 +89,7 @@ void put_base64(const char *name, const uint8_t *bytes, size_t size) {
     to[1] = DIGITS[bits >> 12 & 63];
     to[2] = left > 1 ? DIGITS[bits >> 6 & 63] : '=';
     to[3] = left > 2 ? DIGITS[bits & 63] : '=';
-    used += 4;
+    buffer->used += 4;
   }
   put("\"");
 }

@@ -18,3 +18,7 @@ void end_message(void);
 void cancel_line(void);
 
 void flush_messages(void);
+
+/* Flushes, and shares the buffer with the processes forked from here on. What one of them leaves unsent at its death
+ * goes out with this one's next flush. Only one may write at a time. */
+void share_messages(void);

@@ -29,7 +29,9 @@ static void on_phase(const char *name) {
   begin("phase");
   put(" name: %s", name);
   end_message();
-  flush_messages();
+  /* One write a case, as each wakes adbd, the adb server and the host. This is the one to keep: should the whole
+   * device go down, the host has all the earlier results and knows which case was running. */
+  if (sequence == 1) flush_messages();
 }
 
 static void open_plan(void) {
@@ -71,7 +73,6 @@ static void on_invoked(int64_t nanoseconds) {
   begin("invoked");
   put(" ns: %lld", (long long)nanoseconds);
   end_message();
-  flush_messages();
 }
 
 static enum ending run(const struct test_case *test, const struct backend *backend, const char *cache_folder) {
@@ -130,10 +131,9 @@ int stream_job(const struct job *job) {
   cancel_line();
   put("hello { version: %d", PROTOCOL_VERSION);
   end_message();
-  flush_messages();
+  share_messages();
   struct death death;
-  if (watchdog_fork(&death)) {
-    watchdog_start(-1, STARTUP_MS);
+  if (watchdog_fork(STARTUP_MS, &death)) {
     const char *problem = work(job);
     if (problem) {
       put("fatal {");

@@ -14,6 +14,12 @@ static struct progress *progress; /* Shared between the two processes. */
 static int output = STDOUT_FILENO;
 static int log_pipe[2];
 
+void *shared_memory(size_t size) {
+  void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) _exit(1);
+  return memory;
+}
+
 void watchdog_start(int step, uint32_t timeout_ms) {
   progress->step = step;
   progress->timeout_ms = timeout_ms;
@@ -62,23 +68,18 @@ static struct death watch(pid_t child) {
       used += now - then;
     }
     then = now;
-    if (limit && used > limit) {
-      /* No waitpid: a child that is stuck in a kernel driver may never die. */
+    if (used > limit) {
+      /* No waitpid: a child that is stuck in a kernel driver may never die. A tick stops it if it is running. */
       kill(child, SIGKILL);
+      poll(ends, 2, TICK_MS);
       return (struct death){.step = step, .timed_out = true};
     }
   }
 }
 
-bool watchdog_fork(struct death *death) {
-  if (progress) {
-    close(log_pipe[0]);
-  } else {
-    progress = mmap(NULL, sizeof *progress, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (progress == MAP_FAILED) _exit(1);
-  }
-  watchdog_start(-1, 0);
-  progress->writing = false;
+bool watchdog_fork(uint32_t startup_ms, struct death *death) {
+  progress = shared_memory(sizeof *progress);
+  watchdog_start(-1, startup_ms);
   if (pipe(log_pipe)) _exit(1);
   /* A driver that prints without end loses the excess, rather than blocking or filling the disk. */
   fcntl(log_pipe[0], F_SETFL, O_NONBLOCK);

@@ -9,9 +9,12 @@ struct death {
   int signal, exit_code;
 };
 
-/* Forks, and returns true in the child, whose stdout and stderr then go to the log. In the parent it returns false
- * once the child has ended or been killed for its time. Both exit as soon as nobody reads the output. */
-bool watchdog_fork(struct death *death);
+/* Zeroed, and the same in each process that is forked later. */
+void *shared_memory(size_t size);
+
+/* Call it once. It returns true in the child, whose stdout and stderr then go to the log. In the parent it returns
+ * false once the child has ended or been killed for its time. Both exit as soon as nobody reads the output. */
+bool watchdog_fork(uint32_t startup_ms, struct death *death);
 
 /* In the child: gives a new step this long. */
 void watchdog_start(int step, uint32_t timeout_ms);

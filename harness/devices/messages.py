@@ -14,8 +14,6 @@ stopped  { case timed_out signal exit_code log }      the watchdog's last word
 import binascii
 import zlib
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import numpy as np
 
@@ -82,14 +80,6 @@ def read_message(line: bytes) -> tuple[str, Message]:
     return kind, message
 
 
-@contextmanager
-def _distrust(kind: str) -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, OverflowError) as error:
-        raise Garbled(f"a bad '{kind[:20]}' message ({str(error)[:80]})") from None
-
-
 def number(message: Message, name: str) -> int:
     try:
         return int(message.value(name))
@@ -129,7 +119,7 @@ class Transcript:
             raise Garbled("a message out of order")
         self._sequence += 1
         self._count(_BYTES_A_MESSAGE)
-        with _distrust(kind):
+        try:
             match kind:
                 case "phase":
                     self.execution.phase = message.value("name")[:20]
@@ -145,6 +135,8 @@ class Transcript:
                     self._end(message)
                 case _:
                     raise ValueError("unknown")
+        except (ValueError, OverflowError) as error:
+            raise Garbled(f"a bad '{kind[:20]}' message ({str(error)[:80]})") from None
 
     def _count(self, size: int) -> None:
         self._size += size

@@ -98,7 +98,9 @@ class Runner:
         try:
             while not transcript.ended:
                 kind, message = self._next(timeout)
-                if kind in ("stopped", "fatal"):
+                if kind == "fatal":
+                    raise Refused(message.value("message"))
+                if kind == "stopped":
                     self._record_death(transcript, case, message)
                     break
                 transcript.add(kind, message)
@@ -116,14 +118,14 @@ class Runner:
         return execution
 
     def _record_death(self, transcript: Transcript, case: int, stopped: Message) -> None:
-        if problem := stopped.value("message"):
-            raise Refused(problem)
         ending, why, signal = _cause_of_death(stopped)
         if not transcript.begun or stopped.value("case", str(case)) != str(case):
             raise FalseStart(why)
         execution = transcript.execution
         execution.ending, execution.message, execution.signal = ending, why, signal
         execution.log = stopped.value("log")
+        if not stopped.value("case"):
+            execution.phase = ""  # The news of the later ones died with the watchdog.
 
 
 def _cause_of_death(stopped: Message) -> tuple[Ending, str, str]:

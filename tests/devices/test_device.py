@@ -221,6 +221,20 @@ def test_a_driver_that_stays_dead_is_a_lost_device_and_blames_no_other_case(monk
             device.reconnect(0)
 
 
+def test_a_running_case_has_told_the_host_only_that_it_began_and_the_watchdog_tells_the_rest():
+    transport = Watched(flawed("TANH", "hang", when=Condition(rank=2)))
+    case = chain("TANH", inputs=[floats(0), floats([0])])
+    with Device(transport) as device:
+        executions = device.execute([chain("ADD"), case], NPU)
+        next(executions)
+        time.sleep(0.1)
+        os.kill(transport.watchdog_and_worker()[0], signal.SIGKILL)
+        (untold,) = executions
+        told = one(device, case, replace(NPU, timeout=0.7))
+    assert (untold.signal, untold.phase, untold.plans, untold.outputs) == ("SIGKILL", "", {}, [])
+    assert (told.ending, told.phase, told.plans, values(told)) == (Ending.TIMED_OUT, "invoke", {0: Plan(1, ())}, [[0]])
+
+
 @pytest.mark.parametrize("victim", [0, 1], ids=["watchdog", "worker"])
 def test_a_runner_killed_from_outside_is_a_crash_and_leaves_no_process(victim):
     transport = Watched(flawed("TANH", "hang"))

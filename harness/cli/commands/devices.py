@@ -17,7 +17,7 @@ def command(
     from harness.cli.output import print_json
     from harness.devices.discovery import no_device
     from harness.devices.survey import describe, survey
-    from harness.report.terminal import printable
+    from harness.text import printable
 
     statuses = survey(device, check=check, runtime=runtime)
     if json:
