@@ -34,6 +34,8 @@ def test_an_invalid_operation_is_bad_data_when_it_is_added(name, inputs, output,
         ("ABS", [given([1, 2])], result(shape=(3,)), "declares"),
         ("LOGISTIC", [BYTES], result("uint8", 0.5), "needs scale"),
         ("GATHER", [given([1]), scalar(0), given([1], "int32")], result(), "out of bounds"),
+        ("MAX_POOL_2D", [given([[[[1]]]]), *map(scalar, (1, 1, 1, 9000, 9000, 0))], result(), "padding is too large"),
+        ("MAX_POOL_2D", [given([[[[1]]]]), *map(scalar, (-1, 1, 0, 0, 1, 1, 1, 1, 0))], result(), "negative"),
         ("REVERSE", [given([1]), given([-1], "int32")], result(), "counted from 0"),
     ],
 )

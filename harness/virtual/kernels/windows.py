@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ Shape = tuple[int, ...]
 
 SAME, VALID = 1, 2
 _MAX_PATCH_ELEMENTS = 1 << 22
+_MAX_PADDING_ELEMENTS = 1 << 26
 
 
 class Window(NamedTuple):
@@ -58,7 +60,9 @@ class Window(NamedTuple):
         (top, bottom), (left, right), rows, columns = _fit(self, x.shape[1:3], size)
         batch, height, width, depth = x.shape
         if top or bottom or left or right:
-            image = np.full((batch, top + height + bottom, left + width + right, depth), fill, x.dtype)
+            shape = (batch, top + height + bottom, left + width + right, depth)
+            require(prod(shape) - x.size <= _MAX_PADDING_ELEMENTS, "the padding is too large for the virtual driver")
+            image = np.full(shape, fill, x.dtype)
             image[:, top : top + height, left : left + width] = x
         else:
             image = np.ascontiguousarray(x)
