@@ -3,12 +3,14 @@
 import struct
 from collections.abc import Iterable, Sequence
 from functools import partial
+from typing import Any
 
 from harness.cases.case import Case, Recipe
 from harness.cases.wildcard import matches
 from harness.errors import InputError
 from harness.generate.builder import Builder
-from harness.generate.labels import MAX_LENGTH, parse_label
+from harness.generate.labels import MAX_LENGTH, Label, parse_label
+from harness.generate.random_graphs import refuse_newer_version
 from harness.generate.registry import SHUFFLED, Form, all_families, builtin_families, form_of, forms_of
 from harness.graph.model import Array, Tensor
 
@@ -39,8 +41,7 @@ def drawn_constants(label: str) -> dict[str, Array]:
 
 def _build(text: str) -> tuple[Case, Builder]:
     label = parse_label(text)
-    form = form_of(label)
-    arguments = form.arguments(label)
+    form, arguments = _checked(label)
     shuffled = arguments.pop(SHUFFLED, False)
     g = Builder(str(label))
     try:
@@ -52,12 +53,18 @@ def _build(text: str) -> tuple[Case, Builder]:
         raise InputError(f"{label}: its parameters do not fit together ({error}). Check them.") from error
 
 
+def _checked(label: Label) -> tuple[Form, dict[str, Any]]:
+    refuse_newer_version(label)
+    form = form_of(label)
+    return form, form.arguments(label)
+
+
 def _select(text: str) -> Sequence[str]:
     if "*" in text and len(text) <= MAX_LENGTH:
         return _matching(text)
     if "/" in text or "=" in text:
         label = parse_label(text)
-        form_of(label).arguments(label)
+        _checked(label)
         return [str(label)]
     forms = forms_of(text)
     if labels := _labels([forms]):

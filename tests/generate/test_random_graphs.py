@@ -1,4 +1,5 @@
 import hashlib
+import tracemalloc
 from collections import Counter
 
 import numpy as np
@@ -17,7 +18,7 @@ from harness.graph.patterns import parse_pattern
 from harness.judge.model_rule import trace
 from tests.generate.pins import digest
 
-LABELS = random_labels(300, 0)
+LABELS = list(random_labels(300, 0))
 
 
 def fingerprint(texts):
@@ -51,7 +52,7 @@ def test_version_1_means_the_same_graphs_for_ever():
 
 
 def test_a_larger_count_gives_the_same_labels_first():
-    assert random_labels(7, 0) == LABELS[:7]
+    assert list(random_labels(7, 0)) == LABELS[:7]
     assert len(set(LABELS)) == len(LABELS)
 
 
@@ -90,9 +91,20 @@ def test_a_label_that_cannot_be_built_says_why(parameters, fact):
         suite.build(f"random/random_{parameters}")
 
 
-def test_an_unknown_version_is_refused_before_anything_runs():
-    with pytest.raises(InputError, match=r"version=2 does not fit.*<= 1"):
-        suite.recipes("random/random_dtype=tf.int8,id=1,nodes=5,version=2")
+@pytest.mark.parametrize("use", [suite.recipes, suite.build])
+@pytest.mark.parametrize("parameters", ["id=1,nodes=5", "id=1,nodes=99", "depth=3"])
+def test_a_label_of_a_newer_version_suggests_upgrading(use, parameters):
+    with pytest.raises(InputError, match=r"version=2: .*up to version 1\. Upgrade nnapi-harness"):
+        use(f"random/random_dtype=tf.int8,{parameters},version=2")
+
+
+def test_labels_are_not_held_in_memory():
+    tracemalloc.start()
+    labels = random_labels(4000, 0)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert len(labels) == 4000
+    assert peak < 250_000  # A list of them takes twice that.
 
 
 @pytest.mark.parametrize("count", [-1, MAX_COUNT + 1])

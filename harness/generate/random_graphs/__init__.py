@@ -3,6 +3,8 @@
 Every draw, weight and limit in this package is part of what version 1 means. A change needs a new version beside it.
 """
 
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Annotated
 
 from msgspec import Meta
@@ -14,7 +16,9 @@ from harness.generate.labels import MAX_NUMBER, Label
 from harness.generate.random_graphs.growth import grow
 from harness.generate.registry import SHUFFLED, family
 from harness.graph.model import DType, Tensor
+from harness.scratch import ScratchList, ScratchSet
 
+FAMILY = "random"
 VERSION = 1
 MIN_NODES, MAX_NODES = 2, 40
 MAX_COUNT = 1_000_000
@@ -24,22 +28,33 @@ _TYPES = (DType.FLOAT32, DType.FLOAT32, DType.UINT8, DType.INT8)
 _MOST_NODES = (6, 10, 16, 24, MAX_NODES, MAX_NODES)
 
 
-def random_labels(count: int, seed: int) -> list[str]:
+def random_labels(count: int, seed: int) -> Sequence[str]:
     """Distinct labels. A larger count gives the same ones first."""
     if not 0 <= count <= MAX_COUNT:
         raise InputError(
             f"--random {count}: a run takes up to {MAX_COUNT:,} random graphs. Give a count in that range."
         )
+    return ScratchList(islice(filter(ScratchSet().add_new, _drawn_labels(seed)), count))
+
+
+def _drawn_labels(seed: int) -> Iterator[str]:
     draws = Draws(f"random graphs {seed}")
-    labels: dict[str, None] = {}
-    while len(labels) < count:
+    while True:
         nodes = MIN_NODES + draws.below(draws.choice(_MOST_NODES) - MIN_NODES + 1)
         parameters = {"dtype": draws.choice(_TYPES), "id": draws.below(MAX_NUMBER), "nodes": nodes, "version": VERSION}
-        labels[str(Label("random", parameters | ({} if draws.below(6) else {SHUFFLED: True})))] = None
-    return list(labels)
+        yield str(Label(FAMILY, parameters | ({} if draws.below(6) else {SHUFFLED: True})))
 
 
-@family("random")
+def refuse_newer_version(label: Label) -> None:
+    """Comes before other checks, since a newer generator may take other keys and values."""
+    version = label.parameters.get("version")
+    if label.family == FAMILY and isinstance(version, int) and version > VERSION:
+        raise InputError(
+            f"{label}: this release builds random graphs up to version {VERSION}. Upgrade nnapi-harness to run it."
+        )
+
+
+@family(FAMILY)
 def random_graph(
     g: Builder,
     dtype: DType,
