@@ -1,7 +1,7 @@
 """Operations that several families use. Each works out its output's shape and range."""
 
 import math
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from harness.generate.shapes import Axes, Margins, Padding, Window
 from harness.graph.model import DType, Quantization, Shape, Tensor
 
 Activation = Literal["NONE", "RELU", "RELU_N1_TO_1", "RELU6"]
-ACTIVATIONS = ("NONE", "RELU", "RELU_N1_TO_1", "RELU6")
+ACTIVATIONS = get_args(Activation)
 Weights = Literal["constant", "runtime", "per_channel", "hybrid", "hybrid_per_channel", "float16"]
 
 REACH: dict[str, float] = {"NONE": 4, "RELU": 4, "RELU_N1_TO_1": 1.6, "RELU6": 9}

@@ -4,6 +4,7 @@ import difflib
 import importlib
 import inspect
 import itertools
+import pkgutil
 import typing
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from harness.errors import InputError
+from harness.generate import families
 from harness.generate.labels import FAMILY_NAME, Label, join_label, spell, spell_value
 from harness.generate.pairs import cover_pairs
 from harness.graph.model import DType, Tensor
@@ -20,23 +22,6 @@ from harness.graph.model import DType, Tensor
 ENTRY_POINTS = "nnapi_harness.families"
 SHUFFLED = "shuffled"
 """A parameter of every family: True gives the tensors their indices in a drawn order."""
-
-_BUILTIN_MODULES = (
-    "harness.generate.families.aosp_arithmetic",
-    "harness.generate.families.aosp_layers",
-    "harness.generate.families.aosp_shapes",
-    "harness.generate.families.binary",
-    "harness.generate.families.fused",
-    "harness.generate.families.lookups",
-    "harness.generate.families.moving",
-    "harness.generate.families.quantized_lstm",
-    "harness.generate.families.recurrent",
-    "harness.generate.families.reducing",
-    "harness.generate.families.spatial",
-    "harness.generate.families.unary",
-    "harness.generate.families.weighted",
-    "harness.generate.random_graphs",
-)
 
 Grid = dict[str, Sequence[Any]]
 Definition = TypeVar("Definition", bound=Callable[..., Tensor | Sequence[Tensor]])
@@ -161,8 +146,9 @@ def _grid_labels(name: str, grid: Grid) -> Iterator[str]:
 
 @cache
 def builtin_families() -> dict[str, list[Form]]:
-    for module in _BUILTIN_MODULES:
-        importlib.import_module(module)
+    for module in pkgutil.iter_modules(families.__path__, f"{families.__name__}."):
+        importlib.import_module(module.name)
+    importlib.import_module("harness.generate.random_graphs")
     # Sorting keeps the suite's order the same whichever module was imported first.
     builtin = sorted(name for name, forms in _forms.items() if forms[0].builtin)
     return {name: sorted(_forms[name], key=lambda form: form.function.__module__) for name in builtin}

@@ -7,7 +7,7 @@ import numpy as np
 
 from harness.generate import layers, operands, shapes
 from harness.generate.builder import Builder, Span, require
-from harness.generate.families.grids import FLOAT
+from harness.generate.families.grids import FLOAT, FLOAT_AND_INT
 from harness.generate.registry import Each, Grid, family
 from harness.generate.shapes import Axes, Image, Margin, Sizes
 from harness.graph.model import DType, Shape, Tensor
@@ -85,7 +85,7 @@ for _op in ("ADD", "SUB", "MUL", "DIV"):
 
 
 @family(
-    input_dtype=[DType.FLOAT32, DType.INT32],
+    input_dtype=FLOAT_AND_INT,
     input_shape_pair=[((1, 1, 1, 3), (1, 1, 1, 3)), ((2, 3, 4, 5), (2, 3, 4, 5)), ((5, 5), (1,)), ((10,), (2, 4, 10))],
 )
 def equal(g: Builder, input_dtype: PlainType, input_shape_pair: tuple[Shape, Shape]) -> Tensor:
@@ -161,7 +161,7 @@ def mean(
 
 
 @family(
-    input_dtype=[DType.FLOAT32, DType.INT32],
+    input_dtype=FLOAT_AND_INT,
     input_shape=[(2, 3, 4, 5), (2, 3, 3), (5, 5)],
     is_arg_max=Each([True, False]),
     output_type=[DType.INT32],
@@ -169,7 +169,7 @@ def mean(
 def arg_min_max(
     g: Builder, input_dtype: PlainType, input_shape: Sizes, is_arg_max: bool, output_type: PlainType
 ) -> Tensor:
-    require(input_dtype in (DType.FLOAT32, DType.INT32), "input_dtype must be tf.float32 or tf.int32.")
+    require(input_dtype in FLOAT_AND_INT, "input_dtype must be tf.float32 or tf.int32.")
     require(output_type in (DType.INT32, DType.INT64), "output_type must be tf.int32 or tf.int64.")
     # TensorFlow's generator picks any axis by chance. Along one of size 1 the answer would always be 0.
     axis = g.draws.choice([axis for axis, size in enumerate(input_shape) if size > 1] or [0])

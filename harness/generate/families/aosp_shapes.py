@@ -160,11 +160,11 @@ def strided_slice(
     require(constant_indices or not rest, "run-time indices need one value for each axis.")
     steps = (strides or (1,) * len(begin)) + (1,) * len(rest)
     begin, end = begin + (0,) * len(rest), end + rest
-    masks = {"begin_mask": begin_mask or 0, "end_mask": end_mask or 0}
+    begin_mask, end_mask = begin_mask or 0, end_mask or 0
     indices = (
         g.given(begin, name="begin", constant=constant_indices),
         g.given(end, name="end", constant=constant_indices),
         g.given(steps, name="strides", constant=constant_indices or strides is None),
     )
-    shape = shapes.sliced(input_shape, begin, end, steps, masks["begin_mask"], masks["end_mask"])
-    return g.op("STRIDED_SLICE", x, *indices, shape=shape, begin_mask=begin_mask or 0, end_mask=end_mask or 0)
+    shape = shapes.sliced(input_shape, begin, end, steps, begin_mask, end_mask)
+    return g.op("STRIDED_SLICE", x, *indices, shape=shape, begin_mask=begin_mask, end_mask=end_mask)

@@ -12,8 +12,8 @@ from harness.generate.registry import Each, Grid, family
 from harness.generate.shapes import Count
 from harness.graph.model import DType, Shape, Tensor
 
-Activation = Literal["NONE", "RELU", "RELU6", "TANH"]
-Weights = Literal["constant", "runtime", "hybrid"]
+CellActivation = Literal["NONE", "RELU", "RELU6", "TANH"]
+CellWeights = Literal["constant", "runtime", "hybrid"]
 State = Literal["carried", "input"]
 """`input` gives each invocation a drawn state, which tests a driver's kernel apart from the delegate's carrying."""
 CellSizes = tuple[Count, Count, Count]
@@ -27,7 +27,7 @@ _GATES: Grid = {"cifg": Each(BOTH), "peephole": BOTH, "projection": BOTH, "clip"
 _PLAIN_GATES: Grid = {key: [False] for key in _GATES}
 
 
-def _matrix(g: Builder, shape: Shape, weights: Weights) -> Tensor:
+def _matrix(g: Builder, shape: Shape, weights: CellWeights) -> Tensor:
     limit = 1.8 / math.sqrt(shape[1]) if len(shape) > 1 else 0.6
     return layers.weight_tensor(g, DType.FLOAT32, shape, 0, weights, limit)
 
@@ -48,14 +48,14 @@ def _steps(batch: int, steps: int, size: int, time_major: bool) -> Shape:
     return (steps, batch, size) if time_major else (batch, steps, size)
 
 
-def _rnn_operands(g: Builder, sizes: CellSizes, weights: Weights, state: State) -> list[Tensor]:
+def _rnn_operands(g: Builder, sizes: CellSizes, weights: CellWeights, state: State) -> list[Tensor]:
     batch, inputs, cells = sizes
     matrices = [_matrix(g, (cells, size), weights) for size in (inputs, cells)]
     return [*matrices, _vector(g, cells), _state(g, (batch, cells), state)]
 
 
 @family(**_STEP, activation=["NONE", "RELU", "RELU6", "TANH"])
-def rnn(g: Builder, sizes: CellSizes, weights: Weights, activation: Activation) -> Tensor:
+def rnn(g: Builder, sizes: CellSizes, weights: CellWeights, activation: CellActivation) -> Tensor:
     x = g.input(sizes[:2], span=layers.around_zero(6 if activation == "RELU6" else 1.5))
     operands = _rnn_operands(g, sizes, weights, "carried")
     return g.op("RNN", x, *operands, shape=(sizes[0], sizes[2]), fused_activation_function=activation)
@@ -64,7 +64,7 @@ def rnn(g: Builder, sizes: CellSizes, weights: Weights, activation: Activation) 
 @family(**_SEQUENCE, activation=["RELU", "TANH"])
 @family(**_CARRIED, activation=["TANH"])
 def unidirectional_sequence_rnn(
-    g: Builder, sizes: CellSizes, steps: Count, time_major: bool, state: State, activation: Activation
+    g: Builder, sizes: CellSizes, steps: Count, time_major: bool, state: State, activation: CellActivation
 ) -> Tensor:
     batch, inputs, cells = sizes
     x = g.input(_steps(batch, steps, inputs, time_major), span=(-1.5, 1.5))
@@ -75,7 +75,7 @@ def unidirectional_sequence_rnn(
 
 @family(**_STEP, rank=[1, 2], memory=[2, 5], activation=["NONE", "RELU"])
 def svdf(
-    g: Builder, sizes: CellSizes, weights: Weights, rank: Count, memory: Count, activation: Literal["NONE", "RELU"]
+    g: Builder, sizes: CellSizes, weights: CellWeights, rank: Count, memory: Count, activation: Literal["NONE", "RELU"]
 ) -> Tensor:
     batch, inputs, units = sizes
     x = g.input((batch, inputs), span=(-2, 2))
@@ -102,7 +102,7 @@ class Cell:
     def gates(self) -> tuple[bool, ...]:
         return (not self.cifg, True, True, True)
 
-    def parameters(self, weights: Weights) -> list[Tensor | None]:
+    def parameters(self, weights: CellWeights) -> list[Tensor | None]:
         g, (_, inputs, cells) = self.g, self.sizes
         sizes = (inputs, self.outputs)
         return [
@@ -129,7 +129,7 @@ class Cell:
 def lstm(
     g: Builder,
     sizes: CellSizes,
-    weights: Weights,
+    weights: CellWeights,
     cifg: bool,
     peephole: bool,
     projection: bool,

@@ -1,7 +1,7 @@
 """Pools, resizing, and moves between space and depth or batch."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, get_args
 
 from harness.generate import layers, operands, shapes
 from harness.generate.builder import FLOAT_AND_QUANTIZED, Builder, require
@@ -41,7 +41,7 @@ _pool("L2_POOL_2D", FLOAT, -1, 1)
 _pool("MAX_POOL_2D", FLOAT_AND_QUANTIZED, -1.1, 1.1)
 
 Sampling = Literal["plain", "align_corners", "half_pixel_centers"]
-_SAMPLINGS = ["plain", "align_corners", "half_pixel_centers"]
+_SAMPLINGS = get_args(Sampling)
 
 
 def _resize(op: str) -> None:
