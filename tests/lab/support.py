@@ -1,9 +1,25 @@
 import json
+import re
+import subprocess
 from collections import Counter
+from pathlib import Path
 
 from harness.devices import discovery
 from harness.errors import DeviceLost
 from harness.lab import offers
+
+GUIDE = Path(__file__).parents[2] / "docs/lab.md"
+
+
+def guide_blocks(language):
+    return re.findall(rf"^```{language}\n(.*?)^```", GUIDE.read_text(), re.S | re.M)
+
+
+def make_certificates(folder):
+    """With the guide's own commands."""
+    (script,) = guide_blocks("sh")
+    folder.mkdir()
+    subprocess.run(["sh", "-e", "-c", script], cwd=folder, check=True, capture_output=True)
 
 
 def labels(count, op="abs"):

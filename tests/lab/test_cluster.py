@@ -1,27 +1,17 @@
 import json
-import re
 import subprocess
 import sys
 from collections import Counter
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
 from harness.execute.folder import Run
 from harness.virtual.profile import Defect, Effect, Profile
 from tests.adbd import AdbHost, wait_until
-from tests.lab.support import assert_each_case_once, labels, states, write_config
+from tests.lab.support import assert_each_case_once, labels, make_certificates, states, write_config
 
-GUIDE = Path(__file__).parents[2] / "docs/lab.md"
 ADDRESS = "10.87.0.1:8786"
-
-
-def make_certificates(folder):
-    """With the guide's own commands."""
-    (script,) = (block for block in re.findall(r"```sh\n(.*?)```", GUIDE.read_text(), re.S) if "openssl" in block)
-    folder.mkdir()
-    subprocess.run(["sh", "-e", "-c", script], cwd=folder, check=True, capture_output=True)
 
 
 def link(hub, spoke, number):
@@ -43,18 +33,14 @@ def ports_of(host, process):
 # It trusts the coordinator and has no certificate, so only the coordinator can refuse it.
 INTRUDER = f"""
 import asyncio, ssl
-from distributed import Security, Worker
+from distributed.comm import connect
 
-class NoCertificate(Security):
-    def get_connection_args(self, role):
-        context = ssl.create_default_context(cafile="tls/ca.pem")
-        context.check_hostname = False
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-        return {{"ssl_context": context}}
+context = ssl.create_default_context(cafile="tls/ca.pem")
+context.check_hostname = False
+context.verify_flags &= ~ssl.VERIFY_X509_STRICT
 
 async def main():
-    from distributed.comm import connect
-    for scheme, arguments in ("tls", NoCertificate().get_connection_args("worker")), ("tcp", {{}}):
+    for scheme, arguments in ("tls", {{"ssl_context": context}}), ("tcp", {{}}):
         try:
             comm = await asyncio.wait_for(connect(scheme + "://{ADDRESS}", 1, **arguments), 5)
             await comm.write({{"op": "identity"}})

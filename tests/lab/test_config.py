@@ -63,11 +63,6 @@ def test_random_graphs_add_to_the_suite_with_the_nights_seed(text, inputs, seed)
     assert (selection.inputs, selection.seed) == (inputs, seed)
 
 
-def test_the_guides_configs_are_valid():
-    blocks = re.findall(r"```toml\n(.*?)```", (Path(__file__).parents[2] / "docs/lab.md").read_text(), re.S)
-    assert [bool(parse_settings(block, "").cluster) for block in blocks] == [False, True, True]
-
-
 KEYS = st.sampled_from([*Settings.__struct_fields__, "options.delegate", "options.shapes.a", "cluster.address", "x"])
 VALUES = st.sampled_from(["1", "-1", "inf", "true", '""', '"a"', "[]", '["a"]', "[[1]]", "{}", "{a=1}", "2027-01-02"])
 

@@ -2,6 +2,7 @@
 
 import ssl
 from contextlib import AbstractContextManager
+from importlib.metadata import version
 from typing import Any
 
 import dask.config
@@ -10,13 +11,19 @@ from distributed import Scheduler, Security, Worker
 from harness.errors import InputError
 from harness.lab.config import ClusterSettings, Config
 
+_PROTOCOL = 2
+"""Raise it when a call in rack.py, or what it carries, changes: clones of different commits have the same version."""
+RELEASE = f"{version('nnapi-harness')}/{_PROTOCOL}"
+"""Taken at import, since a worker goes on running while its clone is updated."""
+
 _SETTINGS = {
     # A call must fail with its worker, and not wait for another one.
     "distributed.scheduler.allowed-failures": 0,
     "distributed.scheduler.no-workers-timeout": "1s",
+    # Dask checks it once in each such period, so a silent worker lasts up to twice as long.
     "distributed.scheduler.worker-ttl": "30s",
-    "distributed.scheduler.work-stealing": False,
-    "distributed.admin.large-graph-warning-threshold": "1TB",
+    # Each connection would keep its last thousand messages of up to 1 MB, and those are batches.
+    "distributed.admin.low-level-log-length": 0,
     "distributed.worker.profile.enabled": False,
 }
 

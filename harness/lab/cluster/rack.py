@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import pickle
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -53,12 +54,20 @@ class Slot:
         self._open: Transport | None = None
         self._resources = ExitStack()
         self._processes: dict[int, Process] = {}
+        self._upload = io.BytesIO()
 
     @property
     def _transport(self) -> Transport:
         if self._open is None:
-            raise DeviceLost(f"{self._offer.record.id}: its worker was restarted.")
+            raise self._restarted()
         return self._open
+
+    def _restarted(self) -> DeviceLost:
+        return DeviceLost(f"{self._offer.record.id}: its worker was restarted.")
+
+    def _uploaded(self) -> bytes:
+        data, self._upload = self._upload.getvalue(), io.BytesIO()
+        return data
 
     def connect(self) -> str:
         """Returns the device's kind."""
@@ -78,19 +87,30 @@ class Slot:
     def forward(self, method: str, *arguments: object) -> Any:
         return getattr(self._transport, method)(*arguments)
 
-    def install(self, name: str, data: bytes) -> str:
+    def upload(self, piece: bytes, is_first: bool) -> None:
+        """A part of the file for the next `push` or `install`."""
+        if is_first:
+            self._upload = io.BytesIO()
+        self._upload.write(piece)
+
+    def push(self) -> str:
+        return self._transport.push(self._uploaded())
+
+    def install(self, name: str) -> str:
+        transport, data = self._transport, self._uploaded()
+
         def write(folder: Path) -> None:
             (folder / name).write_bytes(data)
             (folder / name).chmod(0o755)
 
-        return self._transport.install(cached("lab", [name, data], write) / name)
+        return transport.install(cached("lab", [name, data], write) / name)
 
     def start(self, handle: int, program: str, arguments: Sequence[str]) -> None:
         self._processes[handle] = self._transport.start(program, arguments)
 
     def ask(self, handle: int, method: str, *arguments: object) -> Any:
         if handle not in self._processes:
-            raise DeviceLost(f"{self._offer.record.id}: its worker was restarted.")
+            raise self._restarted()
         return getattr(self._processes[handle], method)(*arguments)
 
     def stop(self, handle: int) -> None:

@@ -17,6 +17,11 @@ from harness.errors import DeviceLost, HarnessError
 from harness.lab.cluster.nodes import resource
 from harness.lab.cluster.rack import serve_call
 
+_PIECE_BYTES = 4 << 20
+"""Dask holds several copies of a call, and sends no other device's call meanwhile."""
+_FETCH_SECONDS = 30.0
+"""For a reply that is ready. Dask would try for ever to fetch it from a worker that it cannot connect back to."""
+
 
 class Line:
     """Calls on a worker's device, or with no device on the worker itself. Dask routes them by resource."""
@@ -29,11 +34,14 @@ class Line:
         request = pickle.dumps((self._device, method, arguments))
         resources = {resource(self._worker, self._device): 1}
         try:
-            reply = pickle.loads(self._client.submit(serve_call, request, resources=resources, pure=False).result())
+            future = self._client.submit(serve_call, request, resources=resources, pure=False)
+            future.exception()  # Waits for the call to end.
+            reply = pickle.loads(future.result(_FETCH_SECONDS))
         except (Exception, CancelledError) as error:
             self.down = True
             raise DeviceLost(
-                f"The worker {self._worker} does not answer ({type(error).__name__}). Check its host and the network."
+                f"The worker {self._worker} does not answer ({type(error).__name__}). "
+                "Check its host, the network, and that this host can connect to its `worker_port`."
             ) from None
         self.down = False
         if isinstance(reply, HarnessError):
@@ -63,11 +71,13 @@ class RemoteTransport(Transport):
 
     def install(self, file: Path) -> str:
         if file not in self._installed:
-            self._installed[file] = self._call("install", file.name, file.read_bytes())
+            self._upload(file.read_bytes())
+            self._installed[file] = self._call("install", file.name)
         return self._installed[file]
 
     def push(self, data: bytes) -> str:
-        return self._call("forward", "push", data)
+        self._upload(data)
+        return self._call("push")
 
     def clean(self) -> None:
         self._call("forward", "clean")
@@ -93,6 +103,10 @@ class RemoteTransport(Transport):
 
     def reboot(self) -> None:
         self._call("forward", "reboot")
+
+    def _upload(self, data: bytes) -> None:
+        for start in range(0, len(data), _PIECE_BYTES):
+            self._call("upload", data[start : start + _PIECE_BYTES], start == 0)
 
 
 class _RemoteProcess(Process):

@@ -9,7 +9,7 @@ from distributed.comm.addressing import get_address_host
 from distributed.comm.core import connect
 
 from harness.errors import InputError
-from harness.lab.cluster.nodes import QuietWorker, cluster_of, dask_settings, resource, root_cause, security
+from harness.lab.cluster.nodes import RELEASE, QuietWorker, cluster_of, dask_settings, resource, root_cause, security
 from harness.lab.cluster.rack import EXTENSION, Rack
 from harness.lab.config import Config, is_worker_name
 from harness.lab.ledger import Notify
@@ -66,9 +66,11 @@ async def _serve_night(config: Config, name: str, host: str, guard: Security, no
             security=guard,
             resources=resources,
             nthreads=len(resources),
-            memory_limit=0,
+            memory_limit=0,  # With a limit, Dask would pause the calls and write their replies to disk.
             local_directory=scratch,
             death_timeout=30,
+            extensions={},
+            startup_information={"release": lambda _: RELEASE},
         )
         worker.extensions[EXTENSION] = rack
         try:
