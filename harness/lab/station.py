@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Generator, Mapping, Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
 
@@ -30,6 +31,8 @@ from harness.lists.expectations import Expectations
 
 JOB_SECONDS = 5.0
 """Jobs are sized to take about this long, so that a slow device never sits on much that its twins could do."""
+MAX_LARGE_JOBS = 8
+"""How many devices at once may have a case in memory that is larger than a batch."""
 _FIRST_CASES = 8
 
 
@@ -44,6 +47,10 @@ class Floor:
     workers: Workers
     policy: Policy
     health: HealthRules
+    large_jobs: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(MAX_LARGE_JOBS))
+
+    def room_for(self, numbers: Sequence[int]) -> AbstractContextManager[object]:
+        return self.large_jobs if max(map(self.cases.size, numbers)) > MAX_BYTES else nullcontext()
 
     def record_orphans(self, backlog: Backlog) -> None:
         for doubt in backlog.orphans():
@@ -91,7 +98,7 @@ class Station:
             if not (job := self._backlog.take(self._id, self._job_size)):
                 return False
             try:
-                (self._confirm if job.doubts else self._test)(job)
+                self._do(job)
             finally:
                 self._backlog.hand_in(job)
             self._check_for_hangs(self._testers[job.target])
@@ -99,6 +106,16 @@ class Station:
             if self._floor.ledger.halted.is_set() or not self._care.reboot(str(error)):
                 raise
         return True
+
+    def _do(self, job: Job) -> None:
+        if job.cases:
+            self._backlog.shorten(job, self._fitting(job.cases))
+            with self._floor.room_for(job.cases):
+                self._test(job)
+        for doubt in list(job.doubts):
+            with self._floor.room_for(doubt.cases):
+                self._confirm(doubt)
+            job.doubts.remove(doubt)
 
     def _new_tester(self, target: Target) -> Tester:
         floor = self._floor
@@ -125,7 +142,6 @@ class Station:
 
     def _test(self, job: Job) -> None:
         floor = self._floor
-        self._backlog.shorten(job, self._fitting(job.cases))
         items = list(map(floor.cases.get, job.cases))
         numbers = {item.label: number for item, number in zip(items, job.cases, strict=True)}
         start = time.monotonic()
@@ -141,16 +157,13 @@ class Station:
         fitting = int(len(items) * JOB_SECONDS / max(time.monotonic() - start, 1e-3))
         self._job_size = max(1, min(fitting, 2 * self._job_size, MAX_CASES))
 
-    def _confirm(self, job: Job) -> None:
-        """Each runs alone, as it did when its finder tried it again."""
-        floor, backend = self._floor, self._testers[job.target].target.backend
-        for doubt in list(job.doubts):
-            *before, failing = map(self._prepared, doubt.cases)
-            outcome = self._bench.attempt(failing, backend, before).judgement.outcome
-            finished = floor.doubted.get(doubt.finished)
-            _note_second_opinion(finished.result, self._id, outcome)
-            floor.ledger.record(finished)
-            job.doubts.remove(doubt)
+    def _confirm(self, doubt: Doubt) -> None:
+        """It runs alone, as it did when its finder tried it again."""
+        *before, failing = map(self._prepared, doubt.cases)
+        outcome = self._bench.attempt(failing, self._testers[doubt.target].target.backend, before).judgement.outcome
+        finished = self._floor.doubted.get(doubt.finished)
+        _note_second_opinion(finished.result, self._id, outcome)
+        self._floor.ledger.record(finished)
 
     def _prepared(self, number: int) -> Prepared:
         prepared = self._floor.cases.get(number).prepared

@@ -16,7 +16,7 @@ from harness.execute.folder import RESULTS, Run
 from harness.execute.progress import Progress
 from harness.execute.selection import run_recipes
 from harness.judge.record import LabDevice
-from harness.lab import nights, offers, shift
+from harness.lab import nights, offers, shift, station
 from harness.lab.night import Start, run_lab
 from harness.lab.roster import latest_names
 from harness.lists.update import plan_update
@@ -220,6 +220,21 @@ def test_a_stuck_device_holds_up_no_other_and_the_budget_ends_the_night(tmp_path
         "The budget of 2 minutes ran out.",
         "virtual-flawed/virtual-npu: 300 of 300 cases were not run.",
     )
+
+
+def test_only_a_few_devices_at_once_hold_a_large_model(tmp_path, monkeypatch):
+    monkeypatch.setattr(station, "MAX_BYTES", 1)
+    monkeypatch.setattr(station, "MAX_LARGE_JOBS", 1)
+    alone, test = threading.Lock(), station.Station._test
+
+    def test_alone(self, job):
+        assert len(job.cases) == 1 and alone.acquire(blocking=False)
+        test(self, job)
+        alone.release()
+
+    monkeypatch.setattr(station.Station, "_test", test_alone)
+    run = run_lab(write_config(tmp_path, devices=[profile(tmp_path, SLOW)] * 2, inputs=labels(4))).run
+    assert (run.exit_code, set(states(run).values())) == (0, {"present"})
 
 
 def test_an_unfit_device_is_waited_for_and_then_set_aside(tmp_path, monkeypatch):
