@@ -12,23 +12,34 @@ from harness.graph.versions import lowest_version
 
 SCHEMA_VERSION = 3
 _BUFFER_ALIGNMENT = 16
+_BYTES_PER_SCALE = 12
+_BYTES_PER_TENSOR = 512
 
 
 def write_tflite(model: Model) -> bytes:
-    return _Writer().model(model)
+    indices = [{tensor: index for index, tensor in enumerate(graph.tensors())} for graph in model.graphs]
+    return _Writer(_room([tensor for index in indices for tensor in index])).model(model, indices)
+
+
+def _room(tensors: list[Tensor]) -> int:
+    """Enough for most models. A builder that runs out doubles its buffer, and copies it."""
+    constants = {id(tensor.data): len(tensor.data) for tensor in tensors if tensor.data}
+    scales = sum(len(tensor.quantization.scales) for tensor in tensors if tensor.quantization)
+    room = sum(constants.values()) + _BYTES_PER_SCALE * scales + _BYTES_PER_TENSOR * len(tensors)
+    return min(room, flatbuffers.Builder.MAX_BUFFER_SIZE)
 
 
 class _Writer:
-    def __init__(self) -> None:
-        self.builder = flatbuffers.Builder(2048)
+    def __init__(self, room: int) -> None:
+        self.builder = flatbuffers.Builder(room)
         self.buffers: list[int] = []
+        self.views: dict[int, int] = {}
         self.codes: dict[tuple[str, bool, int], int] = {}
         self.vectors: dict[tuple[str, tuple[float, ...]], int] = {}
         self.buffer(None)  # Buffer 0 is the empty one that run-time tensors point to.
 
-    def model(self, model: Model) -> bytes:
+    def model(self, model: Model, indices: list[dict[Tensor, int]]) -> bytes:
         b = self.builder
-        indices = [{tensor: index for index, tensor in enumerate(graph.tensors())} for graph in model.graphs]
         graphs = self.tables([self.graph(graph, index) for graph, index in zip(model.graphs, indices, strict=True)])
         signatures = model.signatures and self.tables([self.signature(s, indices[s.graph]) for s in model.signatures])
         metadata = model.metadata and self.tables([self.metadata(*entry) for entry in model.metadata.items()])
@@ -44,7 +55,7 @@ class _Writer:
         if metadata:
             fb.ModelAddMetadata(b, metadata)
         b.Finish(fb.ModelEnd(b), b"TFL3")
-        return bytes(b.Output())
+        return bytes(memoryview(b.Bytes)[b.head :])  # `Output` would make one more copy.
 
     def graph(self, graph: Graph, index: dict[Tensor, int]) -> int:
         b = self.builder
@@ -62,7 +73,7 @@ class _Writer:
 
     def tensor(self, tensor: Tensor) -> int:
         b = self.builder
-        buffer = 0 if tensor.data is None else self.buffer(tensor.data)
+        buffer = 0 if tensor.data is None else self.constant(tensor.data)
         name, shape = b.CreateString(tensor.name), self.numbers("i", tensor.shape)
         signature = tensor.shape_signature and self.numbers("i", tensor.shape_signature)
         quantization = tensor.quantization and self.quantization(tensor.quantization)
@@ -143,6 +154,14 @@ class _Writer:
 
     def metadata(self, name: str, data: bytes) -> int:
         return fb.MetadataT(name=name, buffer=self.buffer(data)).Pack(self.builder)
+
+    def constant(self, data: bytes | memoryview) -> int:
+        """Tensors that shared a buffer in the file that they came from, as tied weights do, still share one."""
+        if not isinstance(data, memoryview):
+            return self.buffer(data)
+        if id(data) not in self.views:
+            self.views[id(data)] = self.buffer(data)
+        return self.views[id(data)]
 
     def buffer(self, data: bytes | memoryview | None) -> int:
         b = self.builder

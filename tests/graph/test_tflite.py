@@ -74,6 +74,13 @@ def test_the_reader_agrees_with_the_generated_code(public_models):
                 assert node.version == theirs.operatorCodes[their.opcodeIndex].version
 
 
+def test_tensors_that_share_a_buffer_still_do_when_written_again():
+    model = wire("a=ADD(x,v) b=MUL(a,w)", shape=(2500,))
+    _, v, w = model.main.inputs
+    v.data = w.data = memoryview(bytes(10_000))
+    assert len(write_tflite(read_tflite(write_tflite(model)))) < 11_000
+
+
 def test_changing_one_nodes_options_leaves_its_twin_alone():
     data = write_tflite(chain("CONV_2D", t1={"stride_w": 2}))
     read_tflite(data).main.nodes[0].options["stride_w"] = 5
