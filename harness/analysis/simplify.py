@@ -1,5 +1,6 @@
 """Simplifies a TFLite model file, and checks the result against the reference before it writes it."""
 
+import filecmp
 import io
 import zipfile
 from dataclasses import replace
@@ -17,7 +18,7 @@ from harness.files import read_bytes, write_atomically
 from harness.graph.loading import parse_model
 from harness.graph.model import Array, Model
 from harness.graph.rewrites import fuse_transposes
-from harness.graph.tflite_reader import MAX_MODEL_BYTES, is_tflite
+from harness.graph.tflite_reader import MAX_MODEL_BYTES, is_tflite, read_tflite
 from harness.graph.tflite_writer import write_tflite
 from harness.judge import reference
 from harness.judge.workers import Failure, Workers
@@ -38,22 +39,44 @@ class Simplified(msgspec.Struct, frozen=True):
 def simplify(path: Path | str, out: Path | str, *, check: bool = True) -> Simplified:
     """Fuses transpose chains. The check uses the inputs in `NAME.npz`, or else seeded ones, for every signature."""
     path, out = Path(path), Path(out)
-    data = read_bytes(path, MAX_MODEL_BYTES)
-    if not is_tflite(data):
-        raise InputError(f"{path}: not a TFLite model, and only those can be written. Convert it to .tflite first.")
-    if out.exists() and out.samefile(path):
-        raise InputError(f"{out}: this is the model itself. Give --out another file, so that the original stays.")
-    model = parse_model(data, path)
-    before = len(list(model.nodes()))
-    if rewrites := fuse_transposes(model):
-        data = _with_attachments(_rewritten(model), path)
-        if check:
-            _check(path, data)
+    if out.is_file() and path.is_file():
+        _check_replaceable(out, path)
+    data, nodes_before, nodes_after, rewrites = _fused(path)
+    if checked := check and bool(rewrites):
+        _check(path, data)
     try:
         write_atomically(out, data)
     except OSError as error:
         raise InputError(f"{out}: {error.strerror}. Give --out a file that can be written.") from None
-    return Simplified(str(out), before, len(list(model.nodes())), rewrites, check and bool(rewrites))
+    return Simplified(str(out), nodes_before, nodes_after, rewrites, checked)
+
+
+def _check_replaceable(out: Path, path: Path) -> None:
+    if out.samefile(path):
+        raise InputError(f"{out}: this is the model itself. Give --out another file, so that the original stays.")
+    if out.stat().st_size and not _is_earlier_result(out) and not filecmp.cmp(out, path, shallow=False):
+        raise InputError(f"{out}: not an earlier result, and it would be replaced. Delete it, or give another --out.")
+
+
+def _is_earlier_result(path: Path) -> bool:
+    """Only what this package wrote comes out the same, byte for byte, when it is written again."""
+    try:
+        data = read_bytes(path, MAX_MODEL_BYTES)
+        return data.startswith(write_tflite(read_tflite(data)))
+    except InputError:
+        return False
+
+
+def _fused(path: Path) -> tuple[bytes, int, int, int]:
+    """The new file, the nodes before and after, and the rewrites. The original is let go of before the check."""
+    data = read_bytes(path, MAX_MODEL_BYTES)
+    if not is_tflite(data):
+        raise InputError(f"{path}: not a TFLite model, and only those can be written. Convert it to .tflite first.")
+    model = parse_model(data, path)
+    before = len(list(model.nodes()))
+    if rewrites := fuse_transposes(model):
+        data = _with_attachments(_rewritten(model), path)
+    return data, before, len(list(model.nodes())), rewrites
 
 
 def _rewritten(model: Model) -> bytes:

@@ -55,8 +55,27 @@ def test_a_model_that_cannot_be_checked_is_written_only_on_request(tmp_path):
 
 def test_a_model_with_nothing_to_fuse_is_copied_exactly(data, tmp_path):
     source = data / "models/litert/with_metadata.bin"
-    assert simplify(source, tmp_path / "out").rewrites == 0
+    assert [simplify(source, tmp_path / "out").rewrites for _ in range(2)] == [0, 0]
     assert (tmp_path / "out").read_bytes() == source.read_bytes()
+
+
+def test_an_earlier_result_or_an_empty_file_is_replaced(tmp_path):
+    source, out = save(tmp_path)
+    out.touch()
+    with zipfile.ZipFile(source, "a") as archive:
+        archive.writestr("labels.txt", "cat")
+    simplify(source, out, check=False)
+    simplify(save(tmp_path, "NEG")[0], out, check=False)
+    assert [node.op for node in load_model(out).nodes()] == ["NEG"]
+
+
+def test_someone_elses_file_is_not_replaced(data, tmp_path):
+    source, out = save(tmp_path)
+    for content in (b"notes", (data / "models/litert/with_metadata.bin").read_bytes()):
+        out.write_bytes(content)
+        with pytest.raises(InputError, match="would be replaced"):
+            simplify(source, out)
+        assert out.read_bytes() == content
 
 
 def test_the_original_is_never_overwritten(tmp_path):
