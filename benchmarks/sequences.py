@@ -133,7 +133,7 @@ def tables(failing, passing):
     models = failing | passing
     failed = np.arange(len(models)) < len(failing)
     corpus = Corpus.of(map(outline, models.values()))
-    return tabulate(corpus, list(models), failed, ~failed, Against.PASSING, DEFAULT_MAX_LENGTH)
+    return tabulate(corpus, dict(enumerate(failing)), ~failed, Against.PASSING, DEFAULT_MAX_LENGTH)
 
 
 def against_all_pairs(counts):

@@ -3,15 +3,14 @@
 import math
 from collections.abc import Sequence
 from contextlib import closing
-from enum import StrEnum
 from functools import partial
 
 from msgspec.structs import replace
 
 from harness.analysis.reduction.candidates import subgraph
 from harness.analysis.reduction.oracle import FLAKE_ATTEMPTS, Oracle, Symptom
-from harness.analysis.reduction.runs import EXAMPLES, stored_recipe
-from harness.analysis.results import Finding
+from harness.analysis.reduction.runs import stored_recipe
+from harness.analysis.results import Blame, Finding
 from harness.errors import InputError
 from harness.execute.bench import Bench
 from harness.execute.folder import Run
@@ -25,16 +24,6 @@ from harness.lists.verdict import is_flake
 CPU = "cpu"
 _COPIES = 3
 """A run cannot always tell a flake from a steady failure, so one pass is too little to clear a suspect."""
-
-
-class Blame(StrEnum):
-    DRIVER = "driver"
-    """The accelerator alone fails."""
-    NNAPI = "nnapi"
-    """nnapi-reference fails too: the delegate or Android."""
-    TFLITE = "tflite"
-    """The device's CPU fails too."""
-    UNKNOWN = "unknown"
 
 
 def decide(failure: Judgement, cpu: Judgement, reference: Judgement | None) -> Blame:
@@ -78,7 +67,7 @@ def blame_findings(
 
     The findings are those of the device on the bench. None is begun after `deadline`, by `time.monotonic`.
     """
-    wanted = {(finding.target, label) for finding in findings for label in finding.cases[:EXAMPLES]}
+    wanted = {(finding.target, label) for finding in findings for label in finding.examples}
     results = {key: result for result in run.results() if (key := (result.target, result.case)) in wanted}
     backends = {target.name: target.backend for target in run.info.targets}
     for finding in findings:
@@ -86,7 +75,7 @@ def blame_findings(
         oracle = Oracle(bench, backend, Rule(run.info.policy.tolerance, backend.fp16), workers, deadline)
         if oracle.out_of_time:
             return
-        labels = finding.cases[: 1 if finding.outcome is Outcome.TIMEOUT else EXAMPLES]
+        labels = finding.examples[:1] if finding.outcome is Outcome.TIMEOUT else finding.examples
         proven = {_blame_result(run, results[finding.target, label], oracle) for label in labels} - {Blame.UNKNOWN}
         finding.blame = proven.pop() if len(proven) == 1 else Blame.UNKNOWN
 

@@ -7,6 +7,7 @@ cost more, so they win only on evidence.
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -16,7 +17,8 @@ import numpy as np
 
 from harness.analysis.conditions import OF_ANY_OPERATOR, Conditions
 from harness.analysis.corpus import Corpus
-from harness.analysis.sequences import Level, Miner, starts_of_runs
+from harness.analysis.groups import Groups
+from harness.analysis.sequences import Level, Miner
 from harness.analysis.statistics import Counts, ExactTest
 from harness.graph.model import Array
 from harness.graph.patterns import ANY_OP, Condition
@@ -57,15 +59,16 @@ class Search:
         self._levels = list(self._distinct_levels())
         self._sizes = np.cumsum([0, *(len(level.ops) for level, _ in self._levels)])
         self._costs = np.repeat([cost for _, cost in self._levels], np.diff(self._sizes))
-        self._any = Sequence((ANY_OP,), np.flatnonzero(corpus.live), _ANY_OP_COST + self._costs[:1].sum())
+        every_node = np.flatnonzero(corpus.live).astype(np.int32)
+        self._any = Sequence((ANY_OP,), every_node, _ANY_OP_COST + self._costs[:1].sum())
 
     def _distinct_levels(self) -> Iterator[tuple[Level, float]]:
         """Leaves out a sequence that ends on just the nodes where a shorter one does, and one that hardly fails."""
         corpus = self.corpus
         salts = np.random.default_rng(0).integers(1 << 63, size=len(corpus.live), dtype=np.uint64)
         seen, most = np.zeros(0, np.uint64), 1
-        for level in Miner(corpus, np.ones(corpus.cases, bool), MIN_FAILING, MAX_LENGTH):
-            digests = np.add.reduceat(salts[level.node], np.flatnonzero(starts_of_runs(level.sequence)))
+        for level in itertools.islice(Miner(corpus, np.ones(corpus.cases, bool), MIN_FAILING), MAX_LENGTH):
+            digests = level.ends.sums(salts, np.uint64)
             new = ~np.isin(digests, seen)
             seen, most = np.append(seen, digests[new]), max(most, int(new.sum()))
             cost = math.log(most * level.length * (level.length + 1)) + _CONDITIONS_COST
@@ -119,8 +122,7 @@ class Search:
     def _sequence(self, index: int) -> Sequence:
         length = int(np.searchsorted(self._sizes, index, "right"))
         (level, cost), index = self._levels[length - 1], index - self._sizes[length - 1]
-        start, end = np.searchsorted(level.sequence, np.array([index, index + 1], level.sequence.dtype))
-        return Sequence(tuple(self.corpus.ops[op] for op in level.ops[index]), level.node[start:end], cost)
+        return Sequence(tuple(self.corpus.ops[op] for op in level.ops[index]), level.ends[index], cost)
 
     def _conditions_of(self, sequence: Sequence, ends: Array) -> tuple[Conditions, Array]:
         """The conditions on its last operator, and the row there of each of `ends`."""
@@ -128,11 +130,13 @@ class Search:
         key = "" if is_any else sequence.ops[-1]
         if key not in self._conditions:
             nodes = corpus.live if is_any else corpus.live & (corpus.node_op == corpus.ops.index(key))
-            present = np.bincount(corpus.node_kind[nodes], minlength=len(corpus.kinds)) > 0
-            kinds = [corpus.kinds[kind] for kind in np.flatnonzero(present).tolist()]
-            rows = np.cumsum(present, dtype=np.int32) - 1
-            self._conditions[key] = Conditions.of(kinds, OF_ANY_OPERATOR if is_any else None), rows
-        conditions, rows = self._conditions[key]
+            present = np.zeros(len(corpus.kinds), bool)
+            present[corpus.node_kind[nodes]] = True
+            conditions = Conditions.of(corpus.kinds.select(present), OF_ANY_OPERATOR if is_any else None)
+            self._conditions[key] = conditions, np.flatnonzero(present)
+        conditions, kinds = self._conditions[key]
+        rows = np.zeros(len(corpus.kinds), np.int32)
+        rows[kinds] = np.arange(len(kinds))
         return conditions, rows[corpus.node_kind[ends]]
 
     def _candidate(self, sequence: Sequence, chosen: tuple[int, ...]) -> Candidate:
@@ -153,11 +157,10 @@ class Search:
         for _ in range(MAX_CONDITIONS if table.conditions and len(ends) else 0):
             promising = {}
             for chosen, rows, case in beam:
-                starts = np.flatnonzero(starts_of_runs(case))
-                holds, failed = table.by_group(rows, starts), self.failed[case[starts]]
-                failing, passing = (holds[marked].sum(axis=0, dtype=np.int32) for marked in (failed, ~failed))
+                by_case = Groups.by(case, rows)
+                failing, passing = table.support(by_case, self.failed[case[by_case.starts[:-1]]])
                 costs = table.costs + (sequence.cost + table.costs[list(chosen)].sum())
-                narrows = failing + passing < len(starts)
+                narrows = failing + passing < len(by_case)
                 scores = np.where(narrows, leader.scores(failing, passing, costs), -np.inf)
                 if (index := leader.beaten_by(scores, failing, passing)) is not None:
                     leader.choice = sequence, tuple(sorted((*chosen, index)))

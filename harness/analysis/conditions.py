@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from harness.analysis.groups import Groups
+from harness.analysis.kinds import Kinds, Sheet
 from harness.graph.attributes import DERIVED
 from harness.graph.model import Array
-from harness.graph.outline import Kind
 from harness.graph.patterns import Condition, Relation, Value
 
 MAX_ATTRIBUTES = 64
@@ -20,6 +21,8 @@ MAX_BOUNDS = 64
 OF_ANY_OPERATOR = ("dtype", "rank", "stride", "broadcast", "activation", "per_channel", "hybrid", "quantized")
 _NOT_PLAIN = 0.25
 """The share of an inequality, where an equality has 1."""
+_CASES_AT_ONCE = 2048
+"""Each takes a byte for every condition."""
 _PLACES = {name: place for place, name in enumerate(DERIVED)}
 
 
@@ -34,56 +37,65 @@ class Conditions:
     """A row for each kind and a bit for each condition."""
 
     @classmethod
-    def of(cls, kinds: list[Kind], only: tuple[str, ...] | None = None) -> Conditions:
-        conditions, shares, columns, seen = [], [], [], {np.packbits(np.ones(len(kinds), bool)).tobytes()}
-        for name, (values, codes) in sorted(_columns(kinds, only).items(), key=lambda item: _place(item[0])):
+    def of(cls, kinds: Kinds, only: tuple[str, ...] | None = None) -> Conditions:
+        conditions, shares = [], []
+        columns = {np.packbits(np.ones(len(kinds), bool)).tobytes(): None}
+        for name, values, codes in _attributes(kinds, only):
             tests = list(_tests(values, codes))
-            holds = np.array([test[-1] for test in tests])[:, codes] & (codes >= 0)
-            for (relation, value, share, _), column, key in zip(tests, holds, np.packbits(holds, axis=1), strict=True):
-                if key.tobytes() not in seen:
-                    seen.add(key.tobytes())
+            # A kind without the attribute has the code -1, which picks the padding.
+            accepted = np.pad([test[-1] for test in tests], ((0, 0), (0, 1)))
+            for (relation, value, share, _), row in zip(tests, accepted, strict=True):
+                if (column := np.packbits(row[codes]).tobytes()) not in columns:
+                    columns[column] = None
                     conditions.append(Condition(name, relation, (value,)))
                     shares.append(share / (_place(name)[0] + 3))
-                    columns.append(column)
-        bits = np.packbits(np.array(columns, bool).reshape(len(columns), len(kinds)).T, axis=1)
-        return cls(conditions, -np.log(np.array(shares) / sum(shares)), np.ascontiguousarray(bits))
+        return cls(conditions, -np.log(np.array(shares) / sum(shares)), _by_row(list(columns)[1:], len(kinds)))
 
     def holds(self, rows: Array, condition: int) -> Array:
         return (self.bits[rows, condition >> 3] & (128 >> (condition & 7))) != 0
 
-    def by_group(self, rows: Array, starts: Array) -> Array:
-        """For each run of `rows`, which conditions hold of at least one."""
-        merged = np.bitwise_or.reduceat(self.bits[rows], starts)
-        return np.unpackbits(merged, axis=1, count=len(self.conditions))
+    def support(self, cases: Groups, failed: Array) -> tuple[Array, Array]:
+        """For each condition, how many failing and how many passing cases hold it. `cases` has each one's rows."""
+        failing, passing = np.zeros((2, len(self.conditions)), np.int32)
+        for span, part in cases.parts(_CASES_AT_ONCE):
+            merged = np.bitwise_or.reduceat(self.bits[part.items], part.starts[:-1])
+            for total, marked in ((failing, failed[span]), (passing, ~failed[span])):
+                total += np.unpackbits(merged[marked], axis=1, count=len(total)).sum(axis=0, dtype=np.int32)
+        return failing, passing
+
+
+def _by_row(columns: list[bytes], rows: int) -> Array:
+    """Transposes packed bits."""
+    bits = np.zeros((rows, -(-len(columns) // 8)), np.uint8)
+    for index, column in enumerate(columns):
+        bits[:, index >> 3] |= np.unpackbits(np.frombuffer(column, np.uint8), count=rows) << (7 - (index & 7))
+    return bits
 
 
 def _place(name: str) -> tuple[int, str]:
     return _PLACES.get(name, len(DERIVED)), name
 
 
-def _columns(kinds: list[Kind], only: tuple[str, ...] | None) -> dict[str, tuple[list[Value], Array]]:
-    """For each attribute that varies, its distinct values and each kind's index among them: -1 where it has none."""
-    alike: dict[tuple[str, ...], list[int]] = {}
-    for row, (_, names, _) in enumerate(kinds):
-        alike.setdefault(names, []).append(row)
-    wanted = set(only or sorted({name for names in alike for name in names}, key=_place)[:MAX_ATTRIBUTES])
-    numbers: dict[str, dict[Value, int]] = {}
-    codes: dict[str, Array] = {}
-    for names, rows in alike.items():
-        index = np.array(rows)
-        for name, values in zip(names, zip(*(kinds[row][2] for row in rows), strict=True), strict=True):
-            if name in wanted:
-                if name not in codes:
-                    numbers[name], codes[name] = {}, np.full(len(kinds), -1, np.int32)
-                known = numbers[name]
-                for value in dict.fromkeys(values):
-                    known.setdefault(value, len(known))
-                codes[name][index] = np.fromiter(map(known.__getitem__, values), np.int32)
-    return {
-        name: (list(numbers[name]), column)
-        for name, column in codes.items()
-        if len(numbers[name]) > 1 or column.min() < 0
-    }
+def _attributes(kinds: Kinds, only: tuple[str, ...] | None) -> Iterator[tuple[str, list[Value], Array]]:
+    """Each attribute that varies, its distinct values, and each kind's index among them: -1 where it has none."""
+    names = {name for sheet in kinds.sheets for name in sheet.names if not only or name in only}
+    for name in sorted(names, key=_place)[:MAX_ATTRIBUTES]:
+        numbers: dict[Value, int] = {}
+        codes = np.concatenate([_codes(sheet, name, numbers) for sheet in kinds.sheets])
+        if len(numbers) > 1 or codes.min() < 0:
+            yield name, list(numbers), codes
+
+
+def _codes(sheet: Sheet, name: str, numbers: dict[Value, int]) -> Array:
+    """Each kind's value as its index in `numbers`, which gains the new ones."""
+    if name not in sheet.names:
+        return np.full(len(sheet.codes), -1)
+    column = sheet.names.index(name)
+    codes, values = sheet.codes[:, column], sheet.values[column]
+    renumbered = np.zeros(len(values), np.intp)
+    for code in np.flatnonzero(np.bincount(codes)).tolist():
+        renumbered[code] = numbers.setdefault(values[code], len(numbers))
+    return renumbered[codes]
 
 
 def _tests(values: list[Value], codes: Array) -> Iterator[tuple[Relation, Value, float, Array]]:

@@ -6,12 +6,13 @@ import itertools
 from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
+from harness.analysis.groups import Groups
+from harness.analysis.kinds import Kinds, KindsBuilder
 from harness.graph.model import Array
-from harness.graph.outline import Kind, Outline, shared
+from harness.graph.outline import Outline
 from harness.judge.outcome import NodeRef
 
 
@@ -20,51 +21,67 @@ class Corpus:
     """Nodes are numbered case by case. Operators are numbered in the order of their names."""
 
     ops: list[str]
-    kinds: list[Kind]
-    graph_starts: list[list[int]]
+    kinds: Kinds
+    graph_starts: Groups
     """For each case, the number of each subgraph's first node, and of the node after its last."""
+    sizes: Array
+    """How many nodes each case has."""
     node_case: Array
     node_op: Array
     node_kind: Array
-    edges: Array
-    """Rows of a node and one that it feeds, sorted."""
+    readers: Groups
+    """For each node, those that it feeds."""
     live: Array
     """The nodes that take part."""
 
     @classmethod
     def of(cls, outlines: Iterable[Outline]) -> Corpus:
-        numbers: dict[Kind, int] = {}
-        node_kinds, ends, graph_starts = array("i"), array("i"), []
+        builder = KindsBuilder()
+        node_kinds, readers, reader_counts, graph_starts, start_counts, sizes = (array("i") for _ in range(6))
         for model in outlines:
-            first = len(node_kinds)
-            own = [numbers.setdefault((op, shared(names), values), len(numbers)) for op, names, values in model.kinds]
+            first, counts = len(node_kinds), [0] * len(model.node_kinds)
+            own = list(map(builder.add, model.kinds))
             node_kinds.extend([own[kind] for kind in model.node_kinds])
-            ends.extend([first + node for edge in model.edges for node in edge])
-            graph_starts.append([first + start for start in model.graph_starts])
-        ops = {op: index for index, op in enumerate(sorted({op for op, _, _ in numbers}))}
-        node_kind = np.array(node_kinds, np.int32)
-        node_op = np.array([ops[op] for op, _, _ in numbers], np.int32)[node_kind]
-        sizes = np.array([starts[-1] - starts[0] for starts in graph_starts], np.int64)
-        node_case = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
-        # ONNX spells a constant as a node, but it computes nothing.
-        live = node_op != ops.get("Constant", -1)
-        pairs = np.array(ends, np.int32).reshape(-1, 2)
-        return cls(list(ops), list(numbers), graph_starts, node_case, node_op, node_kind, pairs, live)
+            for source, target in model.edges:
+                counts[source] += 1
+                readers.append(first + target)
+            reader_counts.extend(counts)
+            graph_starts.extend([first + start for start in model.graph_starts])
+            start_counts.append(len(model.graph_starts))
+            sizes.append(len(counts))
+        kinds, final_numbers = builder.finish()
+        node_kind = final_numbers[np.asarray(node_kinds)]
+        ops = {op: index for index, op in enumerate(sorted({sheet.op for sheet in kinds.sheets}))}
+        sheet_ops = np.array([ops[sheet.op] for sheet in kinds.sheets], np.min_scalar_type(len(ops)))
+        node_op = np.repeat(sheet_ops, kinds.sizes)[node_kind]
+        return cls(
+            ops=list(ops),
+            kinds=kinds,
+            graph_starts=Groups.of(np.asarray(graph_starts), np.asarray(start_counts)),
+            sizes=np.asarray(sizes),
+            node_case=np.repeat(np.arange(len(sizes), dtype=np.int32), sizes),
+            node_op=node_op,
+            node_kind=node_kind,
+            readers=Groups.of(np.asarray(readers), np.asarray(reader_counts)),
+            live=node_op != ops.get("Constant", -1),  # ONNX spells a constant as a node, but it computes nothing.
+        )
 
     @property
     def cases(self) -> int:
-        return len(self.graph_starts)
+        return len(self.sizes)
 
-    @cached_property
-    def sizes(self) -> Array:
-        return np.bincount(self.node_case, minlength=self.cases)
+    def marks(self, cases: Iterable[int]) -> Array:
+        marks = np.zeros(self.cases, bool)
+        marks[np.fromiter(cases, np.int32)] = True
+        return marks
 
     def nodes_of(self, case: int) -> slice:
-        return slice(self.graph_starts[case][0], self.graph_starts[case][-1])
+        starts = self.graph_starts[case]
+        return slice(starts[0], starts[-1])
 
     def numbers(self, case: int, nodes: Iterable[NodeRef]) -> list[int]:
         """Leaves out a reference to a node that the case does not have."""
-        spans = [range(*span) for span in itertools.pairwise(self.graph_starts[case])]
+        spans = [range(*span) for span in itertools.pairwise(self.graph_starts[case].tolist())]
         return [
             spans[n.graph][n.index] for n in nodes if 0 <= n.graph < len(spans) and 0 <= n.index < len(spans[n.graph])
         ]

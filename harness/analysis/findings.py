@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
@@ -13,8 +12,9 @@ import numpy as np
 from harness.analysis.causes import Cause, find_causes
 from harness.analysis.corpus import Corpus
 from harness.analysis.reading import case_outlines, gather, model_files, read_outlines
-from harness.analysis.results import Analysis, Finding, Unexplained
+from harness.analysis.results import EXAMPLES, Analysis, Finding, Unexplained
 from harness.analysis.study import DEFAULT_MAX_LENGTH, Against, tabulate
+from harness.analysis.tally import Tally, TargetTally
 from harness.cases.case import Recipe
 from harness.errors import InputError
 from harness.execute.folder import Run
@@ -22,11 +22,11 @@ from harness.execute.selection import run_recipes
 from harness.graph.model import Array, Model
 from harness.graph.outline import OUTLINES, outline
 from harness.graph.patterns import Condition, Pattern, Relation, Value
-from harness.judge.outcome import Outcome, Result, Verdict
+from harness.judge.outcome import Outcome, Result
+from harness.scratch import ScratchList
 
-__all__ = ["Analysis", "Finding", "analyze_folders", "analyze_models", "analyze_results", "analyze_run"]
-
-EXAMPLES = 3
+_FAILING, _PASSING, _SUITE = range(3)
+_ABSENT = -1
 
 
 def analyze_run(
@@ -52,18 +52,17 @@ def analyze_results(
     max_length: int = DEFAULT_MAX_LENGTH,
 ) -> Analysis:
     """`recipes` is called only if a case is needed whose outline is not in the file `saved`."""
-    everywhere = _by_target(results, known)
-    listed, targets = sum(target.listed for target in everywhere), [target for target in everywhere if target.failing]
-    if not targets:
-        return Analysis(passing=sum(len(target.passing) for target in everywhere), known=listed)
-    wanted = {label for target in targets for label in (*target.passing, *(r.case for r in target.failing))}
+    tally = Tally(results, known)
+    if not (wanted := tally.wanted()).any():
+        return Analysis(passing=sum(len(target.passing) for target in tally.targets.values()), known=tally.listed)
     notes: list[str] = []
-    corpus, labels = gather(case_outlines(wanted, saved, recipes, notes))
-    cases = {label: case for case, label in enumerate(labels)}
-    job = _Job(corpus, labels, max_length if tables else None)
-    job.analysis.known, job.analysis.notes = listed, notes
-    for target in targets:
-        job.add_target(target, cases)
+    corpus, numbers = gather(case_outlines(tally.numbers, wanted, saved, recipes, notes))
+    cases = np.full(len(wanted), _ABSENT, np.int32)
+    cases[numbers] = np.arange(corpus.cases)
+    job = _Job(corpus, Analysis(known=tally.listed, notes=notes), max_length if tables else None)
+    for name, target in tally.targets.items():
+        if target.failing:
+            job.add_target(name, target, cases)
     return job.finish()
 
 
@@ -78,20 +77,32 @@ def analyze_folders(
     folders = [Path(folder) for folder in (failing, passing, suite) if folder is not None]
     if any(a.resolve().is_relative_to(b.resolve()) for a, b in (folders[:2], folders[1::-1])):
         raise InputError(f"{failing} and {passing}: one folder holds the other. Keep the two sets of models apart.")
-    sets = [model_files(folder) for folder in folders]
-    paths = [path for files in sets for path in files]
-    if len({path.suffix.lower() == ".onnx" for path in paths}) > 1:
-        raise InputError("The folders mix TFLite and ONNX models, whose operators differ. Analyze each format apart.")
+    paths, sides = _list_models(folders)
     notes: list[str] = []
     corpus, read = gather(read_outlines(paths, notes))
-    side = np.repeat(np.arange(len(sets)), [len(files) for files in sets])[read]
+    side = sides[read]
     for index, folder in enumerate(folders):
         if index not in side:
-            first = next(note for note in notes if str(sets[index][0]) in note)
-            raise InputError(f"{folder}: none of its models can be read. {first}")
-    analysis = _analyze_sets(corpus, [str(paths[index]) for index in read], side, max_length)
-    analysis.notes = notes
-    return analysis
+            first = str(paths[int(np.argmax(sides == index))])
+            raise InputError(f"{folder}: none of its models can be read. {next(n for n in notes if first in n)}")
+    labels = {case: str(paths[int(read[case])]) for case in np.flatnonzero(side == _FAILING).tolist()}
+    return _analyze_sets(corpus, labels, side, Analysis(notes=notes), max_length)
+
+
+def _list_models(folders: Sequence[Path]) -> tuple[Sequence[Path], Array]:
+    """The models, and for each the index of its folder."""
+    paths: ScratchList[Path] = ScratchList()
+    ends, is_onnx = [0], set()
+    for folder in folders:
+        for path in model_files(folder):
+            paths.append(path)
+            is_onnx.add(path.suffix.lower() == ".onnx")
+        if len(paths) == ends[-1]:
+            raise InputError(f"{folder}: holds no .tflite or .onnx file. Give a folder of models.")
+        ends.append(len(paths))
+    if len(is_onnx) > 1:
+        raise InputError("The folders mix TFLite and ONNX models, whose operators differ. Analyze each format apart.")
+    return paths, np.repeat(np.arange(len(folders)), np.diff(ends))
 
 
 def analyze_models(
@@ -105,117 +116,100 @@ def analyze_models(
     sets = [failing, passing, suite or {}]
     corpus = Corpus.of(outline(model) for models in sets for model in models.values())
     side = np.repeat(np.arange(len(sets)), [len(models) for models in sets])
-    return _analyze_sets(corpus, [label for models in sets for label in models], side, max_length)
+    return _analyze_sets(corpus, dict(enumerate(failing)), side, Analysis(), max_length)
 
 
-def _analyze_sets(corpus: Corpus, labels: list[str], side: Array, max_length: int) -> Analysis:
-    failed, passed, in_suite = (side == index for index in range(3))
-    job = _Job(corpus, labels, max_length)
-    job.analysis.failing, job.analysis.passing = int(failed.sum()), int(passed.sum())
-    job.analysis.unexplained = [Unexplained(case=labels[case]) for case in job.explain(corpus, failed, passed)]
+def _analyze_sets(
+    corpus: Corpus, failing: Mapping[int, str], side: Array, start: Analysis, max_length: int
+) -> Analysis:
+    passed, in_suite = side == _PASSING, side == _SUITE
+    job = _Job(corpus, start, max_length)
+    job.analysis.failing, job.analysis.passing = len(failing), int(passed.sum())
+    explained = job.explain(corpus, failing, passed)
+    job.analysis.unexplained = [Unexplained(case=label) for case, label in failing.items() if not explained[case]]
     if in_suite.any():
-        job.analysis.tables.append(tabulate(corpus, labels, failed, in_suite, Against.SUITE, max_length))
+        job.analysis.tables.append(tabulate(corpus, failing, in_suite, Against.SUITE, max_length))
     return job.finish()
 
 
-@dataclass
-class _Target:
-    name: str
-    failing: list[Result] = field(default_factory=list)
-    passing: list[str] = field(default_factory=list)
-    listed: int = 0
-
-
-def _by_target(results: Iterable[Result], known: bool) -> list[_Target]:
-    """A case that was declined or is invalid says nothing either way."""
-    targets: dict[str, _Target] = {}
-    for result in results:
-        target = targets.get(result.target) or targets.setdefault(result.target, _Target(result.target))
-        if result.outcome.faulty and not (known or result.red or result.verdict is Verdict.UNEXPECTED):
-            target.listed += 1
-        elif result.outcome.faulty:
-            target.failing.append(result)
-        elif result.outcome is Outcome.PASS:
-            target.passing.append(result.case)
-    return list(targets.values())
-
-
-def _suspects(corpus: Corpus, failures: Mapping[int, Result]) -> Corpus:
-    """Keeps of each failing case only what can be to blame: its culprit, or else what the accelerator ran."""
-    kept = np.ones_like(corpus.live)
-    for case, result in failures.items():
-        if culprit := corpus.numbers(case, filter(None, [result.culprit])):
-            kept[corpus.nodes_of(case)] = False
-            kept[culprit] = True
-        elif result.delegated:
-            kept[corpus.numbers(case, result.cpu_nodes)] = False
-    return corpus.only(kept)
+def _clear_innocent(corpus: Corpus, case: int, result: Result, suspects: Array) -> None:
+    """Keeps of a failing case only what can be to blame: its culprit, or else what the accelerator ran."""
+    if culprit := corpus.numbers(case, filter(None, [result.culprit])):
+        suspects[corpus.nodes_of(case)] = False
+        suspects[culprit] = True
+    elif result.delegated:
+        suspects[corpus.numbers(case, result.cpu_nodes)] = False
 
 
 class _Job:
-    def __init__(self, corpus: Corpus, labels: list[str], table_length: int | None) -> None:
-        self.corpus, self.labels, self.table_length = corpus, labels, table_length
-        self.analysis = Analysis()
+    def __init__(self, corpus: Corpus, analysis: Analysis, table_length: int | None) -> None:
+        self.corpus, self.analysis, self.table_length = corpus, analysis, table_length
         self._ranked: list[tuple[float, Finding]] = []
 
-    def _marks(self, cases: Iterable[int]) -> Array:
-        marks = np.zeros(self.corpus.cases, bool)
-        marks[list(cases)] = True
-        return marks
-
-    def add_target(self, target: _Target, cases: Mapping[str, int]) -> None:
-        passed = self._marks(cases[label] for label in target.passing if label in cases)
+    def add_target(self, name: str, target: TargetTally, cases: Array) -> None:
+        """`cases` gives the corpus's case for each number in the tally."""
+        passing = cases[np.asarray(target.passing)]
+        passed = self.corpus.marks(passing[passing != _ABSENT])
         self.analysis.passing += int(passed.sum())
-        self.analysis.failing += len(target.failing)
         if not passed.any():
-            self.analysis.notes.append(f"{target.name}: no case passes, so the failures have nothing to differ from.")
-        for outcome in dict.fromkeys(result.outcome for result in target.failing):
-            results = [result for result in target.failing if result.outcome is outcome]
-            # A case that fails only after another one says nothing about its own graph.
-            failures = {cases[r.case]: r for r in results if r.case in cases and not r.after}
-            left = self.explain(_suspects(self.corpus, failures), self._marks(failures), passed, target.name, outcome)
-            explained = {failures[case].case for case in failures.keys() - set(left)}
+            self.analysis.notes.append(f"{name}: no case passes, so the failures have nothing to differ from.")
+        for outcome, failures in target.failing.items():
+            self.analysis.failing += len(failures)
+            failing, suspects = {}, np.ones_like(self.corpus.live)
+            for number, result in failures:
+                # A case that fails only after another one says nothing about its own graph.
+                if (case := int(cases[number])) != _ABSENT and not result.after:
+                    failing[case] = result.case
+                    _clear_innocent(self.corpus, case, result, suspects)
+            explained = self.explain(self.corpus.only(suspects), failing, passed, name, outcome)
             self.analysis.unexplained += [
-                Unexplained(case=result.case, target=target.name, outcome=outcome, culprit=result.culprit)
-                for result in results
-                if result.case not in explained
+                Unexplained(case=result.case, target=name, outcome=outcome, culprit=result.culprit)
+                for number, result in failures
+                if cases[number] == _ABSENT or not explained[cases[number]]
             ]
 
     def explain(
-        self, suspects: Corpus, failed: Array, passed: Array, target: str = "", outcome: Outcome | None = None
-    ) -> list[int]:
-        """Adds the findings for one set of failures. Returns the failing cases that hold none."""
-        left = failed.copy()
+        self,
+        suspects: Corpus,
+        failing: Mapping[int, str],
+        passed: Array,
+        target: str = "",
+        outcome: Outcome | None = None,
+    ) -> Array:
+        """Adds the findings for one set of failures, which are labels by case. Marks those that hold one."""
+        failed, explained = self.corpus.marks(failing), np.zeros_like(passed)
         for cause in find_causes(suspects, failed, failed | passed):
-            self._ranked.append((cause.log_p, self._finding(cause, failed, target, outcome)))
-            left &= ~cause.candidate.cases
+            own = cause.candidate.cases & failed
+            smallest_first = sorted((self.corpus.sizes[case], failing[case]) for case in np.flatnonzero(own).tolist())
+            labels = tuple(label for _, label in smallest_first)
+            self._ranked.append((cause.log_p, _finding(cause, labels, target, outcome)))
+            explained |= own
         if self.table_length:
-            table = tabulate(self.corpus, self.labels, failed, passed, Against.PASSING, self.table_length)
+            table = tabulate(self.corpus, failing, passed, Against.PASSING, self.table_length)
             self.analysis.tables.append(msgspec.structs.replace(table, target=target, outcome=outcome))
-        return np.flatnonzero(left).tolist()
-
-    def _finding(self, cause: Cause, failed: Array, target: str, outcome: Outcome | None) -> Finding:
-        candidate = cause.candidate
-        cases = np.flatnonzero(candidate.cases & failed)
-        labels = tuple(label for _, label in sorted((self.corpus.sizes[case], self.labels[case]) for case in cases))
-        return Finding(
-            ops=candidate.sequence.ops,
-            when=_when(candidate.conditions),
-            failing=cause.holding.failing,
-            passing=cause.holding.passing,
-            p_value=math.exp(min(cause.log_p, 0)),
-            others_failing=cause.others.failing,
-            others_passing=cause.others.passing,
-            pattern=str(Pattern.chain(candidate.sequence.ops, candidate.conditions)),
-            target=target,
-            outcome=outcome,
-            examples=labels[:EXAMPLES],
-            cases=labels,
-        )
+        return explained
 
     def finish(self) -> Analysis:
         self.analysis.findings = [finding for _, finding in sorted(self._ranked, key=lambda entry: entry[0])]
         return self.analysis
+
+
+def _finding(cause: Cause, labels: tuple[str, ...], target: str, outcome: Outcome | None) -> Finding:
+    candidate = cause.candidate
+    return Finding(
+        ops=candidate.sequence.ops,
+        when=_when(candidate.conditions),
+        failing=cause.holding.failing,
+        passing=cause.holding.passing,
+        p_value=math.exp(min(cause.log_p, 0)),
+        others_failing=cause.others.failing,
+        others_passing=cause.others.passing,
+        pattern=str(Pattern.chain(candidate.sequence.ops, candidate.conditions)),
+        target=target,
+        outcome=outcome,
+        examples=labels[:EXAMPLES],
+        cases=labels,
+    )
 
 
 def _when(conditions: Sequence[Condition]) -> dict[str, Value]:

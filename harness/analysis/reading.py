@@ -1,30 +1,36 @@
 """Reads many models into a corpus, on several cores where that pays."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import os
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
+
+import numpy as np
 
 from harness.analysis.corpus import Corpus
 from harness.cases.case import Recipe
 from harness.errors import InputError
 from harness.graph.loading import load_model
+from harness.graph.model import Array
 from harness.graph.outline import Outline, outline, saved_outlines
 from harness.graph.tflite_reader import is_tflite
 from harness.judge.workers import EVERY_CORE, Failure, Workers
+from harness.scratch import ScratchList
 
-Key = TypeVar("Key")
+T = TypeVar("T")
 
 _MODELS_PER_WORKER = 200
 
 
-def model_files(folder: Path) -> list[Path]:
+def model_files(folder: Path) -> Iterator[Path]:
     """The TFLite and ONNX models in a folder and below it."""
     if not folder.is_dir():
         raise InputError(f"{folder}: not a folder. Give a folder of TFLite or ONNX models.")
-    files = sorted(path for path in folder.rglob("*") if path.is_file() and _is_model(path))
-    if not files:
-        raise InputError(f"{folder}: holds no .tflite or .onnx file. Give a folder of models.")
-    return files
+    for parent, folders, names in os.walk(folder):
+        folders.sort()
+        paths = (Path(parent, name) for name in sorted(names))
+        yield from (path for path in paths if path.is_file() and _is_model(path))
 
 
 def _is_model(path: Path) -> bool:
@@ -48,30 +54,40 @@ def read_outlines(sources: Sequence[Path | Recipe], notes: list[str]) -> Iterato
 
 
 def case_outlines(
-    labels: Iterable[str], saved: Path | None, recipes: Callable[[], Iterable[Recipe]], notes: list[str]
-) -> Iterator[tuple[str, Outline]]:
-    """Builds again only the cases whose outlines were not saved."""
-    missing = set(labels)
-    for label, read in saved_outlines(saved, missing) if saved else ():
-        missing.remove(label)
-        yield label, read
-    found = list({recipe.label: recipe for recipe in recipes() if recipe.label in missing}.values()) if missing else []
-    if len(found) < len(missing):
-        notes.append(f"Left out {len(missing) - len(found)} cases that the run's inputs no longer hold.")
-    for index, read in read_outlines(found, notes):
-        yield found[index].label, read
+    numbers: Mapping[str, int],
+    wanted: Array,
+    saved: Path | None,
+    recipes: Callable[[], Iterable[Recipe]],
+    notes: list[str],
+) -> Iterator[tuple[int, Outline]]:
+    """Of each case whose number `wanted` marks. Only those whose outlines were not saved are built again."""
+    missing = wanted.copy()
+
+    def take_missing(labelled: Iterable[tuple[str, T]]) -> Iterator[tuple[int, T]]:
+        for label, item in labelled:
+            if (number := numbers.get(label)) is not None and missing[number]:
+                missing[number] = False
+                yield number, item
+
+    yield from take_missing(saved_outlines(saved) if saved else ())
+    if missing.any():
+        found = ScratchList(recipe for _, recipe in take_missing((recipe.label, recipe) for recipe in recipes()))
+        if missing.any():
+            notes.append(f"Left out {missing.sum()} cases that the run's inputs no longer hold.")
+        for index, read in read_outlines(found, notes):
+            yield numbers[found[index].label], read
 
 
-def gather(outlines: Iterable[tuple[Key, Outline]]) -> tuple[Corpus, list[Key]]:
-    """The corpus, and each case's key. No outline is kept."""
-    keys: list[Key] = []
+def gather(outlines: Iterable[tuple[int, Outline]]) -> tuple[Corpus, Array]:
+    """The corpus, and the number that came with each of its cases. No outline is kept."""
+    numbers = array("i")
 
     def each() -> Iterator[Outline]:
-        for key, read in outlines:
-            keys.append(key)
+        for number, read in outlines:
+            numbers.append(number)
             yield read
 
-    return Corpus.of(each()), keys
+    return Corpus.of(each()), np.asarray(numbers)
 
 
 def _read_all(sources: Sequence[Path | Recipe]) -> Iterator[Outline | Failure]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from enum import StrEnum
 from typing import Any
 
 import msgspec
@@ -12,7 +13,26 @@ from harness.graph.model import Model
 from harness.graph.patterns import Value, parse_pattern, value_text
 from harness.judge.outcome import NodeRef, Outcome
 
-_BLAMED = {"driver": "the driver", "nnapi": "NNAPI or its delegate", "tflite": "TFLite", "unknown": "blame unknown"}
+EXAMPLES = 3
+"""Of one cause: the cases that are shown, blamed, and tried for a reduction."""
+
+
+class Blame(StrEnum):
+    DRIVER = "driver"
+    """The accelerator alone fails."""
+    NNAPI = "nnapi"
+    """nnapi-reference fails too: the delegate or Android."""
+    TFLITE = "tflite"
+    """The device's CPU fails too."""
+    UNKNOWN = "unknown"
+
+
+BLAMED = {
+    Blame.DRIVER: "the driver",
+    Blame.NNAPI: "NNAPI or its delegate",
+    Blame.TFLITE: "TFLite",
+    Blame.UNKNOWN: "unknown",
+}
 
 
 class Finding(msgspec.Struct, kw_only=True):
@@ -36,7 +56,7 @@ class Finding(msgspec.Struct, kw_only=True):
     """The smallest of `cases`."""
     cases: tuple[str, ...] = ()
     """The failing cases that it explains, smallest first."""
-    blame: str | None = None
+    blame: Blame | None = None
     occurrences: list[Occurrence] | None = None
     """In the model that `Analysis.locate` was given."""
 
@@ -47,7 +67,9 @@ class Finding(msgspec.Struct, kw_only=True):
     def __str__(self) -> str:
         holding, others = self.failing + self.passing, self.others_failing + self.others_passing
         line = f"{self.title}: {self.failing} of {holding} fail, {self.others_failing} of {others} others"
-        return f"{line}; {_BLAMED.get(self.blame, self.blame)}" if self.blame else line
+        if self.blame is Blame.UNKNOWN:
+            return f"{line}; blame unknown"
+        return f"{line}; {BLAMED[self.blame]}" if self.blame else line
 
 
 def _phrase(condition: tuple[str, Value]) -> str:

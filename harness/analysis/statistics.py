@@ -1,4 +1,7 @@
-"""Fisher's exact test, in logarithms: a clear cause has a p-value far below the smallest float."""
+"""Fisher's exact test, in logarithms: a clear cause has a p-value far below the smallest float.
+
+SciPy's gives 0 there, and importing it would add half a second and 70 MB to every failing run.
+"""
 
 from __future__ import annotations
 

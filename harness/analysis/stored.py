@@ -1,4 +1,7 @@
-"""analysis.json: the analysis that a run folder keeps."""
+"""analysis.json: the analysis that a run folder keeps. All of it but the blame can be derived again."""
+
+import logging
+from contextlib import suppress
 
 import msgspec
 
@@ -6,8 +9,15 @@ from harness.analysis.results import Analysis, Finding
 from harness.errors import InputError
 from harness.execute.folder import Run
 from harness.files import write_atomically
+from harness.graph.patterns import parse_pattern
+from harness.text import printable
 
 ANALYSIS = "analysis.json"
+DAMAGED = "analysis.json.damaged"
+
+
+class _Findings(msgspec.Struct):
+    findings: list[Finding]
 
 
 def store_analysis(run: Run, analysis: Analysis) -> None:
@@ -15,18 +25,39 @@ def store_analysis(run: Run, analysis: Analysis) -> None:
 
 
 def stored_findings(run: Run) -> list[Finding]:
+    """A damaged file is set aside with a warning, and derived again."""
     path = run.path / ANALYSIS
     try:
-        return msgspec.json.decode(path.read_bytes(), type=Analysis).findings if path.exists() else []
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InputError(f"{path}: {error}. Delete it: it is derived from the results.") from None
+        findings = msgspec.json.decode(path.read_bytes(), type=_Findings).findings
+        for finding in findings:
+            parse_pattern(finding.pattern)
+    except FileNotFoundError:
+        return []
+    except (OSError, msgspec.DecodeError, UnicodeDecodeError, RecursionError, InputError):
+        return _derive_again(run)
+    return findings
+
+
+def _derive_again(run: Run) -> list[Finding]:
+    from harness.analysis.findings import analyze_run
+
+    path = run.path / ANALYSIS
+    try:
+        analysis = analyze_run(run)
+        fate = "Its findings were derived again, but not their blame, which `reduce` finds on the device."
+    except InputError as error:
+        analysis, fate = Analysis(), f"The findings are left out, as they cannot be derived again: {error}"
+    else:
+        with suppress(OSError):  # The folder may be read-only.
+            path.replace(run.path / DAMAGED)
+            store_analysis(run, analysis)
+            fate += f" The old file is kept as {DAMAGED}."
+    logging.getLogger(__name__).warning("%s", printable(f"warning: {path} cannot be read. {fate}"))
+    return analysis.findings
 
 
 def restore_blame(run: Run, findings: list[Finding]) -> None:
-    """Blame needs the device, so a later analysis takes it from the stored one, if that can be read."""
-    try:
-        stored = {(each.target, each.outcome, each.pattern): each.blame for each in stored_findings(run)}
-    except InputError:
-        return
+    """Blame needs the device, so a later analysis takes it from the stored one."""
+    stored = {(each.target, each.outcome, each.pattern): each.blame for each in stored_findings(run)}
     for finding in findings:
         finding.blame = stored.get((finding.target, finding.outcome, finding.pattern))

@@ -1,7 +1,7 @@
 """The tables of Jajal et al., "Interoperability in Deep Learning" (ISSTA 2024)."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from enum import StrEnum
 from typing import TypeVar
 
@@ -53,21 +53,22 @@ class Table(msgspec.Struct, kw_only=True):
     ops_only_other: list[str]
 
 
-def tabulate(
-    corpus: Corpus, labels: list[str], failed: Array, other: Array, against: Against, max_length: int
-) -> Table:
-    """`failed` and `other` mark cases."""
+def tabulate(corpus: Corpus, failing: Mapping[int, str], other: Array, against: Against, max_length: int) -> Table:
+    """`failing` holds labels by case, and `other` marks cases."""
+    failed = corpus.marks(failing)
     corpus = corpus.only((failed | other)[corpus.node_case])
-    miner = Miner(corpus, failed, MIN_MODELS, max_length)
+    miner = Miner(corpus, failed, MIN_MODELS)
     sequences: list[Shared] = []
     per_model, longest = np.zeros(corpus.cases, np.int64), 0
     for level in miner:
+        if level.length > max_length:
+            break
         if level.length >= MIN_LENGTH:
             only = level.select(level.support(other) == 0)
             if len(sequences) + len(only.ops) > MAX_SEQUENCES:
                 break
             sequences.extend(map(Shared, only.names(), only.support(failed).tolist()))
-            per_model += np.bincount(only.occurrences[1], minlength=corpus.cases)
+            per_model += np.bincount(only.holders.items, minlength=corpus.cases)
         longest = level.length
     mergeable = _mergeable([sequence.ops for sequence in sequences])
     in_failing, in_other = (_ops_of(corpus, cases) for cases in (failed, other))
@@ -77,14 +78,14 @@ def tabulate(
         up_to=None if miner.complete else longest,
         merged=merge(mergeable),
         merged_up_to=None if len(mergeable) == len(sequences) else len(sequences[len(mergeable)].ops) - 1,
-        per_model={labels[case]: int(per_model[case]) for case in np.flatnonzero(failed).tolist()},
+        per_model={label: int(per_model[case]) for case, label in failing.items()},
         ops_only_failing=sorted(in_failing - in_other),
         ops_only_other=sorted(in_other - in_failing),
     )
 
 
 def _ops_of(corpus: Corpus, cases: Array) -> set[str]:
-    return {corpus.ops[op] for op in np.flatnonzero(np.bincount(corpus.node_op[cases[corpus.node_case]])).tolist()}
+    return {corpus.ops[op] for op in np.unique(corpus.node_op[cases[corpus.node_case]]).tolist()}
 
 
 def _mergeable(sequences: list[Ops]) -> list[Ops]:

@@ -2,9 +2,8 @@
 
 import itertools
 import zlib
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,6 +35,7 @@ class Outline(NamedTuple):
     kinds: list[Kind]
     node_kinds: list[int]
     edges: list[tuple[int, int]]
+    """A node and one that it feeds, sorted."""
     graph_starts: list[int]
 
 
@@ -55,13 +55,7 @@ def outline(model: Model) -> Outline:
 
 def _kind(node: Node) -> Kind:
     found = attributes(node)
-    return node.op, shared(tuple(found)), tuple(found.values())
-
-
-@lru_cache(maxsize=1024)
-def shared(names: tuple[str, ...]) -> tuple[str, ...]:
-    """One object for equal tuples, to save memory."""
-    return names
+    return node.op, tuple(found), tuple(found.values())
 
 
 def outline_line(label: str, model: Model) -> bytes:
@@ -79,11 +73,11 @@ def _unpack(packed: bytes) -> Outline:
     return Outline(kinds, node_kinds, pairs, starts)
 
 
-def saved_outlines(path: Path, labels: Container[str]) -> Iterator[tuple[str, Outline]]:
+def saved_outlines(path: Path) -> Iterator[tuple[str, Outline]]:
     """Skips a line that is cut short or damaged, as its case can be built again."""
     with suppress(OSError), path.open("rb") as file:
         for text in file:
             with suppress(msgspec.DecodeError, UnicodeDecodeError, zlib.error):
                 line = msgspec.json.decode(text, type=_Line)
-                if line.format == _FORMAT and line.case in labels:
+                if line.format == _FORMAT:
                     yield line.case, _unpack(line.packed)

@@ -1,4 +1,7 @@
-"""A reduced case as a folder for a vendor: the zip test, the outputs, the log and a report in Markdown."""
+"""A reduced case as a folder for a vendor: the zip test, the outputs, the log and a report in Markdown.
+
+The terminal gets the same words in brief.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.analysis.blame import CPU, Blame
+from harness.analysis.blame import CPU
 from harness.analysis.reduction.oracle import FLAKE_ATTEMPTS, Observation
 from harness.analysis.reduction.reducer import Reduced, Reduction
+from harness.analysis.results import Blame
 from harness.errors import LabError
 from harness.execute.evidence import CASE, LOG, OUTPUTS, Evidence
 from harness.graph.model import Array, Graph, Tensor
@@ -17,7 +21,7 @@ from harness.report.commands import PROGRAM, quote, target_options
 
 REPORT = "report.md"
 
-BLAMES = {
+_BLAMES = {
     Blame.DRIVER: "The driver: the same case is right on nnapi-reference.",
     Blame.NNAPI: "TFLite's NNAPI delegate, or Android: nnapi-reference fails too, and the device's CPU is right.",
     Blame.TFLITE: "TFLite: the device's CPU fails too, with no delegate.",
@@ -41,12 +45,28 @@ def write_report(reduced: Reduced, folder: Path) -> None:
     reduced.reduction.folder = str(folder)
 
 
-def title(reduction: Reduction) -> str:
+def reduction_lines(reduction: Reduction) -> Iterator[str]:
+    if not reduction.ops:
+        yield f"Not reduced: {reduction.case} on {reduction.target}: {reduction.message.rstrip('.')}."
+        return
+    nodes = ", ".join(f"#{position}" for position in reduction.nodes[:12]) + ", ..." * (len(reduction.nodes) > 12)
+    yield f"{_title(reduction)}: {reduction.outcome} on {reduction.target}"
+    yield f"  {reduction.message}"
+    yield f"  From: {nodes} of {reduction.original_nodes} in {reduction.case}"
+    yield f"  Round trips: {reduction.round_trips} to find the nodes, {reduction.total_round_trips} in all"
+    if reduction.failed < reduction.attempts:
+        yield f"  Flaky: {reduction.failed} of {reduction.attempts} attempts failed"
+    yield f"  Blame: {_BLAMES[reduction.blame]}"
+    yield f"  Data: {_privacy_statement(reduction)}"
+    yield f"  Report: {Path(reduction.folder, REPORT)}"
+
+
+def _title(reduction: Reduction) -> str:
     ops = reduction.ops
     return ", ".join(ops) if len(ops) <= 6 else f"{len(ops)} nodes from {ops[0]} to {ops[-1]}"
 
 
-def privacy_statement(reduction: Reduction) -> str:
+def _privacy_statement(reduction: Reduction) -> str:
     if reduction.generated:
         return "It comes from a generated test, and holds no one's data."
     structure = "operators, options, quantization parameters and unshrunk sizes"
@@ -57,10 +77,10 @@ def privacy_statement(reduction: Reduction) -> str:
 
 def _lines(reduced: Reduced, failure: Observation, folder: Path) -> Iterator[str]:
     reduction, judgement = reduced.reduction, failure.attempt.judgement
-    yield f"# {_text(title(reduction))}: {reduction.outcome} on {_text(reduced.target.backend.name)}"
+    yield f"# {_text(_title(reduction))}: {reduction.outcome} on {_text(reduced.target.backend.name)}"
     yield from _block([" ".join(filter(None, (judgement.phase and f"{judgement.phase}:", judgement.message)))])
     checks = (f"{'the CPU' if name == CPU else name}: {outcome}" for name, outcome in reduction.checks.items())
-    yield f"**Blame.** {BLAMES[reduction.blame]} (On {'; on '.join(checks)}.)"
+    yield f"**Blame.** {_BLAMES[reduction.blame]} (On {'; on '.join(checks)}.)"
     yield f"\n**Frequency.** These nodes failed in {reduction.failed} of {reduction.attempts} attempts."
     if not reduction.complete:
         yield "Time ran out, so a smaller model may fail too."
@@ -79,7 +99,7 @@ def _lines(reduced: Reduced, failure: Observation, folder: Path) -> Iterator[str
     outputs = f", `{OUTPUTS}` what came back," if (folder / OUTPUTS).exists() else ""
     yield f"`{CASE}` is a TFLite zip test with the expected values{outputs} and `{LOG}` the whole log."
     yield "\n## Data\n"
-    yield privacy_statement(reduction)
+    yield _privacy_statement(reduction)
 
 
 def _device(target: Target) -> Iterator[tuple[str, str]]:

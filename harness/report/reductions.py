@@ -1,8 +1,8 @@
-"""Reduces a case or a run's failures into a folder of bug reports, and words the result for a terminal."""
+"""Reduces a case or a run's failures into a folder of bug reports."""
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ from harness.judge.outcome import Result
 from harness.judge.record import Backend, Policy, Selection, Target, Tolerance
 from harness.judge.workers import Workers
 from harness.lists.expectations import Expectations
-from harness.report.bug_report import BLAMES, REPORT, privacy_statement, title, write_report
+from harness.report.bug_report import write_report
 
 MAX_REDUCTIONS = 50
 
@@ -64,16 +64,16 @@ def reduce(
     accelerators = checked(accelerators, tuple[str, ...], "accelerators")
     _check_empty(out)
     with Workers(1) as workers:
-        recipe, *others = select(selection)
-        if others:
+        recipes = select(selection)
+        if len(recipes) > 1:
             raise InputError(
-                f"{' '.join(selection.inputs)}: it gives {1 + len(others)} cases, such as {recipe.label}. "
+                f"{' '.join(selection.inputs)}: it gives {len(recipes)} cases, such as {recipes[0].label}. "
                 "Pick one with --only, or run them all and reduce the run's folder."
             )
         with open_device(device, runtime) as opened:
             reducer, passes = Reducer(opened, workers, Policy(tolerance=tolerance), runtime=runtime), []
             for target in choose_targets(opened, backend, accelerators):
-                reduced = reducer.reduce(recipe, target.backend)
+                reduced = reducer.reduce(recipes[0], target.backend)
                 if reduced.failure:
                     _check_empty(out)
                     write_report(reduced, out)
@@ -103,11 +103,8 @@ def reduce_run(
     After `seconds` no candidate is tried, and what is under way is reported as it stands. `changes` go into Backend.
     """
     deadline, out = time.monotonic() + seconds, Path(out)
-    run, only, targets = (
-        Run.of(run),
-        checked(only, tuple[str, ...], "only"),
-        checked(targets, tuple[str, ...], "targets"),
-    )
+    run = Run.of(run)
+    only, targets = checked(only, tuple[str, ...], "only"), checked(targets, tuple[str, ...], "targets")
     accelerators = checked(accelerators, tuple[str, ...], "accelerators")
     _check_empty(out)
     info, groups = run.info, distinct_failures(run, stored_findings(run), only, new_only)
@@ -228,19 +225,3 @@ def _cause(reduced: Reduced) -> object:
     described = map(attributes, reduced.failure.case.graph.nodes)
     traits = tuple(tuple(map(each.get, ("dtype", "stride", "broadcast", "hybrid"))) for each in described)
     return reduced.target.name, reduced.failure.symptom, reduced.reduction.blame, reduced.reduction.ops, traits
-
-
-def reduction_lines(reduction: Reduction) -> Iterator[str]:
-    if not reduction.ops:
-        yield f"Not reduced: {reduction.case} on {reduction.target}: {reduction.message.rstrip('.')}."
-        return
-    nodes = ", ".join(f"#{position}" for position in reduction.nodes[:12]) + ", ..." * (len(reduction.nodes) > 12)
-    yield f"{title(reduction)}: {reduction.outcome} on {reduction.target}"
-    yield f"  {reduction.message}"
-    yield f"  From: {nodes} of {reduction.original_nodes} in {reduction.case}"
-    yield f"  Round trips: {reduction.round_trips} to find the nodes, {reduction.total_round_trips} in all"
-    if reduction.failed < reduction.attempts:
-        yield f"  Flaky: {reduction.failed} of {reduction.attempts} attempts failed"
-    yield f"  Blame: {BLAMES[reduction.blame]}"
-    yield f"  Data: {privacy_statement(reduction)}"
-    yield f"  Report: {Path(reduction.folder, REPORT)}"

@@ -2,7 +2,8 @@ import pytest
 
 from harness import api
 from harness.analysis import blame
-from harness.analysis.blame import Blame, decide
+from harness.analysis.blame import decide
+from harness.analysis.results import Blame
 from harness.analysis.stored import stored_findings
 from harness.errors import DeviceLost
 from harness.judge.outcome import Judgement, NodeRef, Outcome

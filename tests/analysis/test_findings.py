@@ -5,6 +5,7 @@ from functools import partial
 import pytest
 
 from harness.analysis.findings import analyze_folders, analyze_models, analyze_results
+from harness.analysis.results import Blame
 from harness.cases.case import Case, Recipe
 from harness.errors import InputError
 from harness.graph.matching import occurs
@@ -77,7 +78,7 @@ def test_a_finding_counts_its_cases_and_reads_as_one_line(models):
     count = sum(occurs(parse_pattern(text), model) for model in models.values())
     assert (finding.ops, finding.when) == (("CONV_2D",), {"dtype": "uint8", "stride": 2})
     assert str(finding) == f"CONV_2D, uint8, stride 2: {count} of {count} fail, 0 of {900 - count} others"
-    finding.blame = "driver"
+    finding.blame = Blame.DRIVER
     assert str(finding).endswith("others; the driver")
     assert len(models[finding.examples[0]].main.nodes) == 1
 

@@ -29,7 +29,7 @@ def test_the_miner_and_the_tables_equal_brute_force(seed):
     rng = random.Random(seed)
     models = [random_graph(rng, "ABC", rng.randint(1, 10)) for _ in range(10)]
     held, everything = [brute_force(model) for model in models], np.ones(10, bool)
-    miner = Miner(Corpus.of(map(outline, models)), everything, 1, 32)
+    miner = Miner(Corpus.of(map(outline, models)), everything, 1)
     mined = {ops: n for level in miner for ops, n in zip(level.names(), level.support(everything), strict=True)}
     assert mined == Counter(ops for each in held for ops in each)
     assert miner.complete
@@ -66,6 +66,13 @@ def test_exponentially_many_sequences_stop_at_a_stated_length(monkeypatch, modul
     (table,) = analyze_models({"a": ladder(60), "b": ladder(60)}, {"c": chain("ADD")}).tables
     assert table.up_to == max(len(shared.ops) for shared in table.sequences) < 32
     assert table.merged_up_to < table.up_to
+
+
+def test_a_corpus_is_not_cut_short_for_its_size_alone(monkeypatch):
+    monkeypatch.setattr(sequences, "MAX_ENDS", 10)
+    failing = dict.fromkeys(range(10), chain("A", "B"))
+    passing = {index: chain("B", "A") for index in range(10)}
+    assert [finding.pattern for finding in analyze_models(failing, passing).findings] == ["A > B"]
 
 
 @pytest.mark.parametrize(

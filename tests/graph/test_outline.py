@@ -11,6 +11,6 @@ def test_nodes_are_numbered_through_the_subgraphs():
 
 def test_saved_outlines_are_read_back_but_for_damaged_lines(tmp_path):
     path, (a, b, c, d) = tmp_path / "outlines", (outline_line(label, MODEL) for label in "abcd")
-    assert list(saved_outlines(path, "abd")) == []
+    assert list(saved_outlines(path)) == []
     path.write_bytes(a + b[:50] + b"AAAA" + b[54:] + c + b"\xff\n" + d[:40])
-    assert list(saved_outlines(path, "abd")) == [("a", outline(MODEL))]
+    assert list(saved_outlines(path)) == [("a", outline(MODEL)), ("c", outline(MODEL))]

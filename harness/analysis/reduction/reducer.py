@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from harness.analysis.blame import Blame, assign_blame
+from harness.analysis.blame import assign_blame
 from harness.analysis.reduction import privacy
 from harness.analysis.reduction.candidates import Maker, subgraph, with_fused_transposes
 from harness.analysis.reduction.known import diagnose
@@ -19,6 +19,7 @@ from harness.analysis.reduction.oracle import FLAKE_ATTEMPTS, CountingBench, Obs
 from harness.analysis.reduction.privacy import Private
 from harness.analysis.reduction.search import Nodes, Wiring, smallest
 from harness.analysis.reduction.shapes import smaller_shapes
+from harness.analysis.results import Blame
 from harness.cases.case import Case, Recipe, has_parameters
 from harness.devices.device import Device
 from harness.judge.judgement import judge

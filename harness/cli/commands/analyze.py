@@ -24,7 +24,7 @@ def command(
     from harness.execute.folder import Run
     from harness.graph.loading import load_model
     from harness.report.findings import analysis_lines
-    from harness.report.terminal import printable
+    from harness.text import printable
 
     users_model = load_model(model) if model else None
     if run and not (failing or passing or suite):

@@ -25,7 +25,7 @@ def command(
     from harness.graph.patterns import parse_pattern
     from harness.graph.summary import check_spelling, summarize
     from harness.report.graphs import elementwise_lines, match_lines, summary_lines
-    from harness.report.terminal import printable
+    from harness.text import printable
 
     pattern = None if match is None else parse_pattern(match, "--match")
     loaded = load_model(model)

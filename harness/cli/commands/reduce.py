@@ -32,9 +32,10 @@ def command(
     """Find the smallest model that still fails, and who is to blame. A run supplies its device and options."""
     from harness.cli.output import print_json
     from harness.execute.folder import INFO
-    from harness.judge.record import Backend, Delegate, Selection, Tolerance
-    from harness.report.reductions import reduce, reduce_run, reduction_lines
-    from harness.report.terminal import printable
+    from harness.judge.record import Backend, Delegate, Tolerance
+    from harness.report.bug_report import reduction_lines
+    from harness.report.reductions import reduce, reduce_run
+    from harness.text import printable
 
     given = {"delegate": delegate and Delegate(delegate), "fp16": fp16, "timeout": timeout}
     changes: dict[str, Any] = {name: value for name, value in given.items() if value}
@@ -52,7 +53,7 @@ def command(
         report = done = reduce_run(input, only=only or (), changes=changes, announce=announce, **shared)
         reductions = [*done.reductions, *done.skipped]
     else:
-        selection = Selection(inputs=(input,), only=tuple(only or ()), seed=seed, shapes=options.parse_shapes(shape))
+        selection = options.selection([input], seed=seed, shape=shape, only=only)
         report = reduction = reduce(selection, backend=Backend(**changes), **shared)
         reductions = [reduction]
     if json:

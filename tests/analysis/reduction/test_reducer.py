@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from benchmarks.reduction import haystack
-from harness.analysis.blame import Blame
 from harness.analysis.reduction.candidates import Source, subgraph
 from harness.analysis.reduction.oracle import Oracle
 from harness.analysis.reduction.privacy import Private, remaining, replacements
 from harness.analysis.reduction.reducer import Reducer
+from harness.analysis.results import Blame
 from harness.devices.device import open_device
 from harness.execute.bench import Bench
 from harness.execute.selection import select
