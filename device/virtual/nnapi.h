@@ -93,7 +93,7 @@ void put_float(float value);
 void put_bytes(const void *bytes, size_t size);
 void put_ints(const uint32_t *values, uint32_t count);
 
-/* One of these three ends a request. Waiting for the service is most of a small model's cost, so the last two avoid it. */
+/* One of these three ends a request. The last two save waiting for the service, which is slow. */
 
 /* Returns the driver's status. If that is OK and `answer` is given, the caller frees *answer. */
 int call(void **answer);
