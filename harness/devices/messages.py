@@ -80,7 +80,7 @@ def read_message(line: bytes) -> tuple[str, Message]:
     return kind, message
 
 
-def number(message: Message, name: str) -> int:
+def read_number(message: Message, name: str) -> int:
     try:
         return int(message.value(name))
     except ValueError:
@@ -93,7 +93,7 @@ def read_accelerators(ready: Message) -> tuple[Accelerator, ...]:
             name=found.value("name"),
             version=found.value("version"),
             type=_ACCELERATOR_TYPES.get(found.value("type"), "unknown"),
-            feature_level=number(found, "feature_level"),
+            feature_level=read_number(found, "feature_level"),
         )
         for found in ready.children("accelerator")
     )
@@ -115,7 +115,7 @@ class Transcript:
         return self._sequence > 0
 
     def add(self, kind: str, message: Message) -> None:
-        if (number(message, "case"), number(message, "sequence")) != (self._case, self._sequence):
+        if (read_number(message, "case"), read_number(message, "sequence")) != (self._case, self._sequence):
             raise Garbled("a message out of order")
         self._sequence += 1
         self._count(_BYTES_A_MESSAGE)
@@ -130,7 +130,7 @@ class Transcript:
                 case "output":
                     self._output(message)
                 case "invoked":
-                    self._invoked(number(message, "ns") / 1e6)
+                    self._invoked(read_number(message, "ns") / 1e6)
                 case "end":
                     self._end(message)
                 case _:
@@ -145,7 +145,7 @@ class Transcript:
 
     def _plan(self, message: Message) -> None:
         """A resize delegates again. A node counts as delegated only if it was each time."""
-        subgraph, partitions = number(message, "subgraph"), number(message, "partitions")
+        subgraph, partitions = read_number(message, "subgraph"), read_number(message, "partitions")
         nodes = set(map(int, message.value("cpu").split()))
         if min(subgraph, partitions, *nodes) < 0:
             raise ValueError("a negative number")
@@ -181,7 +181,7 @@ class Transcript:
 
     def _end(self, message: Message) -> None:
         execution, ending = self.execution, Ending(message.value("ending"))
-        execution.compile_ms = number(message, "compile_ns") / 1e6 or None
+        execution.compile_ms = read_number(message, "compile_ns") / 1e6 or None
         if ending is Ending.FINISHED:
             if len(execution.outputs) != self._invocations or self._outputs or self._data:
                 raise ValueError("not one set of outputs for each invocation")

@@ -9,7 +9,15 @@ from dataclasses import dataclass
 from harness.cases.execution import Ending, Execution
 from harness.cases.textproto import Message
 from harness.devices.batch import MAX_TIMEOUT_SECONDS, PROTOCOL_VERSION
-from harness.devices.messages import Garbled, Lines, Transcript, Unreadable, number, read_accelerators, read_message
+from harness.devices.messages import (
+    Garbled,
+    Lines,
+    Transcript,
+    Unreadable,
+    read_accelerators,
+    read_message,
+    read_number,
+)
 from harness.devices.transport import Transport
 from harness.errors import DeviceLost, LabError
 from harness.judge.record import Accelerator
@@ -21,8 +29,10 @@ GRACE_SECONDS = 15.0
 
 _MAX_NOISE_BYTES = 1 << 16
 # Linux's numbers, which are not the host's on macOS or Windows.
-_SIGNALS = dict(enumerate(("HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL"), 1))
-_SIGNALS |= {11: "SEGV", 13: "PIPE", 14: "ALRM", 15: "TERM", 31: "SYS"}
+_SIGNALS = {
+    1: "HUP", 2: "INT", 3: "QUIT", 4: "ILL", 5: "TRAP", 6: "ABRT", 7: "BUS", 8: "FPE", 9: "KILL",
+    11: "SEGV", 13: "PIPE", 14: "ALRM", 15: "TERM", 31: "SYS",
+}  # fmt: skip
 
 
 class FalseStart(Exception):
@@ -60,7 +70,7 @@ class Runner:
                 raise Refused(message.value("message"))
             if kind == "stopped":
                 _, why, _ = _cause_of_death(message)
-                if number(message, "timed_out"):
+                if read_number(message, "timed_out"):
                     raise DeviceLost(
                         f"{self._transport.spec}: NNAPI hangs when it lists its drivers. Reboot the device."
                     )
@@ -75,7 +85,7 @@ class Runner:
         noise = b""
         while (line := self._lines.next(STARTUP_SECONDS + GRACE_SECONDS)) is not None:
             if line.startswith(b"hello {"):
-                if (version := number(read_message(line)[1], "version")) != PROTOCOL_VERSION:
+                if (version := read_number(read_message(line)[1], "version")) != PROTOCOL_VERSION:
                     raise Refused(f"it has version {version}, and this host needs {PROTOCOL_VERSION}")
                 return
             noise += line + b"\n"
@@ -130,11 +140,11 @@ class Runner:
 
 def _cause_of_death(stopped: Message) -> tuple[Ending, str, str]:
     """The ending, the message and the signal."""
-    if number(stopped, "timed_out"):
+    if read_number(stopped, "timed_out"):
         return Ending.TIMED_OUT, "no answer within the time limit", ""
     # Where bionic cannot start debuggerd, as under qemu, it logs the signal and exits with code 1.
     logged = re.search(r"^libc: Fatal signal (\d\d?) ", stopped.value("log"), re.MULTILINE)
-    if code := number(stopped, "signal") or (logged and int(logged[1])):
+    if code := read_number(stopped, "signal") or (logged and int(logged[1])):
         signal = f"SIG{_SIGNALS[code]}" if code in _SIGNALS else f"signal {code}"
         return Ending.CRASHED, f"the runner was killed by {signal}", signal
-    return Ending.CRASHED, f"the runner exited with code {number(stopped, 'exit_code')}", ""
+    return Ending.CRASHED, f"the runner exited with code {read_number(stopped, 'exit_code')}", ""

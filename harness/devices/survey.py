@@ -92,4 +92,8 @@ def describe(status: Status) -> Iterator[str]:
 
 def _feature_level(code: int) -> str:
     """The first five have the number of their API level as their code, and later ones count from a million."""
-    return f"feature level {code - 1_000_000 if code > 1_000_000 else max(code - 26, 0)}"
+    if 27 <= code <= 31:
+        return f"feature level {code - 26}"
+    if code > 1_000_000:
+        return f"feature level {code - 1_000_000}"
+    return f"feature level code {code}"  # nnapi-reference may give 1000.

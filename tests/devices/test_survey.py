@@ -1,9 +1,11 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from harness.devices import lock
-from harness.devices.survey import describe, survey
+from harness.devices.survey import Status, describe, survey
+from harness.judge.record import Accelerator
 from tests.support import cli
 
 
@@ -43,3 +45,10 @@ def test_a_check_passes_only_when_an_add_is_delegated_and_right(profile, line, t
     (tmp_path / "profile.toml").write_text(profile)
     (status,) = survey(f"virtual:{tmp_path / 'profile.toml'}", check=True)
     assert line in "\n".join(describe(status))
+
+
+def test_a_feature_level_is_shown_by_its_number_and_a_code_that_names_none_as_it_is():
+    (status,) = survey("virtual")
+    accelerators = tuple(Accelerator("npu", feature_level=code) for code in (27, 31, 1_000_006, 1000))
+    _, _, *lines = describe(Status(status.spec, replace(status.info, accelerators=accelerators)))
+    assert [line.split(", ")[1].removeprefix("feature level ") for line in lines] == ["1", "5", "6", "code 1000"]
