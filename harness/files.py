@@ -5,7 +5,10 @@ import os
 import re
 import shutil
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from harness.errors import InputError
 
@@ -26,9 +29,9 @@ def read_bytes(path: Path, limit: int) -> bytes:
             size = os.fstat(file.fileno()).st_size
             data = b"" if size > limit else file.read((size or limit) + 1)
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
+        raise unreadable(path, error) from None
     if max(size, len(data)) > limit:
-        raise InputError(f"{path}: larger than the limit of {limit >> 20} MiB. Check that it is the right file.")
+        raise _too_large(path, limit)
     return data
 
 
@@ -37,17 +40,49 @@ def read_text(path: Path) -> str:
     return decode_text(read_bytes(path, MAX_TEXT_BYTES), path)
 
 
+def read_lines(path: Path) -> Iterator[str]:
+    """`read_text`, a line at a time. Each ending becomes a plain newline."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            size, read = os.fstat(file.fileno()).st_size, 0
+            while max(size, read) <= MAX_TEXT_BYTES:
+                if not (line := file.readline(MAX_TEXT_BYTES + 1)):
+                    return
+                read += len(line)
+                yield line
+    except OSError as error:
+        raise unreadable(path, error) from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: it is not UTF-8 text. Save the file as UTF-8.") from None
+    raise _too_large(path, MAX_TEXT_BYTES)
+
+
+def unreadable(path: Path, error: OSError) -> InputError:
+    return InputError(f"{path}: {error.strerror}. Check the path.")
+
+
+def _too_large(path: Path, limit: int) -> InputError:
+    return InputError(f"{path}: larger than the limit of {limit >> 20} MiB. Check that it is the right file.")
+
+
 def write_atomically(path: Path, data: bytes | str) -> None:
+    with writing_atomically(path) as file:
+        file.write(data.encode() if isinstance(data, str) else data)
+
+
+@contextmanager
+def writing_atomically(path: Path) -> Iterator[BinaryIO]:
     """Leaves the old content or the new, whatever interrupts it."""
-    content = data.encode() if isinstance(data, str) else data
     if path.exists() and not path.is_file():  # A device or a pipe, such as /dev/null, must not be replaced.
-        path.write_bytes(content)
+        with path.open("wb") as file:
+            yield file
         return
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        draft.write_bytes(content)
+        with draft.open("wb") as file:
+            yield file
         if path.exists():
             shutil.copymode(path, draft)
         draft.replace(path)

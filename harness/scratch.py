@@ -1,7 +1,8 @@
-"""A dict, a set and a list for what there is one of for each case, so that memory does not grow with their number.
+"""Collections for what there is one of for each case, so that memory does not grow with their number.
 
 Each is a nameless SQLite database, which spills to a temporary file past a small cache and ends with its process.
-Values are pickled, so what is read is a copy. Any thread may use one. To walk one as it grows is safe.
+Values are pickled, so what is read is a copy. Any thread may use a dict, a set or a list, and to walk one as it grows
+is safe.
 """
 
 from __future__ import annotations
@@ -12,10 +13,11 @@ import threading
 import weakref
 from collections.abc import ItemsView, Iterable, Iterator, MutableMapping, MutableSet, Sequence, ValuesView
 from itertools import islice
-from typing import Any, TypeVar, overload
+from typing import Any, Generic, TypeVar, cast, overload
 
 from harness.errors import LabError
 
+K = TypeVar("K", str, int, float)
 V = TypeVar("V")
 
 _CACHE_KIB = 1024
@@ -51,6 +53,13 @@ class _Table:
     def write_all(self, statement: str, rows: Iterator[tuple[object, ...]]) -> None:
         while page := list(islice(rows, _PAGE_ROWS)):
             self.write(statement, page)
+
+    def stream(self, query: str) -> Iterator[Any]:
+        """For one thread only."""
+        try:
+            yield from self._connection.execute(query)
+        except sqlite3.OperationalError as error:
+            raise no_room(error) from None
 
     def walk(self, columns: str) -> Iterator[list[Any]]:
         last = 0
@@ -189,3 +198,30 @@ class ScratchList(Sequence[V]):
 
     def _row(self, rowid: int) -> V:
         return pickle.loads(self._table.read("SELECT value FROM items WHERE rowid = ?", rowid)[0][0])
+
+
+class ScratchSorter(Generic[K, V]):
+    """Gives pairs back in the order of their keys, as often as asked. Those with equal keys keep their order.
+
+    It is for one thread, which fills it and then walks it.
+    """
+
+    def __init__(self, pairs: Iterable[tuple[K, V]] = ()) -> None:
+        self._table = _Table("key, value BLOB")
+        self._pending: list[tuple[object, ...]] = []
+        for key, value in pairs:
+            self.add(key, value)
+
+    def add(self, key: K, value: V) -> None:
+        self._pending.append((_encode(key) if isinstance(key, str) else key, pickle.dumps(value)))
+        if len(self._pending) == _PAGE_ROWS:
+            self._flush()
+
+    def __iter__(self) -> Iterator[tuple[K, V]]:
+        self._flush()
+        for key, value in self._table.stream("SELECT key, value FROM items ORDER BY key, rowid"):
+            yield cast(K, _decode(key) if isinstance(key, bytes) else key), pickle.loads(value)
+
+    def _flush(self) -> None:
+        self._table.write("INSERT INTO items VALUES (?, ?)", self._pending)
+        self._pending.clear()

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.scratch import ScratchDict, ScratchList, ScratchSet
+from harness.scratch import ScratchDict, ScratchList, ScratchSet, ScratchSorter
 
 KEYS = st.sampled_from(["", "a", "A", "a\0b", "\udcff", "é", "1", "01"])
 
@@ -71,3 +71,10 @@ except LabError as error:
     print(error)
 """
     assert "set TMPDIR" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
+
+
+@pytest.mark.parametrize("keys", [["b", "é", "\udcff", "", "a\0", "a", "\U0001f600", "b"], [2, -1.5, 10, 2, 0]])
+def test_a_sorter_gives_its_pairs_in_a_stable_order_each_time(keys):
+    pairs = [(key, -position) for position, key in enumerate(keys * 100)]
+    sorter = ScratchSorter(pairs)
+    assert list(sorter) == list(sorter) == sorted(pairs, key=lambda pair: pair[0])
