@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
 from harness.cases.ports import invoked_graph
 from harness.errors import InputError
@@ -75,7 +76,12 @@ class Recipe:
     load: Callable[[], Case]
     """Raises InputError where the case's own files are at fault."""
     origin: str
-    """The INPUT that gives this case again: its label, or the file that holds it."""
+    """The INPUT that gives this case again: its label if it is generated, or else the file that holds it."""
+
+    @classmethod
+    def stored(cls, label: str, load: Callable[[], Case], origin: Path) -> Recipe:
+        """A file that is named like its case must not pass for a generated one."""
+        return cls(label, load, f"./{origin}" if str(origin) == label else str(origin))
 
 
 def family_of(label: str) -> str:

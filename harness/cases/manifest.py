@@ -1,21 +1,34 @@
 """Manifests: one case, family or wildcard a line."""
 
+import io
+import os
 import re
+import threading
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import IO, NamedTuple
 
 from harness.cases.wildcard import matches
 from harness.errors import InputError
+from harness.scratch import ScratchList, ScratchSet
 
+MAX_BYTES = 128 << 20
 MAX_LINES = 1_000_000
 MAX_LINE_LENGTH = 10_000
+PIPE_WAIT = 10.0
+"""Seconds for something to open a named pipe's other end. It may then take as long as it likes."""
 DISABLED = "DISABLED_"
 LIST_WORDS = frozenset({"pass", "partial", "unsupported", "mismatch", "error", "crash", "timeout", "invalid", "flaky"})
 """What may follow the label on a list's line, besides KEY=VALUE. A list can be run as a manifest."""
+NOT_UTF8 = re.compile("[\\ud800-\\udfff]")
+"""What Python makes of such bytes, in a file's name or with `surrogateescape`."""
+
+_COMMENT = re.compile(r"(?:^|\s)#")
 
 
-@dataclass(frozen=True, slots=True)
-class Line:
+class Line(NamedTuple):
     number: int
     stem: str
     """Where the case's files are, without their endings. It is the label, unless that cannot be a file name."""
@@ -23,45 +36,86 @@ class Line:
     disabled: bool
 
 
-def numbered_lines(text: str, subject: object) -> Iterator[tuple[int, str]]:
-    """Counts before it splits, since a small archive can hold many millions of lines."""
-    if max(text.count("\n"), text.count("\r")) > MAX_LINES:
-        raise InputError(f"{subject}: more than the limit of {MAX_LINES:,} lines. Split the file.")
-    return enumerate(re.split(r"\r\n?|\n", text), 1)
+def read_manifest(path: Path) -> ScratchList[Line]:
+    with _open_pipe(path) if path.is_fifo() else path.open("rb") as file:
+        return parse_manifest(file, path)
 
 
-def parse_manifest(text: str, subject: object) -> Iterator[Line]:
-    for number, line in numbered_lines(text, subject):
-        if len(line) > MAX_LINE_LENGTH:
-            raise InputError(
-                f"{subject}:{number}: longer than the limit of {MAX_LINE_LENGTH:,} characters. Shorten it."
-            )
-        content = re.split(r"(?:^|\s)#", line, maxsplit=1)[0].strip()
-        if not content:
-            continue
-        stem, *rest = content.removeprefix(DISABLED).split() or [""]
-        renamed = rest and (stem.startswith("/") or "/" in rest[0].partition("=")[0])
-        label = rest.pop(0) if renamed else stem
-        stray = [word for word in rest if word not in LIST_WORDS and not re.match(r"\w+=", word)]
-        if stray or not stem or not (stem + label).isprintable():
-            raise InputError(
-                f"{subject}:{number}: cannot read {content[:80]!r}. "
-                "Write one label, family or wildcard a line, without spaces."
-            )
-        yield Line(number, stem, label, content.startswith(DISABLED))
+def parse_manifest(file: IO[bytes], subject: object) -> ScratchList[Line]:
+    return ScratchList(_parse_line(content, number, subject) for number, content in _contents(file, subject))
 
 
 def format_line(stem: str, label: str) -> str:
     return f"{label}\n" if stem == label else f"/{stem} {label}\n"
 
 
+def too_large(subject: object) -> InputError:
+    return InputError(
+        f"{subject}: past the limit of {MAX_LINES:,} lines or {MAX_BYTES >> 20} MiB of manifest. Split it."
+    )
+
+
 class Disabled:
     """The labels that a manifest's DISABLED_ lines name: exactly, by family or by wildcard."""
 
     def __init__(self, lines: Iterable[Line]) -> None:
-        self._names = {line.label for line in lines if line.disabled}
+        self._names = ScratchSet(line.label for line in lines if line.disabled)
         self._patterns = [name for name in self._names if "*" in name]
 
     def __contains__(self, label: str) -> bool:
         named = label in self._names or label.partition("/")[0] in self._names
         return named or any(matches(pattern, label) for pattern in self._patterns)
+
+
+def _open_pipe(path: Path) -> IO[bytes]:
+    """Opening waits for a writer, so a timer stands in for one that never comes."""
+    gave_up = threading.Event()
+
+    def give_up() -> None:
+        gave_up.set()
+        with suppress(OSError):
+            os.close(os.open(path, os.O_WRONLY | getattr(os, "O_NONBLOCK", 0)))
+
+    timer = threading.Timer(PIPE_WAIT, give_up)
+    timer.start()
+    try:
+        file = path.open("rb")
+    finally:
+        timer.cancel()
+    if gave_up.is_set():
+        file.close()
+        raise InputError(
+            f"{path}: nothing opened this pipe in {PIPE_WAIT:g} s. Start its writer first, or give a file."
+        )
+    return file
+
+
+def _contents(file: IO[bytes], subject: object) -> Iterator[tuple[int, str]]:
+    """The lines that say something, by number and without their comments."""
+    size = 0
+    with io.TextIOWrapper(file, "utf-8-sig", "surrogateescape") as text:
+        for number, line in enumerate(iter(partial(text.readline, MAX_LINE_LENGTH + 1), ""), 1):
+            size += len(line)
+            if number > MAX_LINES or size > MAX_BYTES:
+                raise too_large(subject)
+            if not line.isascii() and NOT_UTF8.search(line):
+                raise InputError(f"{subject}:{number}: not UTF-8 text. Save the file as UTF-8.")
+            if len(line.removesuffix("\n")) > MAX_LINE_LENGTH:
+                raise InputError(
+                    f"{subject}:{number}: longer than the limit of {MAX_LINE_LENGTH:,} characters. Shorten it."
+                )
+            if content := (_COMMENT.split(line, 1)[0] if "#" in line else line).strip():
+                yield number, content
+
+
+def _parse_line(content: str, number: int, subject: object) -> Line:
+    stem, *rest = content.removeprefix(DISABLED).split() or [""]
+    renamed = rest and (stem.startswith("/") or "/" in rest[0].partition("=")[0])
+    label = rest.pop(0) if renamed else stem
+    stray = [word for word in rest if word not in LIST_WORDS and not re.match(r"\w+=", word)]
+    if stray or not stem or not (stem + label).isprintable():
+        raise InputError(
+            f"{subject}:{number}: cannot read {content[:80]!r}. "
+            "Write one label, family or wildcard a line, without spaces."
+        )
+    return Line(number, stem, label, content.startswith(DISABLED))

@@ -21,6 +21,7 @@ from harness.graph.model import Array, DType, Model, Shape, Tensor
 from harness.graph.tflite_reader import MAX_MODEL_BYTES, read_tflite
 
 MAX_NPZ_BYTES = 1 << 30
+_SHOWN_INPUTS = 20
 
 
 def as_label(name: str) -> str:
@@ -33,12 +34,12 @@ def as_label(name: str) -> str:
 
 
 class ModelFiles:
-    """Makes the recipes of the models in one INPUT."""
+    """Makes the recipes of the models in a selection, and notes which of the shapes they use."""
 
     def __init__(self, seed: int, shapes: Mapping[str, Shape]) -> None:
         self.seed, self.shapes = seed, dict(shapes)
-        self.known: dict[str, None] = {}
-        self.listed: dict[str, None] = {}
+        self._unused = list(shapes)
+        self._some_inputs: list[str] = []
 
     def recipes(
         self, file: Path, name: str, origin: Path, *, source: Path | None = None, alone: bool = False
@@ -53,24 +54,30 @@ class ModelFiles:
         except InputError:
             if alone:
                 raise
-            return [Recipe(label, partial(load, label, None), str(origin))]
+            return [Recipe.stored(label, partial(load, label, None), origin)]
         found = []
         for signature in _signatures(model):
             inputs, _ = ports(model, signature)
             full = f"{label}@{as_label(signature)}" if signature and len(model.signatures) > 1 else label
-            self.known |= dict.fromkeys(inputs.positions)
-            self.listed |= dict.fromkeys(inputs.names)
+            self._unused = [shaped for shaped in self._unused if shaped not in inputs.positions]
+            self._some_inputs = list(dict.fromkeys([*self._some_inputs, *inputs.names]))[:_SHOWN_INPUTS]
             _input_shapes(inputs, self.shapes, full)
             if alone and npz.exists():
                 _given_inputs(npz, model, inputs, self.shapes)
-            found.append(Recipe(full, partial(load, full, signature), str(origin)))
+            found.append(Recipe.stored(full, partial(load, full, signature), origin))
         return found
 
-    def check_shapes_were_used(self, subject: Path) -> None:
-        for name in self.shapes:
-            if self.known and name not in self.known:
-                names = ", ".join(map(repr, list(self.listed)[:20]))
-                raise InputError(f"{subject}: --shape names {name!r}, which is not an input. Use one of: {names}.")
+    def check_shapes_were_used(self) -> None:
+        if not self._unused:
+            return
+        subject = f"--shape {self._unused[0]}"
+        if self._some_inputs:
+            names = ", ".join(map(repr, self._some_inputs))
+            raise InputError(f"{subject}: no model has an input of this name. Use one of: {names}.")
+        raise InputError(
+            f"{subject}: no INPUT is a model with inputs, and other cases have fixed shapes. "
+            "Give the model, or drop the option."
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,29 +1,14 @@
 """Writes a case's invocations as a zip test's script."""
 
 from collections.abc import Iterator
-from enum import StrEnum
 
 from harness.cases.case import Case, Expected
+from harness.cases.layout import Layout
 from harness.cases.ports import Ports, ports
 from harness.cases.script_reader import implied_signature, real_scale
 from harness.cases.textproto import quote
 from harness.cases.values import format_shape, format_values
 from harness.graph.model import Array, Tensor
-
-
-class Layout(StrEnum):
-    AOSP = "aosp"
-    """Android's of 2019: tensors in the model's order, cases under `models/`."""
-    CURRENT = "current"
-    """LiteRT's: tensors by name."""
-
-    @property
-    def manifest(self) -> str:
-        return "test_manifest.txt" if self is Layout.AOSP else "manifest.txt"
-
-    @property
-    def prefix(self) -> str:
-        return "models/" if self is Layout.AOSP else ""
 
 
 def format_script(case: Case, layout: Layout) -> bytes:

@@ -2,226 +2,215 @@
 
 import os
 import posixpath
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
-from harness.cases.archives import Archive, Folder, is_archive, member_name, open_archive, read_head
+from harness.cases import manifest
+from harness.cases.archives import Archive, Files, Folder, is_archive, member_name, open_archive, read_head
 from harness.cases.case import Recipe
-from harness.cases.destination import AOSP_ARCHIVE
-from harness.cases.manifest import Disabled, Line, parse_manifest
+from harness.cases.layout import AOSP_ARCHIVE, Layout, manifest_beside
+from harness.cases.manifest import NOT_UTF8, Disabled, Line, parse_manifest, read_manifest
 from harness.cases.models import ModelFiles, as_label
-from harness.cases.ziptest import EXAMPLES, MODEL, SCRIPT, Layout, load_zip_test
+from harness.cases.ziptest import EXAMPLES, MODEL, SCRIPT, load_zip_test
 from harness.errors import InputError, not_utf8
-from harness.files import MAX_TEXT_BYTES, decode_text, read_text
-from harness.graph.model import Shape
+from harness.files import unreadable
 from harness.graph.tflite_reader import is_tflite
+from harness.scratch import ScratchDict, ScratchList, ScratchSet, ScratchSorter
 
 Generate = Callable[[str], Iterable[Recipe]]
+"""Gives the cases of a label, family or wildcard."""
 Convert = Callable[[Path], Path]
 """Gives the TFLite file that a SavedModel folder or a `.keras` file becomes."""
 
 MAX_CASES = 1_000_000
+MAX_FOLDER_DEPTH = 100
 _MANIFESTS = tuple(layout.manifest for layout in Layout)
+_ARCHIVES = (".zip", ".tar")
 _KINDS = "a manifest, a zip, tar or folder of zip tests, a TFLite model or a folder of models"
 
 
 def recipes(
-    path: Path,
-    *,
-    include_disabled: bool,
-    seed: int,
-    shapes: Mapping[str, Shape],
-    generate: Generate,
-    convert: Convert | None = None,
+    path: Path, *, include_disabled: bool, models: ModelFiles, generate: Generate, convert: Convert
 ) -> Iterator[Recipe]:
-    """The cases that a file or folder holds or names. `generate` gives those of a label, family or wildcard.
+    """The cases that a file or folder holds or names. A label may come twice.
 
     A fault of the INPUT as a whole raises InputError here; one of a single case raises it from that recipe's `load`.
     """
-    models = ModelFiles(seed, shapes)
-    source = _Source(path, include_disabled, generate, convert, models)
-    found = list(islice(source.recipes(), MAX_CASES + 1))
-    if len(found) > MAX_CASES:
-        raise InputError(f"{path}: more than the limit of {MAX_CASES:,} cases. Split it.")
-    if not found and source.met_disabled:
+    source, count = _Source(path, include_disabled, models, generate, convert), 0
+    try:
+        for count, recipe in enumerate(source.recipes(), 1):
+            if count > MAX_CASES:
+                raise InputError(f"{path}: more than the limit of {MAX_CASES:,} cases. Split it.")
+            if NOT_UTF8.search(recipe.origin):
+                raise not_utf8(recipe.origin)
+            yield recipe
+    except OSError as error:
+        raise unreadable(error.filename or path, error) from None
+    if not count and source.met_disabled:
         raise InputError(f"{path}: it holds no cases but DISABLED_ ones. Add --include-disabled to take those.")
-    if not found:
+    if not count:
         raise InputError(f"{path}: it holds no cases. Give {_KINDS}.")
-    for origin in {recipe.origin for recipe in found}:
-        if re.search("[\\ud800-\\udfff]", origin):
-            raise not_utf8(origin)
-    models.check_shapes_were_used(path)
-    _check_distinct(found, path)
-    return iter(found)
-
-
-def needs_converter(path: Path) -> bool:
-    return (path / "saved_model.pb").exists() if path.is_dir() else path.suffix == ".keras"
 
 
 @dataclass
 class _Source:
     path: Path
     include_disabled: bool
-    generate: Generate
-    convert: Convert | None
     models: ModelFiles
+    generate: Generate
+    convert: Convert
     met_disabled: bool = False
 
     def recipes(self) -> Iterable[Recipe]:
         path = self.path
-        if needs_converter(path):
+        if _needs_converter(path):
             return self.converted(path, path.resolve().name, path)
         if path.is_dir():
-            return self.folder()
-        head = b"" if path.exists() and not path.is_file() else read_head(path)  # A pipe can be read only once.
+            return self.folder(path, 0)
+        if not path.is_file():  # A pipe can be read only once, from its start to its end.
+            return self.manifest(path)
+        head = read_head(path)
         if is_tflite(head) or path.suffix == ".tflite":
             return self.models.recipes(path, path.name, path, alone=True)
-        if is_archive(head) or path.suffix in (".zip", ".tar"):
+        if is_archive(head) or path.suffix in _ARCHIVES:
             return self.archive(path)
-        if path.name.endswith(SCRIPT) and (b"load_model" in head or _sibling(path, MODEL).exists()):
-            stem = path.name.removesuffix(SCRIPT)
-            return [self.zip_test(path.parent, stem, as_label(stem), path)]
+        stem = path.name.removesuffix(SCRIPT)
+        if path.name.endswith(SCRIPT) and (b"load_model" in head or path.with_name(stem + MODEL).exists()):
+            return [_zip_test(Folder(path.parent), stem, as_label(stem), path)]
         if b"\0" in head and not head.startswith((b"\xff\xfe", b"\xfe\xff")):
             raise InputError(f"{path}: not text, an archive or a TFLite model (no TFL3 identifier). Give {_KINDS}.")
         return self.manifest(path)
 
-    def folder(self) -> Iterator[Recipe]:
+    def folder(self, here: Path, depth: int) -> Iterator[Recipe]:
         """A folder with a manifest holds just what that lists."""
+        if depth > MAX_FOLDER_DEPTH:
+            raise InputError(f"{self.path}: nested deeper than the limit of {MAX_FOLDER_DEPTH}. Give a folder in it.")
+        if manifests := [here / name for name in _MANIFESTS if name in Folder(here) and not (here / name).is_dir()]:
+            for path in manifests:
+                yield from self.manifest(path)
+        elif _needs_converter(here):
+            yield from self.converted(here, here.relative_to(self.path).as_posix(), self.path)
+        else:
+            for name, is_folder in _entries(here):
+                yield from self.folder(here / name, depth + 1) if is_folder else self.file(here / name)
 
-        def refuse(error: OSError) -> None:
-            raise InputError(f"{error.filename}: {error.strerror}. Check its permissions.")
-
-        for text, folders, files in os.walk(self.path, onerror=refuse):
-            here = Path(text)
-            folders[:] = sorted(name for name in folders if not name.startswith("."))
-            if manifests := [here / name for name in _MANIFESTS if name in files]:
-                folders.clear()
-                yield from (recipe for manifest in manifests for recipe in self.manifest(manifest))
-            elif needs_converter(here):
-                folders.clear()
-                yield from self.converted(here, here.relative_to(self.path).as_posix(), self.path)
-            else:
-                names = {name for name in files if not name.startswith(".")}
-                yield from (recipe for name in sorted(names) for recipe in self.file(here / name, names))
-
-    def file(self, file: Path, siblings: set[str]) -> Iterable[Recipe]:
+    def file(self, file: Path) -> Iterable[Recipe]:
         name = file.relative_to(self.path).as_posix()
-        if file.is_fifo() or file.is_socket():
+        if file.exists() and not file.is_file():
             return []
         if name.endswith(SCRIPT):
-            stem = name.removesuffix(SCRIPT)
-            return [self.zip_test(self.path, stem, as_label(stem.removeprefix(Layout.AOSP.prefix)), self.path)]
-        if file.suffix == MODEL and file.stem + SCRIPT in siblings:
+            return [_unlisted_zip_test(Folder(self.path), name)]
+        if file.suffix == MODEL and file.stem + SCRIPT in Folder(file.parent):
             return []
-        if file.suffix in (".zip", ".tar"):
+        if file.suffix in _ARCHIVES:
             return self.archive(file)
         # Only a model at the top has the same label when it is given by itself.
         origin = self.path if "/" in name else file
-        if needs_converter(file):
+        if _needs_converter(file):
             return self.converted(file, name, origin)
         if file.suffix == ".tflite" or (file.is_file() and is_tflite(read_head(file))):
             return self.models.recipes(file, name, origin)
         return []
 
     def converted(self, path: Path, name: str, origin: Path) -> Iterable[Recipe]:
-        if self.convert is None:
-            raise InputError(f"{path}: a TensorFlow model cannot be used here. Convert it to .tflite first.")
         return self.models.recipes(self.convert(path), name, origin, source=path, alone=path == self.path)
 
     def manifest(self, path: Path) -> Iterator[Recipe]:
-        lines = list(parse_manifest(read_text(path), path))
+        lines = read_manifest(path)
         packed = path.with_name(AOSP_ARCHIVE)
-        archives = [Folder(path.parent), *([open_archive(packed)] if packed.is_file() else [])]
+        places = [Folder(path.parent), *([open_archive(packed)] if packed.is_file() else [])]
+        prefixes = _prefixes(path.name)
 
         def select(line: Line) -> Iterable[Recipe]:
-            for archive in archives:
-                if stem := _find(archive, "", line):
-                    return [self.zip_test(archive.path, stem, line.label, path)]
+            for files in places:
+                if stem := _find(files, prefixes, line):
+                    return [_zip_test(files, stem, line.label, path)]
             return self.generate(line.label)
 
         return self.listed(lines, path, select)
 
     def archive(self, path: Path) -> Iterator[Recipe]:
         archive = open_archive(path)
-        inside = [name for name in archive if posixpath.basename(name) in _MANIFESTS]
-        beside = path.with_name(Layout.AOSP.manifest)
-        if path.name == AOSP_ARCHIVE and beside.is_file():
-            yield from self.packed(archive, "", read_text(beside), beside)
-        elif inside:
-            room = MAX_TEXT_BYTES
+        if (beside := manifest_beside(path)) and beside.is_file():
+            yield from self.packed(archive, "", read_manifest(beside), beside)
+        elif inside := ScratchList(name for name in archive if name.rpartition("/")[2] in _MANIFESTS):
+            if sum(map(archive.size, inside)) > manifest.MAX_BYTES:
+                raise manifest.too_large(path)
             for name in inside:
-                data = archive.read(name, room)
-                room -= len(data)
-                yield from self.packed(archive, posixpath.dirname(name), decode_text(data, path / name), path / name)
+                with archive.open(name) as file:
+                    lines = parse_manifest(file, path / name)
+                yield from self.packed(archive, posixpath.dirname(name), lines, path / name)
         else:
             # macOS packs a hidden `._NAME` beside each file.
             scripts = (name for name in archive if name.endswith(SCRIPT) and "/._" not in f"/{name}")
-            for stem in (name.removesuffix(SCRIPT) for name in scripts):
-                yield self.zip_test(path, stem, as_label(stem.removeprefix(Layout.AOSP.prefix)), path)
+            yield from (_unlisted_zip_test(archive, name) for name in scripts)
 
-    def packed(self, archive: Archive, folder: str, manifest: str, subject: Path) -> Iterator[Recipe]:
+    def packed(self, archive: Archive, folder: str, lines: Sequence[Line], subject: Path) -> Iterator[Recipe]:
         """A case that an archive lacks is at fault when it is loaded. It is never built in its place."""
+        prefixes = [posixpath.join(folder, prefix) for prefix in _prefixes(subject.name)]
 
         def select(line: Line) -> Iterable[Recipe]:
-            stem = _find(archive, folder, line) or posixpath.join(folder, line.stem.lstrip("/"))
-            return [self.zip_test(archive.path, stem, line.label, archive.path)]
+            stem = _find(archive, prefixes, line) or posixpath.join(folder, line.stem.lstrip("/"))
+            return [_zip_test(archive, stem, line.label, archive.path)]
 
-        return self.listed(list(parse_manifest(manifest, subject)), subject, select)
+        return self.listed(lines, subject, select)
 
-    def listed(self, lines: list[Line], subject: Path, select: Callable[[Line], Iterable[Recipe]]) -> Iterator[Recipe]:
+    def listed(
+        self, lines: Sequence[Line], subject: Path, select: Callable[[Line], Iterable[Recipe]]
+    ) -> Iterator[Recipe]:
+        """Where lines overlap, the first gives the case."""
         disabled = Disabled([] if self.include_disabled else lines)
-        seen: set[str] = set()
-        stems: dict[str, str] = {}
+        seen = ScratchSet()
+        stems: ScratchDict[str] = ScratchDict()
         for line in lines:
-            if line.disabled and not self.include_disabled:
-                self.met_disabled = True
-                continue
             try:
-                if line.label in stems:
-                    if stems[line.label] != line.stem:
-                        raise InputError(f"an earlier line gives the label {line.label} to other files. Rename one.")
-                    continue
-                stems[line.label] = line.stem
-                for recipe in select(line):
-                    if recipe.label not in seen and recipe.label not in disabled:
-                        seen.add(recipe.label)
-                        yield recipe
+                if line.disabled and not self.include_disabled:
+                    self.met_disabled = True
+                elif stems.add_new(line.label, line.stem):
+                    yield from (r for r in select(line) if r.label not in disabled and seen.add_new(r.label))
+                elif stems[line.label] != line.stem:
+                    raise InputError(f"an earlier line gives the label {line.label} to other files. Rename one.")
             except InputError as error:
                 raise InputError(f"{subject}:{line.number}: {error}") from None
 
-    def zip_test(self, archive: Path, stem: str, label: str, origin: Path) -> Recipe:
-        return Recipe(label, partial(load_zip_test, archive.absolute(), stem, label), str(origin))
+
+def _needs_converter(path: Path) -> bool:
+    return (path / "saved_model.pb").exists() if path.is_dir() else path.suffix == ".keras"
 
 
-def _check_distinct(found: list[Recipe], path: Path) -> None:
-    """A generated case may be named twice. Two stored ones under one label would hide each other."""
-    first: dict[str, Recipe] = {}
-    for recipe in found:
-        other = first.setdefault(recipe.label, recipe)
-        if other is not recipe and not (other.origin == recipe.origin == recipe.label):
-            raise InputError(
-                f"{path}: two cases have the label {recipe.label}, in {other.origin} and in {recipe.origin}. "
-                "Run them apart."
-            )
+def _entries(folder: Path) -> Iterator[tuple[str, bool]]:
+    """The names that are not hidden, each with whether it is a folder: files first, and each kind in order."""
+    entries: ScratchSorter[str, tuple[str, bool]] = ScratchSorter()
+    with os.scandir(folder) as scan:
+        for entry in scan:
+            if not entry.name.startswith("."):
+                is_folder = entry.is_dir(follow_symlinks=False)
+                entries.add(f"{is_folder:d}{entry.name}", (entry.name, is_folder))
+    return (entry for _, entry in entries)
 
 
-def _sibling(script: Path, ending: str) -> Path:
-    return script.with_name(script.name.removesuffix(SCRIPT) + ending)
+def _zip_test(files: Files, stem: str, label: str, origin: Path) -> Recipe:
+    own = files.excerpt(stem, (SCRIPT, EXAMPLES, MODEL))
+    return Recipe.stored(label, partial(load_zip_test, own, stem, label), origin)
 
 
-def _find(archive: Archive, folder: str, line: Line) -> str | None:
+def _unlisted_zip_test(files: Files, script: str) -> Recipe:
+    stem = script.removesuffix(SCRIPT)
+    return _zip_test(files, stem, as_label(stem.removeprefix(Layout.AOSP.prefix)), files.path)
+
+
+def _prefixes(manifest_name: str) -> list[str]:
+    """Where a manifest's tests may lie. Its own layout's place comes first, as `x` and `models/x` may both be tests."""
+    return [layout.prefix for layout in sorted(Layout, key=lambda layout: layout.manifest != manifest_name)]
+
+
+def _find(files: Files, prefixes: list[str], line: Line) -> str | None:
     """The stem of the line's files, if any of them is there."""
     if (name := member_name(line.stem)) is None:
         raise InputError(f"{line.stem[:200]!r} leaves the manifest's folder. Put the test beside the manifest.")
     # `add.bin` beside a manifest does not make a zip test of the family `add`.
     endings = (SCRIPT, EXAMPLES, MODEL) if "/" in name else (SCRIPT, EXAMPLES)
-    for layout in Layout:
-        stem = posixpath.join(folder, layout.prefix + name)
-        if any(stem + ending in archive for ending in endings):
-            return stem
-    return None
+    stems = (prefix + name for prefix in prefixes)
+    return next((stem for stem in stems if any(stem + ending in files for ending in endings)), None)

@@ -7,15 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.cases import textproto
-from harness.cases.archives import Archive, member_name, open_archive
+from harness.cases.archives import Files, member_name
 from harness.cases.case import Case
 from harness.cases.destination import open_destination
+from harness.cases.layout import Layout
 from harness.cases.manifest import DISABLED, format_line
 from harness.cases.script_reader import examples_as_script, read_script
-from harness.cases.script_writer import Layout, format_script
+from harness.cases.script_writer import format_script
 from harness.errors import InputError
 from harness.files import decode_text, safe_name
 from harness.graph.tflite_reader import MAX_MODEL_BYTES
+from harness.scratch import ScratchDict, ScratchSet
 
 __all__ = ["Layout", "ZipTest", "encode", "load_zip_test", "write_encoded", "write_zip_tests"]
 
@@ -36,15 +38,14 @@ class ZipTest:
     script: bytes
 
 
-def load_zip_test(path: Path, stem: str, label: str) -> Case:
-    archive = open_archive(path)
-    only_examples = stem + SCRIPT not in archive and stem + EXAMPLES in archive
-    subject = path / (stem + SCRIPT)
-    script = textproto.Message() if only_examples else textproto.parse(_text(archive, stem + SCRIPT), subject)
-    case = Case(label, archive.read(_model_name(script, stem, subject), MAX_MODEL_BYTES), [])
-    if not script.children("invoke") and stem + EXAMPLES in archive:
-        subject = path / (stem + EXAMPLES)
-        script.fields += examples_as_script(_text(archive, stem + EXAMPLES), subject).fields
+def load_zip_test(files: Files, stem: str, label: str) -> Case:
+    only_examples = stem + SCRIPT not in files and stem + EXAMPLES in files
+    subject = files.path / (stem + SCRIPT)
+    script = textproto.Message() if only_examples else textproto.parse(_text(files, stem + SCRIPT), subject)
+    case = Case(label, files.read(_model_name(script, stem, subject), MAX_MODEL_BYTES), [])
+    if not script.children("invoke") and stem + EXAMPLES in files:
+        subject = files.path / (stem + EXAMPLES)
+        script.fields += examples_as_script(_text(files, stem + EXAMPLES), subject).fields
     case.signature, case.invocations = read_script(script, case.model, subject)
     case.check()
     return case
@@ -70,24 +71,23 @@ def encode(case: Case, layout: Layout) -> ZipTest:
 
 def write_encoded(tests: Iterable[ZipTest], out: Path, layout: Layout) -> int:
     """`write_zip_tests`, for cases that are encoded already."""
-    stems: dict[str, str] = {}
-    taken: set[str] = set()
+    stems: ScratchDict[str] = ScratchDict()
+    taken = ScratchSet()
     with open_destination(out, layout) as destination:
         for test in tests:
-            if test.label in stems:
+            stem = _stem(test.label, taken)
+            if not stems.add_new(test.label, stem) or not taken.add_new(stem.casefold()):
                 raise InputError(f"{test.label}: two cases have this label. Write them to different places.")
-            stem = stems[test.label] = _stem(test.label, taken)
-            taken.add(stem.casefold())
             load_model = f"load_model: {textproto.quote(posixpath.basename(stem) + MODEL)}\n"
             destination.add(layout.prefix + stem + MODEL, test.flatbuffer)
             destination.add(layout.prefix + stem + SCRIPT, load_model.encode() + test.script)
         if stems:
-            destination.commit("".join(format_line(stem, label) for label, stem in stems.items()).encode())
+            destination.commit(format_line(stem, label) for label, stem in stems.items())
     return len(stems)
 
 
-def _text(archive: Archive, name: str) -> str:
-    return decode_text(archive.read(name, MAX_SCRIPT_BYTES), archive.path / name)
+def _text(files: Files, name: str) -> str:
+    return decode_text(files.read(name, MAX_SCRIPT_BYTES), files.path / name)
 
 
 def _model_name(script: textproto.Message, stem: str, subject: object) -> str:
@@ -102,7 +102,7 @@ def _model_name(script: textproto.Message, stem: str, subject: object) -> str:
     return posixpath.join(posixpath.dirname(stem), name)
 
 
-def _stem(label: str, taken: set[str]) -> str:
+def _stem(label: str, taken: ScratchSet) -> str:
     """The label itself where every file system takes it as a path, and tells it from the others."""
     *folders, name = label.split("/")
     plain = all(len(part) <= MAX_NAME and _PLAIN_PART.fullmatch(part) for part in (*folders, name))

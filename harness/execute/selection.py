@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from harness.cases import sources
 from harness.cases.case import Recipe, family_of, has_parameters
+from harness.cases.models import ModelFiles
 from harness.cases.wildcard import matches
 from harness.errors import InputError
 from harness.execute.folder import Run
@@ -27,11 +27,25 @@ _TYPES = (*(dtype.value for dtype in DType if not dtype.numpy.hasobject), "strin
 def select(selection: Selection, directory: Path = Path()) -> Sequence[Recipe]:
     """Each label once, in the order given. Paths are relative to `directory`."""
     selection = Selection.of([selection])
+    models = ModelFiles(selection.seed, selection.shapes)
+    recipes = _select(selection, directory, models)
+    models.check_shapes_were_used()
+    return recipes
+
+
+def run_recipes(run: Run) -> Sequence[Recipe]:
+    """A run's cases again. Those that came from files need the files to be where they were."""
+    selection, directory = run.info.selection, Path(os.path.relpath(run.info.directory or "."))
+    # A stored run may hold shapes that no model uses.
+    return _select(selection, directory, ModelFiles(selection.seed, selection.shapes))
+
+
+def _select(selection: Selection, directory: Path, models: ModelFiles) -> Sequence[Recipe]:
     earlier = Run.open(directory / selection.failed_from) if selection.failed_from else None
     if earlier and not selection.inputs and not selection.random:
         recipes = run_recipes(earlier)
     else:
-        recipes = ScratchList(_distinct(_gather(selection, directory)))
+        recipes = ScratchList(_distinct(_each_input(selection, directory, models)))
     if earlier:
         failed = ScratchSet(result.case for result in earlier.results() if result.red)
         recipes = _some((r for r in recipes if r.label in failed), f"--failed-from {earlier.path}")
@@ -49,34 +63,27 @@ def select(selection: Selection, directory: Path = Path()) -> Sequence[Recipe]:
     return recipes
 
 
-def run_recipes(run: Run) -> Sequence[Recipe]:
-    """A run's cases again. Those that came from files need the files to be where they were."""
-    return select(run.info.selection, Path(os.path.relpath(run.info.directory or ".")))
-
-
-def _gather(selection: Selection, directory: Path) -> Iterator[Recipe]:
+def _each_input(selection: Selection, directory: Path, models: ModelFiles) -> Iterator[Iterable[Recipe]]:
     if not selection.inputs and not selection.random:
-        yield from (Recipe(label, partial(suite.build, label), label) for label in suite.builtin_labels())
+        yield map(suite.recipe, suite.builtin_labels())
     for text in selection.inputs:
         # A label can be longer than a file name may be, which pathlib's exists() raises for.
         if text and os.path.exists(directory / text):  # noqa: PTH110
-            yield from sources.recipes(
+            yield sources.recipes(
                 directory / text,
                 include_disabled=selection.include_disabled,
-                seed=selection.seed,
-                shapes=selection.shapes,
+                models=models,
                 generate=suite.recipes,
                 convert=_convert,
             )
         elif text.endswith(_FILE_ENDINGS) or text.startswith((".", "/")):
             raise InputError(f"{directory / text}: no such file or folder. Check the path.")
         else:
-            yield from suite.recipes(text)
+            yield suite.recipes(text)
     if selection.random:
         from harness.generate.random_graphs import random_labels
 
-        for label in random_labels(selection.random, selection.seed):
-            yield from suite.recipes(label)
+        yield map(suite.recipe, random_labels(selection.random, selection.seed))
 
 
 def _convert(path: Path) -> Path:
@@ -85,16 +92,22 @@ def _convert(path: Path) -> Path:
     return convert(path)
 
 
-def _distinct(recipes: Iterable[Recipe]) -> Iterator[Recipe]:
-    origins: ScratchDict[str] = ScratchDict()
-    for recipe in recipes:
-        if origins.add_new(recipe.label, recipe.origin):
-            yield recipe
-        elif origins[recipe.label] != recipe.origin:
-            raise InputError(
-                f"{recipe.label}: both {origins[recipe.label]} and {recipe.origin} give a case of this name. "
-                "Run them apart, or give a folder that holds both."
-            )
+def _distinct(inputs: Iterable[Iterable[Recipe]]) -> Iterator[Recipe]:
+    """A generated case may come twice, and so may a file, from two INPUTs. Other namesakes would hide each other."""
+    firsts: ScratchDict[tuple[int, str]] = ScratchDict()
+    for number, recipes in enumerate(inputs):
+        for recipe in recipes:
+            if firsts.add_new(recipe.label, (number, recipe.origin)):
+                yield recipe
+                continue
+            first_number, first_origin = firsts[recipe.label]
+            if first_origin != recipe.origin:
+                raise InputError(
+                    f"{recipe.label}: both {first_origin} and {recipe.origin} give a case of this name. "
+                    "Run them apart, or, if they are models, give a folder that holds both."
+                )
+            if first_number == number and recipe.origin != recipe.label:
+                raise InputError(f"{recipe.origin}: two cases have the label {recipe.label}. Rename one.")
 
 
 def _some(recipes: Iterable[Recipe], option: str) -> Sequence[Recipe]:

@@ -24,9 +24,14 @@ def build(label: str) -> Case:
     return _build(label)[0]
 
 
+def recipe(label: str) -> Recipe:
+    """For a label that is known to be valid, in its one spelling."""
+    return Recipe(label, partial(build, label), label)
+
+
 def recipes(text: str) -> list[Recipe]:
     """The cases that a family's name, a label or a pattern with `*` stands for."""
-    return [Recipe(label, partial(build, label), label) for label in _select(text.strip())]
+    return [recipe(label) for label in _select(text.strip())]
 
 
 def is_aosp(label: str) -> bool:

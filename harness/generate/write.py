@@ -1,7 +1,6 @@
 """Writes cases as zip tests, with expected values."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import partial
@@ -15,6 +14,7 @@ from harness.errors import InputError
 from harness.generate.tensorflow_extra import require_tensorflow
 from harness.graph.model import Array, Signature
 from harness.judge.workers import EVERY_CORE, Failure, Workers
+from harness.scratch import ScratchDict, ScratchList
 
 
 class Route(StrEnum):
@@ -30,22 +30,15 @@ class Written:
     format: Layout
     via: Route
     cases: int
-    left_out: dict[str, str]
+    left_out: Mapping[str, str]
     """Why, by label: these could not be built, or have no expected values."""
 
 
-def for_tensorflow(recipes: Iterable[Recipe]) -> list[Recipe]:
+def for_tensorflow(recipes: Iterable[Recipe]) -> Sequence[Recipe]:
     """Those that TensorFlow can build: the labels with the parameters of AOSP's families."""
-    from harness.generate.suite import is_aosp
-
-    found = []
-    for recipe in recipes:
-        with suppress(InputError):  # The label of a model or of someone's own zip test.
-            if is_aosp(recipe.label):
-                found.append(recipe)
-    if not found:
-        raise InputError("--via tensorflow: none of these cases has an AOSP label. Give some, or drop the option.")
-    return found
+    if found := ScratchList(recipe for recipe in recipes if _has_aosp_label(recipe)):
+        return found
+    raise InputError("--via tensorflow: none of these cases has an AOSP label. Give some, or drop the option.")
 
 
 def write_tests(
@@ -61,7 +54,7 @@ def write_tests(
         raise InputError("recipes: each must be a Recipe. Pass what api.select(Selection(inputs=[...])) returns.")
     if via is Route.TENSORFLOW:
         require_tensorflow("--via tensorflow")
-    left_out: dict[str, str] = {}
+    left_out: ScratchDict[str] = ScratchDict()
 
     def tests(workers: Workers) -> Iterator[ZipTest]:
         for recipe, test in zip(recipes, workers.map(partial(_zip_test, layout, via), recipes), strict=True):
@@ -74,6 +67,15 @@ def write_tests(
     with Workers(EVERY_CORE) as workers:
         count = write_encoded(tests(workers), Path(out), layout)
     return Written(str(out), layout, via, count, left_out)
+
+
+def _has_aosp_label(recipe: Recipe) -> bool:
+    from harness.generate.suite import is_aosp
+
+    try:
+        return is_aosp(recipe.label)
+    except InputError:  # The label of a model or of someone's own zip test.
+        return False
 
 
 def _zip_test(layout: Layout, via: Route, recipe: Recipe) -> ZipTest:

@@ -7,6 +7,7 @@ import zipfile
 import numpy as np
 
 from harness.cases.case import Recipe
+from harness.cases.models import ModelFiles
 from harness.cases.sources import recipes
 from harness.errors import InputError
 from harness.graph.model import DType, Graph, Model, Node, Signature, Tensor
@@ -65,8 +66,9 @@ def generate(text):
     return [Recipe(label, None, label) for label in ([text] if text in labels else labels)]
 
 
-def listed(path, **options):
-    return list(recipes(path, **{"include_disabled": False, "seed": 0, "shapes": {}, "generate": generate} | options))
+def listed(path, include_disabled=False, shapes=None, convert=None):
+    models = ModelFiles(0, shapes or {})
+    return list(recipes(path, include_disabled=include_disabled, models=models, generate=generate, convert=convert))
 
 
 def labels(path, **options):

@@ -1,11 +1,12 @@
 import gzip
+import pickle
 import random
 import tarfile
 import zipfile
 
 import pytest
 
-from harness.cases import archives
+from harness.cases import archives, members
 from harness.errors import InputError
 from tests.cases.samples import SCRIPT, labels, listed, lists, load, pack, zip_test
 
@@ -52,15 +53,16 @@ def test_links_out_of_a_test_are_not_followed(tmp_path):
 
 
 def test_a_bomb_is_refused_before_it_is_unpacked(tmp_path, monkeypatch):
-    monkeypatch.setattr(archives, "ANY_RATIO_BYTES", 1 << 20)
+    monkeypatch.setattr(members, "ANY_RATIO_BYTES", 1 << 20)
     with pytest.raises(InputError, match="100 times its packed size"):
         load(pack(tmp_path / "a.zip", zip_test(SCRIPT + " " * (2 << 20))))
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_member_past_the_limit_is_refused(tmp_path, kind):
+    path = pack(tmp_path / kind, zip_test())
     with pytest.raises(InputError, match="larger than the limit"):
-        archives.open_archive(pack(tmp_path / kind, zip_test())).read("t.bin", 10)
+        (archives.Folder if path.is_dir() else archives.open_archive)(path).read("t.bin", 10)
 
 
 def test_a_compressed_tar_says_what_to_do(tmp_path):
@@ -70,11 +72,36 @@ def test_a_compressed_tar_says_what_to_do(tmp_path):
 
 
 @pytest.mark.parametrize("kind", KINDS[1:])
-def test_the_index_is_read_once_and_again_when_the_archive_changes(tmp_path, kind):
-    path = pack(tmp_path / kind, zip_test())
-    assert archives.open_archive(path) is archives.open_archive(path)
-    pack(tmp_path / f"new{path.suffix}", zip_test(SCRIPT.replace("1,2", "5,6"))).replace(path)
-    assert lists(load(path).invocations[0].inputs)[0] == [5, 6]
+def test_a_recipe_loads_without_the_archives_index(tmp_path, kind, monkeypatch):
+    pickled = pickle.dumps(listed(pack(tmp_path / kind, zip_test())))
+    monkeypatch.delattr(archives, "open_archive")
+    monkeypatch.delattr(zipfile, "_EndRecData")
+    assert lists(pickle.loads(pickled)[0].load().invocations[0].inputs)[0] == [1, 2]
+
+
+@pytest.mark.parametrize("kind", KINDS[1:])
+def test_a_recipe_follows_an_archive_that_has_changed(tmp_path, kind):
+    (recipe,) = listed(pack(tmp_path / kind, zip_test()))
+    pack(tmp_path / f"new{kind}", {"first": "x"} | zip_test(SCRIPT.replace("1,2", "5,6"))).replace(tmp_path / kind)
+    assert lists(recipe.load().invocations[0].inputs)[0] == [5, 6]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_script_may_load_a_model_of_another_name(tmp_path, kind):
+    files = zip_test(SCRIPT.replace("t.bin", "shared/m.bin"))
+    files["shared/m.bin"], files["t.bin"] = files["t.bin"], "not this one"
+    assert load(pack(tmp_path / kind, files)).flatbuffer == files["shared/m.bin"]
+
+
+@pytest.mark.parametrize("tail", [b"", b"u.bin\0", b"x" * 2048], ids=["cut", "cut in a header", "overwritten"])
+def test_a_tar_that_lost_its_later_tests_does_not_pass_for_a_smaller_one(tmp_path, tail):
+    test = zip_test()
+    path = pack(tmp_path / "a.tar", {name + end: test["t" + end] for name in "tu" for end in (".bin", "_tests.txt")})
+    with tarfile.open(path) as archive:
+        end = archive.getmember("u.bin").offset
+    path.write_bytes(path.read_bytes()[:end] + tail)
+    with pytest.raises(InputError, match="cut short or corrupt"):
+        listed(path)
 
 
 @pytest.mark.parametrize("kind", KINDS[1:])

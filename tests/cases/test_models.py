@@ -70,7 +70,6 @@ def test_shapes_set_dynamic_sizes(tmp_path):
     path = model_file(tmp_path, add_model(shape=(1, 2), shape_signature=(-1, 2)))
     assert [a.shape for a in load(path, shapes={"left": (5, 2)}).invocations[1].inputs] == [(5, 2), (1, 2)]
     for shapes, error in [
-        ({"lift": (5, 2)}, "'lift', which is not an input. Use one of: 'left', 'right'"),
         ({"left": (5, 3)}, r"declares \[-1, 2\], where only -1 may change"),
         ({"left": (5,)}, "declares"),
         ({"left": (10**12, 2)}, "more than the limit"),

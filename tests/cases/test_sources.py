@@ -1,6 +1,11 @@
+import io
+import os
 import pickle
+import threading
+import time
 import zipfile
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -49,9 +54,10 @@ def test_disabled_lines_take_cases_out_of_other_lines(tmp_path):
         ("\n" * 1_000_001, "limit of 1,000,000 lines"),
         ("a " * 6000, "list.txt:1: longer than the limit"),
         ("fam".encode("utf-16"), "Save the file as UTF-8"),
+        ("fam\n# café".encode("latin-1"), "list.txt:2: not UTF-8"),
         (b"\x08\x07\x00onnx", "no TFL3 identifier"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_bad_manifest_is_refused_at_once(tmp_path, text, error):
     with pytest.raises(InputError, match=error):
@@ -61,8 +67,8 @@ def test_a_bad_manifest_is_refused_at_once(tmp_path, text, error):
 @given(st.text("ab/=#* \n\r\0", max_size=20))
 def test_any_manifest_is_read_or_refused(text):
     with suppress(InputError):
-        for line in parse_manifest(text, "m"):
-            (again,) = parse_manifest(format_line(line.stem, line.label), "m")
+        for line in parse_manifest(io.BytesIO(text.encode()), "m"):
+            (again,) = parse_manifest(io.BytesIO(format_line(line.stem, line.label).encode()), "m")
             assert again.label == line.label
 
 
@@ -128,7 +134,30 @@ def test_upstream_inputs_files_say_what_their_scripts_say(data, tmp_path):
             np.testing.assert_array_equal(a.expected[0].values, b.expected[0].values)
 
 
-def test_two_tests_cannot_share_a_label(tmp_path):
-    files = {f"{folder}/{name}": data for folder in "xy" for name, data in zip_test().items()}
-    with pytest.raises(InputError, match="two cases have the label t"):
-        listed(pack(tmp_path / "a.zip", files))
+def test_a_named_pipe_is_waited_for_only_until_something_opens_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("harness.cases.manifest.PIPE_WAIT", 0.2)
+    os.mkfifo(pipe := tmp_path / "pipe.zip")
+    with pytest.raises(InputError, match="nothing opened this pipe"):
+        listed(pipe)
+
+    def write_late():
+        with pipe.open("w") as file:
+            time.sleep(0.3)
+            file.write("fam")
+
+    threading.Thread(target=write_late, daemon=True).start()
+    assert labels(pipe) == FAMILY
+
+
+def test_a_shells_process_substitution_is_a_manifest():
+    reader, writer = os.pipe()
+    os.write(writer, b"fam")
+    os.close(writer)
+    with os.fdopen(reader):
+        assert labels(Path(f"/dev/fd/{reader}")) == FAMILY
+
+
+def test_a_folder_nested_without_reason_is_refused(tmp_path):
+    tmp_path.joinpath(*"d" * 101).mkdir(parents=True)
+    with pytest.raises(InputError, match="deeper than the limit of 100"):
+        listed(tmp_path)

@@ -1,5 +1,6 @@
 import re
 import tarfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -112,6 +113,20 @@ def test_models_tar_gets_its_manifest_beside_it(tmp_path):
     assert (tmp_path / "test_manifest.txt").read_text() == "f/b\n"
     with tarfile.open(tmp_path / "models.tar") as archive:
         assert archive.getnames()[:2] == ["models/f/b.bin", "models/f/b_tests.txt"]
+
+
+def test_no_stale_manifest_stays_beside_models_tar(tmp_path):
+    write_zip_tests([simple("f/a")], tmp_path / "models.tar", Layout.AOSP)
+    write_zip_tests(map(simple, ["f/a", "f/b"]), tmp_path / "models.tar", Layout.CURRENT)
+    assert labels(tmp_path / "models.tar") == ["f/a", "f/b"]
+
+
+@pytest.mark.parametrize("layout", Layout)
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_label_under_models_does_not_hide_its_namesake(tmp_path, kind, layout):
+    cases = [simple("m"), replace(awkward(), label="models/m")]
+    write_zip_tests(cases, tmp_path / kind, layout)
+    assert [contents(recipe.load()) for recipe in listed(tmp_path / kind)] == list(map(contents, cases))
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -94,6 +94,6 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
 
 def test_only_aosp_labels_go_through_tensorflow(families):
     model, aosp = Recipe("model.tflite", None, ""), suite.recipes(families["add"][0])
-    assert for_tensorflow([model, *aosp]) == aosp
+    assert [recipe.label for recipe in for_tensorflow([model, *aosp])] == [aosp[0].label]
     with pytest.raises(InputError, match="none of these cases has an AOSP label"):
         for_tensorflow([model])

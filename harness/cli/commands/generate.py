@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -28,11 +29,9 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Write zip tests and their manifest."""
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
     from harness.cases.ziptest import Layout
     from harness.cli.output import print_json
+    from harness.cli.progress import progress_bar
     from harness.execute.selection import select
     from harness.generate.write import Route, for_tensorflow, write_tests
 
@@ -41,21 +40,19 @@ def command(
         selected, recipes = len(recipes), for_tensorflow(recipes)
         if len(recipes) < selected:
             print(f"TensorFlow builds only AOSP's labels: {len(recipes):,} of these {selected:,}.", file=sys.stderr)
-    console = Console(stderr=True)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("Generating", total=len(recipes))
-        written = write_tests(recipes, out, Layout(layout), Route(via), lambda: progress.advance(task))
+    total = len(recipes)
+    with progress_bar("Generating") as advance:
+        written = write_tests(recipes, out, Layout(layout), Route(via), lambda: advance(total))
     if json:
         print_json(written)
     else:
         _print_left_out(written.left_out)
-        print(f"Wrote {written.cases:,} of {len(recipes):,} cases to {out}." if written.cases else "Wrote nothing.")
+        print(f"Wrote {written.cases:,} of {total:,} cases to {out}." if written.cases else "Wrote nothing.")
     raise Exit(1 if written.left_out or not written.cases else 0)
 
 
 def _print_left_out(reasons: Mapping[str, str]) -> None:
-    for label, reason in list(reasons.items())[:_SHOWN]:
+    for label, reason in islice(reasons.items(), _SHOWN):
         print(f"Left out {label}: {reason}", file=sys.stderr)
     if len(reasons) > _SHOWN:
         print(f"Left out {len(reasons) - _SHOWN:,} more. --json lists them all.", file=sys.stderr)

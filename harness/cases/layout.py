@@ -1,0 +1,26 @@
+"""Where zip tests and their manifest lie."""
+
+from enum import StrEnum
+from pathlib import Path
+
+AOSP_ARCHIVE = "models.tar"
+
+
+class Layout(StrEnum):
+    AOSP = "aosp"
+    """Android's of 2019: tensors in the model's order, cases under `models/`."""
+    CURRENT = "current"
+    """LiteRT's: tensors by name."""
+
+    @property
+    def manifest(self) -> str:
+        return "test_manifest.txt" if self is Layout.AOSP else "manifest.txt"
+
+    @property
+    def prefix(self) -> str:
+        return "models/" if self is Layout.AOSP else ""
+
+
+def manifest_beside(archive: Path) -> Path | None:
+    """AOSP keeps its archive's manifest outside it."""
+    return archive.with_name(Layout.AOSP.manifest) if archive.name == AOSP_ARCHIVE and not archive.is_dir() else None

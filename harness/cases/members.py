@@ -1,0 +1,113 @@
+"""Where each file lies in a zip or a tar. That is enough to read it, without the archive's index."""
+
+import stat
+import tarfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from harness.errors import InputError
+
+ANY_RATIO_BYTES = 64 << 20
+"""A zip member up to this size may be compressed however well."""
+MAX_RATIO = 100
+
+_ENCRYPTED = 1
+
+
+class ZipMember(NamedTuple):
+    offset: int
+    size: int
+    packed_size: int
+    method: int
+    flags: int
+    crc: int
+    is_link: bool
+    stored_name: str
+
+    @contextmanager
+    def open(self, archive: Path, subject: Path) -> Iterator[IO[bytes]]:
+        if self.is_link:
+            raise _not_plain(subject)
+        # zipfile bounds what it unpacks only for these two methods.
+        if self.method not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) or self.flags & _ENCRYPTED:
+            raise InputError(f"{subject}: encrypted, or packed by another method than deflate. Zip it again.")
+        if self.size > max(ANY_RATIO_BYTES, MAX_RATIO * min(self.packed_size, archive.stat().st_size)):
+            raise InputError(
+                f"{subject}: unpacks to {self.size >> 20} MiB, past the limit of {MAX_RATIO} times its packed size. "
+                "If you trust the archive, unpack it and give the folder."
+            )
+        info = zipfile.ZipInfo(self.stored_name)
+        info.header_offset, info.file_size, info.compress_size = self.offset, self.size, self.packed_size
+        info.compress_type, info.flag_bits, info.CRC = self.method, self.flags, self.crc
+        with _UnlistedZip(archive) as file, file.open(info) as member:
+            yield member
+
+
+class TarMember(NamedTuple):
+    offset: int
+    size: int
+    is_plain: bool
+    """False for a link, a device or a sparse file."""
+
+    @contextmanager
+    def open(self, archive: Path, subject: Path) -> Iterator[IO[bytes]]:
+        if not self.is_plain:
+            raise _not_plain(subject)
+        info = tarfile.TarInfo()
+        info.offset_data, info.size = self.offset, self.size
+        with tarfile.TarFile(archive) as file:
+            member = file.extractfile(info)
+            assert member
+            yield member
+
+
+Member = ZipMember | TarMember
+
+
+def zip_members(path: Path) -> Iterator[tuple[str, Member]]:
+    """zipfile has no way to walk an index without holding all of it."""
+    with zipfile.ZipFile(path) as file:
+        for info in file.infolist():
+            if not info.filename.endswith("/"):
+                member = ZipMember(
+                    offset=info.header_offset,
+                    size=info.file_size,
+                    packed_size=info.compress_size,
+                    method=info.compress_type,
+                    flags=info.flag_bits,
+                    crc=info.CRC,
+                    is_link=stat.S_ISLNK(info.external_attr >> 16),
+                    stored_name=info.orig_filename,
+                )
+                yield info.filename, member
+
+
+def tar_members(path: Path) -> Iterator[tuple[str, Member]]:
+    with path.open("rb") as raw, tarfile.TarFile(fileobj=raw, encoding="utf-8") as file:
+        while info := file.next():
+            forget_headers(file)
+            if info.size < 0:
+                raise tarfile.ReadError("negative size")
+            if not info.isdir():
+                yield info.name, TarMember(info.offset_data, info.size, info.isreg() and not info.issparse())
+        # tarfile takes a damaged or missing header for the end, which would drop the rest without a word.
+        raw.seek(file.offset)
+        if raw.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+            raise tarfile.ReadError("no end marker")
+
+
+def forget_headers(file: tarfile.TarFile) -> None:
+    """tarfile keeps every header that it reads or writes."""
+    file.members.clear()  # type: ignore[attr-defined]
+
+
+class _UnlistedZip(zipfile.ZipFile):
+    def _RealGetContents(self) -> None:
+        """Skips reading the index. Were zipfile to rename this method, reading would only be slower."""
+
+
+def _not_plain(subject: Path) -> InputError:
+    return InputError(f"{subject}: a link or a special file. Pack the file itself.")
