@@ -93,7 +93,7 @@ def resume(folder: str | Path, *, device: str | None = None, progress: Progress 
     """Runs the cases that have no result yet, with the run's own options. `device` is for one whose address changed."""
     progress = _checked_progress(progress)
     with Recorder(Path(folder)) as recorder:
-        if recorder.run.info.night or recorder.run.complete:
+        if recorder.run.complete:
             publish(recorder.run)
         else:
             _finish(recorder, device, progress)

@@ -43,6 +43,15 @@ def check_free(out: Path) -> None:
         raise InputError(f"{out}: it exists and is not an empty folder. Give another --out.")
 
 
+def _check_not_a_night(run: Run) -> None:
+    if run.info.night and not run.complete:
+        config = Path(run.info.directory, run.info.night.config)
+        raise InputError(
+            f"{run.path}: it is a lab's night, on many devices. "
+            f"If it is the newest, use: nnapi-harness lab {config} --resume"
+        )
+
+
 def _new_folder(parent: Path) -> Path:
     stamp = datetime.now().strftime("%Y-%m-%d_%H%M%S")
     for number in itertools.count(1):
@@ -68,10 +77,8 @@ class Recorder:
 
     def __init__(self, path: Path, info: RunInfo | None = None, *, lab: bool = False) -> None:
         """With `info` it starts a run, and without it continues one. Only a `lab` may continue a night."""
-        begun = info or Run.open(path).info
-        if begun.night and not begun.finished and not lab:
-            config = Path(begun.directory, begun.night.config)
-            raise InputError(f"{path}: it is a lab's night, on many devices. Use: nnapi-harness lab {config} --resume")
+        if not info and not lab:
+            _check_not_a_night(Run.open(path))
         try:
             path.mkdir(parents=True, exist_ok=True)
             self._lock = filelock.FileLock(path / _LOCK, blocking=False, thread_local=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -77,7 +78,9 @@ class Tester:
         self._follow_ups = FollowUps(bench, target.backend, Rule(policy.tolerance, target.backend.fp16), workers)
         self._sampler = RetrySampler()
         self._hangs = 0
-        self._last_answered: Prepared | None = None
+        self._probe: Prepared | None = None
+        """A case that has not hung: the smallest that reached the accelerator, if any did."""
+        self._probe_rank = (True, math.inf)
 
     def test(self, batch: Sequence[Item]) -> Iterator[Finished]:
         """A result for each item, each as soon as it is final, unless the target is stopped first."""
@@ -108,7 +111,7 @@ class Tester:
                 entrant, outcome = queue[position], attempt.judgement.outcome
                 entrant.add(attempt)
                 if outcome is not Outcome.TIMEOUT:
-                    self._hangs, self._last_answered = 0, entrant.prepared
+                    self._answered(entrant.prepared, attempt.judgement)
                 if len(entrant.judgements) < repeat:
                     continue
                 settled = entrant.outcome in (Outcome.PASS, Outcome.INVALID)
@@ -123,10 +126,15 @@ class Tester:
                 if self._policy.max_failures and self.failures + len(suspects) >= self._policy.max_failures:
                     return
 
+    def _answered(self, prepared: Prepared, judgement: Judgement) -> None:
+        self._hangs = 0
+        if (rank := (not judgement.delegated, prepared.whole.size)) < self._probe_rank:
+            self._probe, self._probe_rank = prepared.without_cuts(), rank
+
     def _check_for_life(self, pending: list[_Entrant]) -> None:
         """Many hangs in a row are one operation's fault, or the target is gone for good."""
         family = family_of(pending[0].item.label) if pending else ""
-        probe = self._last_answered or next((e.prepared for e in pending if family_of(e.item.label) != family), None)
+        probe = self._probe or next((e.prepared for e in pending if family_of(e.item.label) != family), None)
         too_long = self._hangs * self._backend.timeout >= MAX_SECONDS_HANGING
         if too_long or not probe or self._bench.attempt(probe, self._backend).judgement.outcome is Outcome.TIMEOUT:
             self.stopped = f"it keeps hanging ({self._hangs} cases in a row). Reboot the device, or list those cases"

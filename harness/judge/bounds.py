@@ -57,10 +57,12 @@ class Bounds:
         if dtype.kind in "fc":
             if np.isinf(slack).any():
                 low, high = np.where(np.isinf(slack), -np.inf, low), np.where(np.isinf(slack), np.inf, high)
-        else:
-            least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, min(np.iinfo(dtype).max, 2**62))
-            low, high = np.maximum(np.ceil(low), least), np.minimum(np.floor(high), most)
-        return Bounds(expected, np.asarray(low, dtype), np.asarray(high, dtype))
+            return Bounds(expected, np.asarray(low, dtype), np.asarray(high, dtype))
+        least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        top = most if float(most) == most else np.nextafter(float(most), 0)
+        low, high = (np.asarray(np.clip(edge, least, top), dtype) for edge in (np.ceil(low), np.floor(high)))
+        # float64 rounds the largest integers, perhaps to the wrong side of the expected one.
+        return Bounds(expected, low, high).joined(Bounds(expected))
 
     def wrong(self, actual: Array) -> Array:
         """Which elements of an output of the right type and shape are out of bounds."""

@@ -108,7 +108,9 @@ class Worker:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
                 env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
-                start_new_session=True,  # Ctrl-C is for the parent: a worker that it killed would look like a crash.
+                # Ctrl-C is for the parent: a worker that it killed would look like a crash. Windows heeds the flag.
+                start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
             assert self._process.stdin
             pickle.dump((sys.path, self._preload, (self._timeout, self._loop_timeout)), self._process.stdin)

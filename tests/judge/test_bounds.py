@@ -86,3 +86,12 @@ def test_strings_are_exact():
 def test_equal_values_may_swap_indices_but_not_repeat_them(indices, right):
     bounds = Bounds(np.array([0, 2]), keys=np.array([[5, 1, 5, 5]]))
     assert bounds.wrong(np.array(indices)).any() != right
+
+
+@given(st.sampled_from([np.int64, np.uint64]), st.data(), st.sampled_from([0, 1, np.inf]))
+def test_the_largest_integers_are_within_their_own_bounds(dtype, data, slack):
+    limits = np.iinfo(dtype)
+    expected = np.array([limits.min, limits.max, data.draw(st.integers(2**62, int(limits.max)))], dtype)
+    bounds = Bounds.around(expected, slack)
+    assert not bounds.wrong(expected).any()
+    assert bounds.wrong(expected // 2 + 7).all() == (slack < np.inf)
