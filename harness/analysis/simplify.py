@@ -75,13 +75,17 @@ def _fused(path: Path) -> tuple[bytes, int, int, int]:
     model = parse_model(data, path)
     before = len(list(model.nodes()))
     if rewrites := fuse_transposes(model):
-        data = _with_attachments(_rewritten(model), path)
+        data = _with_attachments(_rewritten(model, path), path)
     return data, before, len(list(model.nodes())), rewrites
 
 
-def _rewritten(model: Model) -> bytes:
+def _rewritten(model: Model, path: Path) -> bytes:
     for graph in model.graphs:
         graph.order = []
+    for signature in model.signatures:
+        named = {*signature.inputs.values(), *signature.outputs.values()}
+        if not named.issubset(model.graphs[signature.graph].tensors()):
+            raise InputError(f"{path}: signature '{signature.key}' names an inner tensor. Convert the model again.")
     for name in _STALE_METADATA:
         model.metadata.pop(name, None)
     return write_tflite(model)

@@ -78,6 +78,15 @@ def test_someone_elses_file_is_not_replaced(data, tmp_path):
         assert out.read_bytes() == content
 
 
+def test_a_signature_that_names_a_fused_tensor_is_refused(tmp_path):
+    source, out = save(tmp_path)
+    model = load_model(source)
+    model.signatures[0].outputs["inner"] = model.main.nodes[1].outputs[0]
+    source.write_bytes(write_tflite(model))
+    with pytest.raises(InputError, match="signature 'serve'"):
+        simplify(source, out)
+
+
 def test_the_original_is_never_overwritten(tmp_path):
     source, _ = save(tmp_path)
     with pytest.raises(InputError, match="the model itself"):
