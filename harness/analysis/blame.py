@@ -7,15 +7,16 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from harness.analysis.reduction.candidates import subgraph
+from harness.analysis.reduction.candidates import prepare_some, subgraph
 from harness.analysis.reduction.oracle import FLAKE_ATTEMPTS, Oracle, Symptom
 from harness.analysis.reduction.runs import stored_recipe
 from harness.analysis.results import Blame, Finding
+from harness.cases.case import Recipe
 from harness.errors import InputError
 from harness.execute.bench import Bench
 from harness.execute.folder import Run
 from harness.judge.outcome import Judgement, Outcome, Result
-from harness.judge.prepare import prepare_recipe
+from harness.judge.prepare import prepare
 from harness.judge.prepared import Prepared, Rule
 from harness.judge.record import AUTO, REFERENCE_ACCELERATOR, Backend, Delegate
 from harness.judge.workers import Failure, Workers
@@ -82,15 +83,20 @@ def blame_findings(
 
 def _blame_result(run: Run, result: Result, oracle: Oracle) -> Blame:
     try:
-        prepared = oracle.workers.call(partial(prepare_recipe, oracle.rule), stored_recipe(run, result))
+        suspect = oracle.workers.call(partial(_suspect, oracle.rule, result), stored_recipe(run, result))
     except InputError:
         return Blame.UNKNOWN
-    if isinstance(prepared, Failure):
+    if isinstance(suspect, Failure):
         return Blame.UNKNOWN
-    failure: Judgement = result
-    if result.culprit:  # The rest of the model may hold someone else's fault.
-        (alone,) = oracle.prepare(prepared.whole.case, [partial(subgraph, frozenset([result.culprit.index]))])
-        if alone:
-            prepared, failure = alone, Judgement(outcome=result.outcome)
     copies = FLAKE_ATTEMPTS if is_flake(result.attempts) else _COPIES
-    return assign_blame(oracle.bench, oracle.backend, prepared, failure, copies)[0]
+    return assign_blame(oracle.bench, oracle.backend, *suspect, copies)[0]
+
+
+def _suspect(rule: Rule, result: Result, recipe: Recipe) -> tuple[Prepared, Judgement]:
+    """What to check, and how it failed. A culprit goes alone, as the rest may hold someone else's fault."""
+    case = recipe.load()
+    if result.culprit:
+        (alone,) = prepare_some(rule, case, 0, [partial(subgraph, frozenset([result.culprit.index]))])
+        if alone:
+            return alone, Judgement(outcome=result.outcome)
+    return prepare(rule, case), result

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from harness import api
@@ -6,8 +7,11 @@ from harness.analysis.blame import decide
 from harness.analysis.results import Blame
 from harness.analysis.stored import stored_findings
 from harness.errors import DeviceLost
+from harness.graph.model import DType, Tensor
 from harness.judge.outcome import Judgement, NodeRef, Outcome
+from harness.report.reductions import reduce
 from tests.analysis.reduction.planted import device_spec, save
+from tests.graphs import wire
 
 
 @pytest.mark.parametrize(
@@ -35,6 +39,18 @@ def test_a_partial_pass_clears_nnapi_only_if_it_ran_the_same_nodes():
     reference = Judgement(outcome=Outcome.PARTIAL, cpu_nodes=on_cpu)
     assert decide(Judgement(outcome=Outcome.MISMATCH, cpu_nodes=on_cpu), cpu, reference) is Blame.DRIVER
     assert decide(Judgement(outcome=Outcome.MISMATCH), cpu, reference) is Blame.UNKNOWN
+
+
+def test_a_failure_that_the_devices_cpu_shares_is_tflites(tmp_path):
+    """The CTS rule has no room for the order of a sum, and only the host's reference adds from left to right."""
+    model = wire("y=FULLY_CONNECTED(x,w)", shape=(1, 1024), y={"keep_num_dims": False})
+    graph = model.main
+    graph.inputs.pop().data, graph.outputs[0].shape = np.ones(1024, np.float32).tobytes(), (1, 1)
+    graph.nodes[0].inputs.append(Tensor("bias", DType.FLOAT32, (1,), bytes(4)))
+    np.savez(tmp_path / "sum.npz", x=np.float32([[2**24, *[1] * 1023]]))
+    found = reduce(save(tmp_path / "sum.tflite", model), device="virtual", tolerance="cts", out=tmp_path / "out")
+    assert (found.outcome, found.blame, found.checks["cpu"]) == ("mismatch", "tflite", "mismatch")
+    assert "the device's CPU fails too" in (tmp_path / "out" / "report.md").read_text()
 
 
 def run_two_causes(home):

@@ -9,8 +9,8 @@ from functools import partial
 
 from harness.analysis.reduction.candidates import subgraph
 from harness.analysis.reduction.oracle import FLAKE_ATTEMPTS, Observation, Oracle, Symptom
-from harness.analysis.reduction.pieces import clears_region, is_new_failure, occurrences, rest_of
-from harness.analysis.reduction.search import CHAIN, Nodes
+from harness.analysis.reduction.pieces import clears_region, is_new_failure, name_nodes, occurrences, rest_of
+from harness.analysis.reduction.search import Nodes
 from harness.cases.case import Case
 from harness.judge.outcome import Judgement, NodeRef, Outcome, Verdict
 from harness.lists.entry import Entry
@@ -52,8 +52,7 @@ def _red(cause: Entry, why: str) -> Ruling:
 
 
 def _new(case: Case, cause: Entry, nodes: Nodes, seen: Observation) -> Diagnosis:
-    names = [str(NodeRef(case.graph.nodes[position].op, position)) for position in sorted(nodes)]
-    where = ", ".join(names) if len(names) <= CHAIN else f"{len(names)} nodes from {names[0]} to {names[-1]}"
+    where = name_nodes([str(NodeRef(case.graph.nodes[position].op, position)) for position in sorted(nodes)])
     return Diagnosis(_red(cause, f"no line accounts for the {seen.symptom.outcome} in {where}"), (nodes, seen))
 
 

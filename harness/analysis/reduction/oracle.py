@@ -13,7 +13,7 @@ from functools import partial
 from harness.analysis.reduction.candidates import Maker, prepare_some
 from harness.cases.case import Case
 from harness.cases.execution import Execution
-from harness.execute.bench import Bench
+from harness.execute.bench import MAX_PUSH_BYTES, Bench
 from harness.judge.judgement import Attempt
 from harness.judge.outcome import Judgement, Outcome
 from harness.judge.prepared import Prepared, Rule
@@ -22,7 +22,6 @@ from harness.judge.workers import Failure, Workers
 
 FLAKE_ATTEMPTS = 20
 """How often a case must pass before it is believed not to be a flake."""
-MAX_BATCH_BYTES = 256 << 20
 
 _NAMES_AND_NUMBERS = re.compile(r"'.*'|\".*\"|\d+")
 
@@ -85,9 +84,10 @@ class Oracle:
         self, case: Case, makers: Sequence[Maker], copies: int = 1
     ) -> Generator[tuple[int, Observation], None, None]:
         """In order, by position, as the device finishes each. Those that the host cannot judge are left out."""
-        start = 0
+        # Each round sends the case to the worker and runs it there, so a large one gets more room.
+        start, room = 0, max(MAX_PUSH_BYTES, 2 * len(case.flatbuffer))
         while start < len(makers) and not self.out_of_time:
-            made = self.prepare(case, makers[start:], MAX_BATCH_BYTES // copies)
+            made = self.prepare(case, makers[start:], room // copies)
             queue = [(position, each) for position, each in enumerate(made, start) if each for _ in range(copies)]
             with closing(self.bench.attempts([prepared for _, prepared in queue], self.backend)) as attempts:
                 for place, attempt in attempts:
@@ -104,7 +104,7 @@ class Oracle:
         with closing(self.observe(case, makers, copies)) as observations:
             return next(((position, seen) for position, seen in observations if seen.symptom == symptom), None)
 
-    def prepare(self, case: Case, makers: Sequence[Maker], room: int = MAX_BATCH_BYTES) -> list[Prepared | None]:
+    def prepare(self, case: Case, makers: Sequence[Maker], room: int) -> list[Prepared | None]:
         """At least the first. One that kills the worker is found by halving, and costs only itself."""
         made = self.workers.call(partial(prepare_some, self.rule, case, room), makers)
         if not isinstance(made, Failure):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from harness.analysis.reduction.search import Nodes, Wiring, by_size
+from harness.analysis.reduction.search import CHAIN, Nodes, Wiring, by_size
 from harness.cases.case import Case
 from harness.errors import InputError
 from harness.graph.matching import find_matches
@@ -56,6 +56,10 @@ def _without(everything: Nodes, known: Sequence[Nodes]) -> Iterator[Nodes]:
     ordered = [sorted(nodes) for nodes in known]
     for place in range(max(map(len, known))):
         yield everything - {nodes[place % len(nodes)] for nodes in ordered}
+
+
+def name_nodes(names: Sequence[str]) -> str:
+    return ", ".join(names) if len(names) <= CHAIN else f"{len(names)} nodes from {names[0]} to {names[-1]}"
 
 
 def is_new_failure(piece: Outcome, model_finished: bool) -> bool:

@@ -13,7 +13,7 @@ import msgspec
 
 from harness.analysis.blame import assign_blame
 from harness.analysis.reduction import privacy
-from harness.analysis.reduction.candidates import Maker, subgraph, with_fused_transposes
+from harness.analysis.reduction.candidates import Maker, Source, subgraph, with_fused_transposes
 from harness.analysis.reduction.known import diagnose
 from harness.analysis.reduction.oracle import FLAKE_ATTEMPTS, CountingBench, Observation, Oracle
 from harness.analysis.reduction.privacy import Private
@@ -220,7 +220,7 @@ class _Job:
     def _take_culprit(self, position: int) -> None:
         """The first attempt ran this node alone already."""
         self.nodes = frozenset([position])
-        (alone,) = self._oracle.prepare(self._original, [partial(subgraph, self.nodes)])
+        (alone,) = self._oracle.prepare(self.best.prepared.cuts[position].case, [Source.copy], 0)
         if alone:
             self.best = Observation(alone, judge(alone, self.best.attempt.cuts[position], {}))
 
