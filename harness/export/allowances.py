@@ -5,7 +5,6 @@ from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from harness.cases.case import is_model
 from harness.judge.outcome import Judgement, Outcome
 from harness.lists.entry import Entry, Kind
 from harness.lists.expectations import Expectations
@@ -37,9 +36,7 @@ def allowance(label: str, nodes: int, expectations: Expectations) -> Allowance:
     own = line_of(entry, nodes)
     if entry and any(_is_failure(outcome, entry) for outcome, most in own.most_on_cpu.items() if most != NEVER):
         return Allowance(own, skip=True)
-    # As in a run, known causes speak only for models and random graphs, and a line that says `pass` outranks them.
-    excusable = is_model(label) and not (entry and Outcome.PASS in entry.outcomes)
-    return Allowance(own, causes=expectations.causes if excusable else ())
+    return Allowance(own, causes=expectations.causes_for(label))
 
 
 def line_of(entry: Entry | None, nodes: int) -> Line:

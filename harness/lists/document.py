@@ -9,9 +9,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from harness.errors import InputError
-from harness.files import MAX_TEXT_BYTES, decode_text, read_bytes
-from harness.lists.entry import Entry, ListFile, parse_line
+from harness.files import MAX_TEXT_BYTES, decode_text, read_bytes, unreadable
+from harness.lists.entry import Entry, ListFile, parse_lines
 
 LINE_END = re.compile(r"(\r\n|\n|\r)")
 HEADER = "# Made by `nnapi-harness update`, which deletes this file with its last entry."
@@ -50,8 +49,7 @@ class Document:
 
     @cached_property
     def entries(self) -> list[Entry]:
-        parsed = (parse_line(line.text, self.file, number) for number, line in enumerate(self.lines, 1))
-        return [entry for entry in parsed if entry is not None]
+        return list(parse_lines(self.file, (line.text for line in self.lines)))
 
     def __bytes__(self) -> bytes:
         text = "".join(line.text + line.ending for line in self.lines)
@@ -83,14 +81,18 @@ class Document:
 
 
 def read_list(file: ListFile) -> bytes | None:
-    # A link to nowhere is a list that the user has lost, not an empty one.
+    return read_bytes(file.path, MAX_TEXT_BYTES) if exists(file) else None
+
+
+def exists(file: ListFile) -> bool:
+    """A link to nowhere is a list that the user has lost, not an empty one."""
     try:
         file.path.lstat()
     except (FileNotFoundError, NotADirectoryError):
-        return None
+        return False
     except OSError as error:
-        raise InputError(f"{file.path}: {error.strerror}. Check the path.") from None
-    return read_bytes(file.path, MAX_TEXT_BYTES)
+        raise unreadable(file.path, error) from None
+    return True
 
 
 def _ending(lines: list[Line]) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterable, Iterator
 from enum import IntEnum, StrEnum
 from functools import lru_cache
 from pathlib import Path
@@ -101,6 +102,10 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
         return f"{self.file.path}:{self.line}"
 
 
+def parse_lines(file: ListFile, texts: Iterable[str]) -> Iterator[Entry]:
+    return filter(None, (parse_line(text, file, number) for number, text in enumerate(texts, 1)))
+
+
 def parse_line(text: str, file: ListFile, line: int) -> Entry | None:
     """None for a blank line or a comment."""
     text = text.strip()
@@ -127,6 +132,14 @@ def format_line(label: str, terms: Terms, reason: str) -> str:
     elif not _PLAIN.fullmatch(label) or _PATTERN.match(label):
         label = json.dumps(label, ensure_ascii=False)
     return " ".join(part for part in (label, str(terms), reason and f"# {reason}") if part)
+
+
+def reword(text: str, terms: Terms) -> str:
+    """A line with other terms, and with its label, reason and spacing as they were."""
+    _, rest, _ = _split_label(text.lstrip())
+    words, mark, reason = rest.partition("#")
+    before, _, after = words.partition(words.strip()) if words.strip() else (" ", "", words)
+    return f"{text.removesuffix(rest)}{before}{terms}{after}{mark}{reason}"
 
 
 def _split_label(text: str) -> tuple[str, str, bool]:

@@ -2,25 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from bisect import insort
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from harness.cases.case import is_model
 from harness.errors import InputError
-from harness.files import safe_name, shipped
+from harness.files import read_lines, safe_name, shipped
+from harness.judge.outcome import Outcome
 from harness.judge.record import AUTO, Backend, Delegate, DeviceInfo, Target
-from harness.lists.document import Document, read_list
-from harness.lists.entry import Entry, Kind, ListFile, Scope
+from harness.lists.document import exists
+from harness.lists.entry import Entry, Kind, ListFile, Scope, parse_lines
 from harness.lists.index import Index, specificity, winner
+from harness.lists.overflow import Overflow
+
+MAX_HELD = 5_000
+"""Exact lines after this many are kept on disk. The built-in suite has fewer cases."""
 
 
 class Expectations:
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
-        entries = list(entries)
-        self.causes = sorted((entry for entry in entries if entry.pattern), key=specificity)
+        self._overflow = Overflow()
+        held: list[Entry] = []
+        for entry in entries:
+            if len(held) < MAX_HELD or entry.pattern or "*" in entry.label or not self._overflow.add_new(entry):
+                held.append(entry)
+        self.causes = sorted((entry for entry in held if entry.pattern), key=specificity)
         """The lines that hold a graph `pattern`, the most specific first."""
-        self._index = Index(entry for entry in entries if not entry.pattern)
+        self._index = Index(entry for entry in held if not entry.pattern)
 
     @classmethod
     def load(cls, folder: Path, target: Target) -> Expectations:
@@ -28,7 +39,15 @@ class Expectations:
 
     def lookup(self, label: str) -> Entry | None:
         """The most specific line that matches."""
-        return winner(self._index.matching(label))
+        lines = self._index.matching(label)
+        if line := self._overflow.get(label):
+            insort(lines, line, key=specificity)
+        return winner(lines)
+
+    def causes_for(self, label: str) -> list[Entry]:
+        """Known causes speak only for models and random graphs, and a line that says `pass` outranks them."""
+        entry = self.lookup(label)
+        return self.causes if is_model(label) and not (entry and Outcome.PASS in entry.outcomes) else []
 
 
 def stack(folder: Path, target: Target) -> list[ListFile]:
@@ -47,8 +66,8 @@ def stack(folder: Path, target: Target) -> list[ListFile]:
     return [ListFile(place / kind, kind, scope) for scope, place in folders.items() for kind in Kind]
 
 
-def read_entries(file: ListFile) -> list[Entry]:
-    return Document.parse(file, read_list(file) or b"").entries
+def read_entries(file: ListFile) -> Iterator[Entry]:
+    return parse_lines(file, read_lines(file.path) if exists(file) else ())
 
 
 def vanished(folder: Path, device: DeviceInfo) -> list[str]:

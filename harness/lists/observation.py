@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from decimal import ROUND_CEILING, Context
 from functools import cached_property
 from typing import TypeVar
@@ -21,9 +20,10 @@ _NOTE = re.compile(r"\[seen: [^\[\]]*\]")
 _TWO_DIGITS_UP = Context(prec=2, rounding=ROUND_CEILING)
 
 
-@dataclass
 class Observation:
-    results: list[Result]
+    def __init__(self, results: list[Result]) -> None:
+        self.results = results
+        self.outcomes = frozenset(outcome for result in results for outcome in result.attempts or (result.outcome,))
 
     @cached_property
     def attempts(self) -> list[Judgement]:
@@ -33,10 +33,6 @@ class Observation:
             for result in self.results
             for outcome in result.attempts or (result.outcome,)
         ]
-
-    @cached_property
-    def outcomes(self) -> frozenset[Outcome]:
-        return frozenset(attempt.outcome for attempt in self.attempts)
 
     @cached_property
     def terms(self) -> Terms:
@@ -65,6 +61,11 @@ class Observation:
             text = f"after {failure.after}"
         text = "".join(letter if letter.isprintable() else " " for letter in text[:MAX_NOTE])
         return f"[seen: {' '.join(text.split()).replace('[', '(').replace(']', ')')}]"
+
+
+def is_handwritten(line: Entry) -> bool:
+    """`update` leaves a note on each line that it adds, unless the line says `pass`."""
+    return not _NOTE.search(line.reason) and Outcome.PASS not in line.terms.outcomes
 
 
 def largest(numbers: Iterable[Number | None]) -> Number | None:

@@ -1,16 +1,16 @@
 """Edits one folder's two lists until every case that ran is expected."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 
 from msgspec.structs import replace
 
 from harness.judge.outcome import Outcome, Verdict
 from harness.lists.document import Document, Edits
-from harness.lists.entry import Entry, Kind, Scope, Terms, format_line
+from harness.lists.entry import Entry, Kind, Scope, Terms, format_line, reword
 from harness.lists.index import Index, winner
 from harness.lists.narrow import narrow
-from harness.lists.observation import Observation, largest
+from harness.lists.observation import Observation, is_handwritten, largest
+from harness.lists.pool import Pool
 from harness.lists.verdict import ERROR_GROWTH, rule
 
 STEADY_ATTEMPTS = 20
@@ -26,38 +26,47 @@ class Revision:
         self._record_cpu = record_cpu
         self._edits: dict[Kind, Edits] = defaultdict(Edits)
 
-    def revise(self, seen: Mapping[str, Observation], suite: frozenset[str]) -> None:
-        index = self._index()
-        while self._narrow_wildcards(index, seen, suite):
+    def revise(self, pool: Pool, suite: frozenset[str]) -> None:
+        while self._narrow_wildcards(pool, suite):
             self._commit()
-            index = self._index()
-        for label, observation in seen.items():
-            self._revise_case(label, observation, index.matching(label))
+        index = self._index()
+        for label, seen in pool:
+            lines = index.matching(label)
+            if lines or seen.outcomes != {Outcome.PASS}:
+                self._revise_case(label, seen, lines)
         self._commit()
 
+    def _own(self) -> list[Entry]:
+        return [entry for document in self.documents.values() for entry in document.entries]
+
     def _index(self) -> Index:
-        own = (entry for document in self.documents.values() for entry in document.entries)
-        return Index(entry for entry in (*own, *self._wider) if not entry.pattern)
+        return Index(entry for entry in (*self._own(), *self._wider) if not entry.pattern)
 
     def _commit(self) -> None:
         for kind, edits in self._edits.items():
             self.documents[kind] = self.documents[kind].edited(edits)
         self._edits.clear()
 
-    def _narrow_wildcards(self, index: Index, seen: Mapping[str, Observation], suite: frozenset[str]) -> bool:
+    def _narrow_wildcards(self, pool: Pool, suite: frozenset[str]) -> bool:
         """Only where all that a wildcard covers is known and ran. Elsewhere a fixed case gets a line of its own."""
-        covered: dict[Entry, dict[str, list[Entry]]] = defaultdict(dict)
-        for label in seen.keys() | suite:
+        if not any(map(_is_own_wildcard, self._own())):
+            return False
+        index = self._index()
+        verdicts: dict[Entry, dict[str, Verdict | None]] = defaultdict(dict)  # None where another line decides.
+        uncertain: set[Entry] = set()
+        not_run = set(suite)
+        for label, seen in pool:
+            not_run.discard(label)
             lines = index.matching(label)
-            for line in lines:
-                if line.file.scope is Scope.TARGET and "*" in line.label:
-                    covered[line][label] = lines
-        for wildcard, cases in covered.items():
-            if not all(label in seen and label in suite for label in cases):
-                continue
-            ruled = {label: _verdict(seen[label], lines) for label, lines in cases.items() if lines[0] is wildcard}
-            if Verdict.FIXED in ruled.values():
-                keep = {label for label, verdict in ruled.items() if verdict is Verdict.EXPECTED}
+            for wildcard in filter(_is_own_wildcard, lines):
+                if label in suite:
+                    verdicts[wildcard][label] = _verdict(seen, lines) if lines[0] is wildcard else None
+                else:
+                    uncertain.add(wildcard)
+        uncertain.update(line for label in not_run for line in index.matching(label))
+        for wildcard, cases in verdicts.items():
+            if wildcard not in uncertain and Verdict.FIXED in cases.values():
+                keep = {label for label, verdict in cases.items() if verdict is Verdict.EXPECTED}
                 labels = narrow(wildcard.label, keep, cases.keys() - keep)
                 self._replace(wildcard, [format_line(label, wildcard.terms, wildcard.reason) for label in labels])
         return bool(self._edits)
@@ -90,12 +99,14 @@ class Revision:
             kind = Kind.KNOWN_FAILURES
             own = [line for line in own if not _outlasts_a_fault(line, seen)]
 
-        text = format_line(label, terms, seen.reason(own))
         self._delete(own)
-        if in_place := next((line for line in own if line.file.kind is kind), None):
-            self._replace(in_place, [text])
+        in_place = next((line for line in own if line.file.kind is kind), None)
+        if in_place is None:
+            self._edits[kind].added[label] = format_line(label, terms, seen.reason(own))
+        elif own == [in_place] and is_handwritten(in_place):
+            self._replace(in_place, [reword(self.documents[kind].lines[in_place.line - 1].text, terms)])
         else:
-            self._edits[kind].added[label] = text
+            self._replace(in_place, [format_line(label, terms, seen.reason(own))])
 
     def _replace(self, line: Entry, texts: list[str]) -> None:
         self._edits[line.file.kind].replaced[line.line] = texts
@@ -103,6 +114,10 @@ class Revision:
     def _delete(self, lines: list[Entry]) -> None:
         for line in lines:
             self._replace(line, [])
+
+
+def _is_own_wildcard(line: Entry) -> bool:
+    return line.file.scope is Scope.TARGET and "*" in line.label and not line.pattern
 
 
 def _verdict(seen: Observation, lines: list[Entry]) -> Verdict:

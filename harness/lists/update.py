@@ -2,31 +2,21 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
-from typing import Protocol
 
 from msgspec.structs import replace
 
 from harness.errors import InputError
-from harness.judge.outcome import Result, Verdict
-from harness.judge.record import RunInfo, Target
 from harness.lists.changes import Change, Workspace
 from harness.lists.entry import Entry, ListFile, Scope
 from harness.lists.expectations import read_entries, stack, vanished
 from harness.lists.index import Index
-from harness.lists.observation import Observation
+from harness.lists.pool import Pool, RecordedRun, gather
 from harness.lists.revise import Revision
-from harness.lists.verdict import KNOWN_CAUSE
-
-
-class RecordedRun(Protocol):
-    path: Path
-    info: RunInfo
-
-    def results(self) -> Iterator[Result]: ...
+from harness.scratch import ScratchList
 
 
 @dataclass
@@ -37,7 +27,7 @@ class Update:
     changes: list[Change] = field(default_factory=list)
     unmatched: list[Entry] = field(default_factory=list)
     """The user's lines that match no case of the runs or of the suite. They are kept."""
-    disputed: list[str] = field(default_factory=list)
+    disputed: Sequence[str] = field(default_factory=list)
     """For the shared lists: the cases that the runs do not agree on."""
     notes: list[str] = field(default_factory=list)
 
@@ -45,99 +35,66 @@ class Update:
         self.workspace.apply(self.changes)
 
 
-@dataclass
-class _Evidence:
-    """What one target did."""
-
-    target: Target
-    results: dict[str, list[Result]] = field(default_factory=lambda: defaultdict(list))
-
-
 def plan_update(
-    runs: Sequence[RecordedRun], folder: Path | str, *, shared: bool = False, suite: Iterable[str] = ()
+    runs: Sequence[RecordedRun],
+    folder: Path | str,
+    *,
+    shared: bool = False,
+    suite: Iterable[str] = (),
+    on_disk: bool = False,
 ) -> Update:
-    """`suite` is the built-in suite's labels. A wildcard is only ever replaced where it lies within them."""
+    """`suite` is the built-in suite's labels. A wildcard is only ever replaced where it lies within them.
+
+    With `on_disk`, `disputed` is a read-only sequence in a temporary file.
+    """
     if not isinstance(runs, Sequence) or not all(hasattr(run, "results") for run in runs):
         raise InputError("runs: not a list of runs. Pass [api.Run.open(folder)].")
-    folder = Path(folder)
-    evidence = _gather(runs, newest_build_only=not shared)
-    ran = {label for each in evidence for label in each.results}
-    known = frozenset(suite)
+    folder, suite = Path(folder), frozenset(suite)
+    pools = gather(runs, shared=shared)
     update = Update(Workspace(folder), notes=_notes(runs, folder))
-    if shared and evidence:
-        agreed = _agreed(evidence)
-        update.disputed = sorted(ran - agreed.keys())
-        final = _revise(update, _shared_stack(folder, evidence), Scope.SHARED, agreed, known)
-    else:
-        final = [
-            entry
-            for each in evidence
-            for entry in _revise(update, stack(folder, each.target), Scope.TARGET, each.results, known)
-        ]
-    update.unmatched = _unmatched(final, ran | known)
+    entries = []
+    for pool in pools:
+        stacks = [stack(folder, target) for target in pool.targets.values()]
+        if shared:
+            update.disputed = ScratchList(pool.disputed()) if on_disk else list(pool.disputed())
+            entries += _revise(update, _shared_files(folder, stacks), Scope.SHARED, pool, suite)
+        else:
+            entries += _revise(update, stacks[0], Scope.TARGET, pool, suite)
+    update.unmatched = _unmatched(entries, chain(suite, chain.from_iterable(pool.labels() for pool in pools)))
     return update
 
 
-def _gather(runs: Sequence[RecordedRun], *, newest_build_only: bool) -> list[_Evidence]:
-    """A case that differs from one build of a device to the next has changed: it is not flaky."""
-    evidence: dict[str, _Evidence] = {}
-    builds: dict[tuple[str, str], object] = {}
-    distinct = {run.path.resolve(): run for run in runs}.values()
-    for run in sorted(distinct, key=lambda run: run.info.started)[::-1]:
-        targets = {target.name: target for target in run.info.targets}
-        for result in run.results():
-            if result.target not in targets:
-                raise InputError(f"{run.path}: has results for {result.target}, which run.json lacks. Run it again.")
-            if result.unconfirmed_by and result.verdict is not Verdict.FLAKY:
-                continue  # One broken phone must not get into its twins' lists.
-            target = targets[result.target]
-            build = (target.device.fingerprint, target.device.accelerators, target.device.runtime)
-            if builds.setdefault((result.target, result.case), build) == build or not newest_build_only:
-                evidence.setdefault(result.target, _Evidence(target)).results[result.case].append(result)
-    return list(evidence.values())
-
-
-def _agreed(evidence: list[_Evidence]) -> dict[str, list[Result]]:
-    """The cases that every target ran, with the same outcomes in every run."""
-    common = set.intersection(*(set(each.results) for each in evidence))
-    pooled = {label: [result for each in evidence for result in each.results[label]] for label in common}
-    return {label: results for label, results in pooled.items() if len({frozenset(r.attempts) for r in results}) == 1}
-
-
-def _shared_stack(folder: Path, evidence: list[_Evidence]) -> list[ListFile]:
-    """The files that speak for all the targets."""
-    stacks = [stack(folder, each.target) for each in evidence]
+def _shared_files(folder: Path, stacks: list[list[ListFile]]) -> list[ListFile]:
+    """Those that speak for all the targets."""
     files = [file for file in min(stacks, key=len) if file.scope is not Scope.TARGET]
     if not files:
         raise InputError(f"{folder}: these lists describe the NNAPI delegate only. Give --lists a folder of your own.")
     return files
 
 
-def _revise(
-    update: Update, files: list[ListFile], scope: Scope, results: dict[str, list[Result]], suite: frozenset[str]
-) -> list[Entry]:
+def _revise(update: Update, files: list[ListFile], scope: Scope, pool: Pool, suite: frozenset[str]) -> list[Entry]:
     """Plans the changes to the files of one scope. Returns the user's entries as they will be."""
     workspace = update.workspace
     documents = [workspace.open(replace(file, scope=Scope.TARGET)) for file in files if file.scope is scope]
     wider = [entry for file in files if file.scope > scope for entry in read_entries(file)]
-    unexcused = {label: [result for result in each if not _has_known_cause(result)] for label, each in results.items()}
     revision = Revision(documents, wider, record_cpu=scope is Scope.TARGET)
-    revision.revise({label: Observation(each) for label, each in unexcused.items() if each}, suite)
+    revision.revise(pool, suite)
     revised = revision.documents.values()
     update.changes += filter(None, map(workspace.change_to, revised))
     own = [entry for document in revised for entry in document.entries]
     return own + [entry for entry in wider if entry.file.scope is Scope.SHARED]
 
 
-def _has_known_cause(result: Result) -> bool:
-    return not result.red and result.reason.startswith(KNOWN_CAUSE)
-
-
-def _unmatched(entries: list[Entry], labels: set[str]) -> list[Entry]:
-    candidates = dict.fromkeys(entry for entry in entries if not entry.pattern and entry.label not in labels)
-    index = Index(entry for entry in candidates if "*" in entry.label)
-    matched = {entry for label in labels for entry in index.matching(label)}
-    return [entry for entry in candidates if entry not in matched]
+def _unmatched(entries: list[Entry], labels: Iterable[str]) -> list[Entry]:
+    entries = list(dict.fromkeys(entry for entry in entries if not entry.pattern))
+    left = {entry.label for entry in entries}
+    wildcards = Index(entry for entry in entries if "*" in entry.label)
+    for label in labels:
+        left.discard(label)
+        if not left:
+            break
+        left.difference_update(entry.label for entry in wildcards.matching(label))
+    return [entry for entry in entries if entry.label in left]
 
 
 def _notes(runs: Sequence[RecordedRun], folder: Path) -> list[str]:

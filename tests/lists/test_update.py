@@ -101,6 +101,30 @@ def test_a_defect_that_comes_and_goes_leaves_every_byte_and_folder_as_it_was(des
     assert snapshot(desk.lists.parent) == before
 
 
+@pytest.mark.parametrize(
+    ("line", "usual"),
+    [
+        ("  a\tcrash      # bug 12", "crash"),
+        ('"a" timeout#why', "timeout"),
+        ("a error ", "error"),
+        ("a mismatch error=0.5 cpu=0   # bug 12", "mismatch error=0.5"),
+    ],
+)
+def test_a_handwritten_line_whose_outcome_changes_and_changes_back_is_as_it_was(desk, line, usual):
+    write(desk.lists, {KNOWN: f"{line}\r\n"})
+    desk.update({"a": "invalid"})
+    assert (desk.is_red("a", "invalid"), desk.is_red("a", usual)) == (False, True)
+    desk.update({"a": usual})
+    assert (desk.lists / KNOWN).read_bytes().decode() == f"{line}\r\n"
+
+
+@pytest.mark.parametrize(("line", "reworded"), [("a", "a invalid"), ("a   # why", "a invalid   # why")])
+def test_a_bare_line_gains_its_outcome_before_its_reason(desk, line, reworded):
+    write(desk.lists, {KNOWN: line})
+    desk.update({"a": "invalid"})
+    assert desk.lines() == [reworded]
+
+
 def test_an_empty_folder_that_the_user_made_stays(desk):
     desk.lists.mkdir()
     desk.update({"a": "crash"})
@@ -205,6 +229,11 @@ def test_shared_lists_take_only_what_every_target_agrees_on(desk):
     assert not (desk.lists / "phone").exists()
 
 
+def test_a_target_that_ran_nothing_has_agreed_to_nothing(desk):
+    update = desk.update(save_run(desk.path / "night", [result("a", "crash")], [PHONE, TABLET]), shared=True)
+    assert (update.changes, update.disputed) == ([], ["a"])
+
+
 def test_a_list_that_was_edited_meanwhile_is_not_overwritten(desk):
     update = plan_update([desk.run({"a": "crash"})], desk.lists)
     write(desk.lists, {KNOWN: "mine\n"})
@@ -220,3 +249,9 @@ def test_check_and_dry_run_show_the_diff_and_write_nothing(desk):
         assert (done.exit_code, "\n+a crash" in done.stdout, desk.lists.exists()) == (code, True, False)
     assert json.loads(CliRunner().invoke(app, [*command, "--json"]).stdout)["written"]
     assert CliRunner().invoke(app, [*command, "--check"]).exit_code == 0
+
+
+def test_a_label_cannot_steer_the_terminal(desk):
+    runs = [str(desk.run({"\x1b[2J": outcome}).path) for outcome in ("pass", "crash")]
+    done = CliRunner().invoke(app, ["update", *runs, "--shared", "--lists", str(desk.lists)])
+    assert "  \\x1b[2J\n" in done.stdout

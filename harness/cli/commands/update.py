@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -28,15 +29,16 @@ def command(
     from harness.execute.folder import Run
     from harness.generate.suite import builtin_labels
     from harness.lists.update import plan_update
+    from harness.text import printable
 
-    update = plan_update([Run.open(path) for path in runs], lists, shared=shared, suite=builtin_labels())
+    update = plan_update([Run.open(path) for path in runs], lists, shared=shared, suite=builtin_labels(), on_disk=True)
     written = bool(update.changes) and not (check or dry_run)
     if written:
         update.apply()
     if json:
         print_json(_as_json(update, written))
     else:
-        print("\n".join(_as_text(update, written)))
+        print("\n".join(printable(line.expandtabs()) for line in _as_text(update, written)))
     raise Exit(int(check and bool(update.changes)))
 
 
@@ -65,6 +67,6 @@ def _as_text(update: Update, written: bool) -> list[str]:
     return [*lines, f"{'Written' if written else 'Not written'}: {added} lines added, {removed} removed."]
 
 
-def _section(title: str, items: list[str]) -> list[str]:
+def _section(title: str, items: Sequence[str]) -> list[str]:
     more = [f"and {len(items) - MAX_NAMED} more (--json names them all)"] if len(items) > MAX_NAMED else []
-    return [f"{title}:", *(f"  {item}" for item in items[:MAX_NAMED] + more), ""] if items else []
+    return [f"{title}:", *(f"  {item}" for item in (*items[:MAX_NAMED], *more)), ""] if items else []
