@@ -6,17 +6,19 @@ from collections.abc import Sequence
 
 import msgspec
 
-from harness.analysis.results import Finding
+from harness.analysis.results import BLAMED, Finding
 from harness.cases.case import family_of
 from harness.judge.outcome import Outcome, Result
 from harness.report.history import Shift, Trace
+from harness.scratch import ScratchDict
 
-BLAME = {"driver": "the driver", "nnapi": "NNAPI or its delegate", "tflite": "TFLite", "unknown": "unknown"}
 _TITLES = {
     Outcome.UNSUPPORTED: "Declined by the accelerator",
     Outcome.PARTIAL: "Partly left on the CPU",
     Outcome.PASS: "Listed as failing, but passes",
 }
+_Key = int | tuple[str, Outcome, str]
+"""A finding's index, or else a target, an outcome and a family."""
 
 
 class Cause(msgspec.Struct):
@@ -38,19 +40,18 @@ class Cause(msgspec.Struct):
 
     @property
     def blame(self) -> str:
-        blame = self.finding and self.finding.blame
-        return BLAME.get(blame, blame) if blame else ""
+        return BLAMED[self.finding.blame] if self.finding and self.finding.blame else ""
 
 
 class Causes:
     def __init__(self, findings: Sequence[Finding]) -> None:
         self._findings = findings
-        self._explained = {
-            (finding.target, case): index
+        self._explained: ScratchDict[int] = ScratchDict(
+            (f"{finding.target} {case}", index)
             for index, finding in reversed(list(enumerate(findings)))
             for case in finding.cases
-        }
-        self._causes: dict[object, Cause] = {}
+        )
+        self._causes: dict[_Key, Cause] = {}
 
     def add(self, result: Result, trace: Trace | None) -> None:
         key = self._key(result)
@@ -75,8 +76,8 @@ class Causes:
             key=lambda c: (not c.regressed, not c.outcome.faulty, not c.new, not c.finding, -c.count),
         )
 
-    def _key(self, result: Result) -> object:
-        if (index := self._explained.get((result.target, result.case))) is not None:
+    def _key(self, result: Result) -> _Key:
+        if self._findings and (index := self._explained.get(f"{result.target} {result.case}")) is not None:
             return index
         return result.target, result.outcome, "" if result.outcome in _TITLES else family_of(result.case)
 

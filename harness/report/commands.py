@@ -1,10 +1,12 @@
 """Commands for the user to copy."""
 
 import shlex
+import sys
 from pathlib import PurePath
 
+from harness.cases.case import has_parameters
 from harness.judge.outcome import Result
-from harness.judge.record import Backend, Delegate, Policy, RunInfo, Target, Tolerance
+from harness.judge.record import Backend, Delegate, Policy, RunInfo, Selection, Target, Tolerance
 
 PROGRAM = "nnapi-harness"
 
@@ -39,18 +41,7 @@ def repeat_command(info: RunInfo, result: Result) -> str:
 
 def case_command(info: RunInfo, result: Result, where: list[str]) -> str:
     """`where` holds the options that say what to run it on."""
-    selection, labels = info.selection, list(filter(None, (result.after, result.case)))
-    if result.origin:
-        alone = not result.after and PurePath(result.origin).name == result.case
-        words = [result.origin, *(word for label in labels if not alone for word in ("--only", label))]
-        words += ["--include-disabled"] * selection.include_disabled
-        words += ["--seed", str(selection.seed)] if selection.seed and result.seeded else []
-        words += [
-            w for name, sizes in selection.shapes.items() for w in ("--shape", f"{name}={','.join(map(str, sizes))}")
-        ]
-    else:
-        words = labels
-    words += where
+    words = [*_case_words(info.selection, result), *where]
     if info.policy.tolerance is not Tolerance.DEFAULT:
         words += ["--tolerance", info.policy.tolerance]
     if info.runtime:
@@ -60,6 +51,30 @@ def case_command(info: RunInfo, result: Result, where: list[str]) -> str:
     return f"{PROGRAM} run {' '.join(map(quote, words))}"
 
 
+def _case_words(selection: Selection, result: Result) -> list[str]:
+    labels = list(filter(None, (result.after, result.case)))
+    # A model in the working directory is its own origin, which a result leaves out.
+    origin = result.origin or ("" if has_parameters(result.case) else result.case)
+    if not origin:
+        return labels
+    only = [word for label in labels for word in ("--only", label)]
+    if selection.failed_from and not selection.inputs:  # That run's seed and shapes are in force.
+        return ["--failed-from", selection.failed_from, *only]
+    if selection.shapes:  # A shape may be for another of the inputs, and is refused without it.
+        words = [*selection.inputs, *only]
+    elif not result.after and PurePath(origin).name == result.case:
+        words = [origin]
+    else:
+        words = [origin, *only]
+    if selection.include_disabled:
+        words.append("--include-disabled")
+    if selection.seed and result.seeded:
+        words += ["--seed", str(selection.seed)]
+    for name, sizes in selection.shapes.items():
+        words += ["--shape", f"{name}={','.join(map(str, sizes))}"]
+    return words
+
+
 def folder_command(name: str, folder: object, info: RunInfo | None = None) -> str:
     """With `info`, the command also names the run's lists."""
     lists = ["--lists", info.policy.lists] if info and info.policy.lists != Policy().lists else []
@@ -67,7 +82,9 @@ def folder_command(name: str, folder: object, info: RunInfo | None = None) -> st
 
 
 def quote(word: str) -> str:
-    """Labels are full of single quotes, which read better inside double ones."""
-    if "'" in word and not any(character in word for character in '"$`\\!'):
-        return f'"{word}"'
-    return shlex.quote(word)
+    """Labels are full of single quotes, which read better inside double ones. cmd.exe knows no others."""
+    if sys.platform == "win32":
+        suits_double = shlex.quote(word) != word and not word.endswith("\\") and set(word).isdisjoint('"$`%!')
+    else:
+        suits_double = "'" in word and set(word).isdisjoint('"$`\\!')
+    return f'"{word}"' if suits_double else shlex.quote(word)

@@ -2,10 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import islice
 
 from harness.cases.case import family_of
 from harness.judge.outcome import UNBOUNDED
-from harness.report.compare import Aspect, Change, Comparison, Direction, Identity, TargetComparison
+from harness.report.compare import Comparison, Identity, TargetComparison
+from harness.report.differences import Aspect, Change, Direction
+from harness.scratch import ScratchSorter
 
 EXAMPLES = 3
 FAMILIES = 6
@@ -18,13 +21,40 @@ _TITLES = {
 }
 
 
-def describe(comparison: Comparison, *, everything: bool = False) -> str:
-    lines = [line for each in comparison.targets for line in _target(each, None if everything else EXAMPLES)]
+class _Group:
+    """Changes of one kind."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._families = Counter[str]()
+        self._examples: ScratchSorter[float, str] = ScratchSorter()
+
+    def add(self, change: Change) -> None:
+        self._count += 1
+        self._families[family_of(change.case)] += change.cases
+        self._examples.add(-_size(change), _example(change))
+
+    def tally(self) -> str:
+        named = [f"{family} {count}" for family, count in self._families.most_common(FAMILIES)]
+        if len(self._families) > FAMILIES:
+            named.append(f"{len(self._families) - FAMILIES} more families")
+        return f"{self._families.total()} ({', '.join(named)})"
+
+    def examples(self, limit: int | None) -> Iterator[str]:
+        """The largest first."""
+        yield from (example for _, example in islice(self._examples, limit))
+        if limit is not None and self._count > limit:
+            yield f"and {self._count - limit} more (--all shows them)"
+
+
+def comparison_lines(comparison: Comparison, *, everything: bool = False) -> Iterator[str]:
+    for number, target in enumerate(comparison.targets):
+        if number:
+            yield ""
+        yield from _target(target, None if everything else EXAMPLES)
     for side, names in (("old", comparison.only_old), ("new", comparison.only_new)):
         if names:
-            lines.append(f"Only in the {side} run: {', '.join(names)}")
-    printable = ("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)
-    return "\n".join(printable).rstrip()
+            yield from ("", f"Only in the {side} run: {', '.join(names)}")
 
 
 def _target(comparison: TargetComparison, limit: int | None) -> Iterator[str]:
@@ -35,17 +65,14 @@ def _target(comparison: TargetComparison, limit: int | None) -> Iterator[str]:
     for aspect, (old, new) in comparison.median_ms.items():
         yield f"Median time to {aspect.removesuffix('_ms')}: {_value(old)} -> {_value(new)} ms"
     yield ""
-    groups: dict[tuple[Direction, str], list[Change]] = defaultdict(list)
-    for change in sorted(comparison.changes, key=_urgency):
-        groups[change.direction, _title(change)].append(change)
-    for (direction, title), changes in groups.items():
-        yield f"{direction.capitalize()}: {title}: {_tally(changes)}"
-        yield from (f"    {_example(change)}" for change in changes[:limit])
-        if limit is not None and len(changes) > limit:
-            yield f"    and {len(changes) - limit} more (--all shows them)"
+    groups: dict[tuple[Direction, Aspect, str], _Group] = defaultdict(_Group)
+    for change in comparison.changes:
+        groups[change.direction, change.aspect, _title(change)].add(change)
+    for (direction, _, title), group in sorted(groups.items(), key=lambda entry: _urgency(*entry[0][:2])):
+        yield f"{direction.capitalize()}: {title}: {group.tally()}"
+        yield from (f"    {example}" for example in group.examples(limit))
     if not groups:
         yield "No changes." if comparison.compared else "No case is in both runs."
-    yield ""
 
 
 def _identity(identity: Identity) -> str:
@@ -59,25 +86,18 @@ def _identity(identity: Identity) -> str:
     return f"{identity.target} ({', '.join(f'{name}{value}' for name, value in facts.items() if value)})"
 
 
-def _urgency(change: Change) -> tuple[int, int, float]:
-    size = 0 if isinstance(change.old, str) or isinstance(change.new, str) else abs(change.new - change.old)
-    return list(Direction).index(change.direction), list(Aspect).index(change.aspect), -size
+def _urgency(direction: Direction, aspect: Aspect) -> tuple[int, int]:
+    return list(Direction).index(direction), list(Aspect).index(aspect)
+
+
+def _size(change: Change) -> float:
+    return 0 if isinstance(change.old, str) or isinstance(change.new, str) else abs(change.new - change.old)
 
 
 def _title(change: Change) -> str:
     if change.aspect is Aspect.OUTCOME:
         return f"{change.old} -> {change.new}"
     return _TITLES[change.aspect][change.direction is Direction.BETTER]
-
-
-def _tally(changes: list[Change]) -> str:
-    families = Counter[str]()
-    for change in changes:
-        families[family_of(change.case)] += change.cases
-    named = [f"{family} {count}" for family, count in families.most_common(FAMILIES)]
-    if len(families) > FAMILIES:
-        named.append(f"{len(families) - FAMILIES} more families")
-    return f"{families.total()} ({', '.join(named)})"
 
 
 def _example(change: Change) -> str:

@@ -15,11 +15,12 @@ from harness.execute.folder import INFO, RESULTS, Run
 from harness.files import write_atomically
 from harness.graph.model import Array
 from harness.judge.outcome import Outcome, Result
-from harness.judge.record import AUTO, Target
+from harness.judge.record import Target
 from harness.lists.verdict import is_flake
+from harness.report.drivers import driver_of
 
 DIGEST = ".digest"
-_VERSION = 1
+_VERSION = 2
 
 OUTCOME_BITS, RED, FLAKY = 0x0F, 0x10, 0x20
 """A result's state is one byte. Zero is a case that did not run."""
@@ -78,7 +79,7 @@ class States(msgspec.Struct, frozen=True):
         keys, states = self.arrays()
         if not len(keys):
             return np.zeros(len(wanted), np.uint8)
-        places = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+        places = np.searchsorted(keys[:-1], wanted)
         return states[places] * (keys[places] == wanted)
 
 
@@ -93,17 +94,12 @@ def case_key(label: str) -> int:
     return int.from_bytes(hashlib.blake2b(label.encode(), digest_size=8).digest())
 
 
-def driver_of(target: Target) -> str:
-    wanted = target.backend.accelerator
-    return ", ".join(dict.fromkeys(a.version for a in target.device.accelerators if wanted in (a.name, AUTO)))
-
-
 def load_digest(run: Run) -> Digest:
     """Raises InputError or OSError where the results cannot be read."""
     files = [path.stat() for path in (run.path / INFO, run.path / RESULTS) if path.exists()]
     stamp = (_VERSION, *(number for file in files for number in (file.st_size, file.st_mtime_ns)))
     with suppress(OSError, ValueError, msgspec.DecodeError):
-        stored = (run.path / DIGEST).read_bytes()
+        stored = memoryview((run.path / DIGEST).read_bytes())
         if stored[:8] == _checksum(stored[8:]):
             digest = msgspec.msgpack.decode(stored[8:], type=Digest)
             if digest.stamp == stamp:
@@ -115,7 +111,7 @@ def load_digest(run: Run) -> Digest:
     return digest
 
 
-def _checksum(data: bytes) -> bytes:
+def _checksum(data: bytes | memoryview) -> bytes:
     return hashlib.sha256(data).digest()[:8]
 
 

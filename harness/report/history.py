@@ -1,9 +1,9 @@
-"""The past of the newest run's cases, from the run folders before it. One run is in memory at a time."""
+"""The past of the newest run's cases, from the run folders before it. They are read one at a time."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
@@ -76,11 +76,13 @@ class Trace(msgspec.Struct, frozen=True):
 class History:
     nights: list[PastRun]
     """Oldest first."""
-    traces: dict[tuple[str, int], Trace] = field(default_factory=dict)
+    walks: dict[str, _Walk]
+    """By target."""
 
     def trace(self, result: Result) -> Trace | None:
         """None for a case that passes, and has nothing to tell."""
-        return self.traces.get((result.target, case_key(result.case)))
+        walk = self.walks.get(result.target)
+        return walk.trace(case_key(result.case)) if walk else None
 
     @property
     def previous(self) -> PastRun | None:
@@ -102,14 +104,15 @@ def read_history(folders: Iterable[Path]) -> History:
     nights = _in_order(folders)
     walks: dict[str, _Walk] = {}
     for age, night in enumerate(reversed(nights)):
-        states = _read(night)
-        if not age:
-            walks = {target: _Walk(each, len(nights) - 1) for target, each in states.items()}
-            continue
-        for target in walks.keys() & states.keys():
-            walks[target].step_back(states[target], len(nights) - 1 - age, recent=age < RECENT)
-    traces = {(target, key): trace for target, walk in walks.items() for key, trace in walk.traces(nights, target)}
-    return History(nights, traces)
+        position = len(nights) - 1 - age
+        for target, states in _read(night).items():
+            figures = night.targets[target]
+            sighting = Sighting(night.name, figures.build, figures.driver, position)
+            if not age:
+                walks[target] = _Walk(states, sighting)
+            elif target in walks:
+                walks[target].step_back(states, sighting, recent=age < RECENT)
+    return History(nights, walks)
 
 
 def _in_order(folders: Iterable[Path]) -> list[PastRun]:
@@ -145,35 +148,37 @@ def _read(night: PastRun) -> dict[str, States]:
 
 
 class _Walk:
-    """Follows all the cases of one target back in time at once."""
+    """Follows all the cases of one target back in time at once. Each array has an element for each case."""
 
-    def __init__(self, newest: States, position: int) -> None:
-        self.keys, self.now = newest.arrays()
-        self.last, self.was = np.zeros_like(self.now), np.zeros_like(self.now)
-        self.since, self.before = np.full(len(self.now), position), np.full(len(self.now), -1)
-        self.flakes, self.ran = (self.now & FLAKY > 0).astype(int), np.ones(len(self.now), int)
+    def __init__(self, newest: States, sighting: Sighting) -> None:
+        self._sightings = {sighting.position: sighting}
+        self._keys, self._now = newest.arrays()
+        self._last, self._was = np.zeros_like(self._now), np.zeros_like(self._now)
+        self._since = np.full_like(self._now, sighting.position, np.int32)
+        self._before = np.full_like(self._since, -1)
+        self._flakes, self._ran = (self._now & FLAKY > 0).astype(np.uint8), np.ones_like(self._now)
 
-    def step_back(self, earlier: States, position: int, recent: bool) -> None:
-        then = earlier.of(self.keys)
-        self.last = np.where(self.last, self.last, then)
-        unbroken, same = (then > 0) & (self.before < 0), (then ^ self.now) & OUTCOME_BITS == 0
-        self.since[unbroken & same] = position
+    def step_back(self, earlier: States, sighting: Sighting, recent: bool) -> None:
+        self._sightings[sighting.position] = sighting
+        then = earlier.of(self._keys)
+        self._last = np.where(self._last, self._last, then)
+        unbroken, same = (then > 0) & (self._before < 0), (then ^ self._now) & OUTCOME_BITS == 0
+        self._since[unbroken & same] = sighting.position
         broken: Array = unbroken & ~same
-        self.before[broken], self.was[broken] = position, then[broken] & OUTCOME_BITS
+        self._before[broken], self._was[broken] = sighting.position, then[broken] & OUTCOME_BITS
         if recent:
-            self.flakes += then & FLAKY > 0
-            self.ran += then > 0
+            self._flakes += then & FLAKY > 0
+            self._ran += then > 0
 
-    def traces(self, nights: list[PastRun], target: str) -> Iterator[tuple[int, Trace]]:
-        sightings = {
-            position: Sighting(night.name, figures.build, figures.driver, position)
-            for position, night in enumerate(nights)
-            if (figures := night.targets.get(target))
-        }
-        notable = (self.now != _PASS) | (self.last & RED > 0) | (self.flakes > 0)
-        columns = self.keys, self.now, self.last, self.since, self.before, self.was, self.flakes, self.ran
-        for key, now, last, since, before, was, *counts in zip(*(c[notable].tolist() for c in columns), strict=True):
-            yield key, Trace(_shift(last, now), sightings[since], sightings.get(before), _OUTCOMES.get(was), *counts)
+    def trace(self, key: int) -> Trace | None:
+        at = self._keys.searchsorted(np.uint64(key))
+        if at == len(self._keys) or self._keys.item(at) != key:
+            return None
+        now, last, flakes = self._now.item(at), self._last.item(at), self._flakes.item(at)
+        if now == _PASS and not last & RED and not flakes:
+            return None
+        since, before = self._sightings[self._since.item(at)], self._sightings.get(self._before.item(at))
+        return Trace(_shift(last, now), since, before, _OUTCOMES.get(self._was.item(at)), flakes, self._ran.item(at))
 
 
 def _shift(last: int, now: int) -> Shift:

@@ -14,6 +14,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from harness.cases.case import family_of
 from harness.execute.folder import Run
+from harness.files import writing_atomically
 from harness.judge.outcome import Outcome, Result, Verdict
 from harness.judge.record import Target
 
@@ -45,7 +46,6 @@ class _Suite:
 
 
 def write_junit(run: Run, out: Path | None = None) -> None:
-    folder = out or run.path
     targets = {target.name: target for target in run.info.targets}
     with ExitStack() as stack:
         suites: dict[str, _Suite] = {}
@@ -54,16 +54,13 @@ def write_junit(run: Run, out: Path | None = None) -> None:
                 spool = stack.enter_context(tempfile.TemporaryFile())
                 suites[name] = _Suite(spool, _properties(targets[name]) if name in targets else {})
             suites[name].add(case)
-        draft = folder / f".{JUNIT}.tmp"
-        stack.callback(draft.unlink, missing_ok=True)
-        with draft.open("wb") as file:
+        with writing_atomically((out or run.path) / JUNIT) as file:
             totals = sum((suite.counts for suite in suites.values()), Counter[str]())
             file.write(b'<?xml version="1.0" encoding="UTF-8"?>\n')
             file.write(_opening(Element("testsuites", _counts("nnapi-harness", totals))))
             for name, suite in suites.items():
                 _write_suite(file, name, suite)
             file.write(b"</testsuites>\n")
-        draft.replace(folder / JUNIT)
 
 
 def explain(result: Result) -> str:

@@ -7,8 +7,9 @@ from harness.judge.outcome import Outcome
 from harness.report.causes import Cause
 from harness.report.digest import Status
 from harness.report.history import PastRun, Shift
-from harness.report.overview import Overview, count
+from harness.report.overview import Overview
 from harness.report.summary import TargetSummary
+from harness.text import counted
 
 MAX_ITEMS = 8
 MAX_TARGETS = 20
@@ -57,7 +58,7 @@ def _target(target: TargetSummary) -> str:
     outcomes = ", ".join(f"{target.outcomes[outcome]:,} {outcome}" for outcome in Outcome if target.outcomes[outcome])
     return (
         f"{_code(target.target)} ({_code(target.device.kind)}): {target.red:,} unexpected in "
-        f"{count(target.cases, 'result')}{f' ({outcomes})' * bool(outcomes)}"
+        f"{counted(target.cases, 'result')}{f' ({outcomes})' * bool(outcomes)}"
         + ". Placement is unproven"
         * (not target.placement_proven)
     )

@@ -16,15 +16,18 @@ from harness.judge.outcome import Result
 from harness.judge.record import DeviceState
 from harness.report.causes import Cause, Causes
 from harness.report.commands import repeat_command
-from harness.report.compare import Aspect, Change, compare
+from harness.report.compare import compare
+from harness.report.differences import Aspect, Change, Direction
 from harness.report.digest import Status
 from harness.report.history import History, PastRun, Shift, Trace
 from harness.report.summary import Summary, summarize
+from harness.text import counted
 
 MERGED = ".merged"
 """Marks a run folder that was put together from shards."""
 MAX_FLAKES = 50
 MAX_CAUSES = 100
+MAX_DRIFTS = 100
 KINDS = {"virtual": "the virtual device", "qemu": "Android's NNAPI under qemu", "emulator": "an emulator"}
 
 
@@ -41,7 +44,9 @@ class Overview:
     flakes: list[tuple[Result, Trace]] = field(default_factory=list)
     """The highest rates first."""
     drifts: list[tuple[str, Change]] = field(default_factory=list)
-    """By target: changes of delegation, error and latency in cases whose outcome stayed."""
+    """By target: changes of delegation, error and latency in cases whose outcome stayed. The worse first."""
+    drift_count: int = 0
+    """Also those that `drifts` leaves out."""
 
     def trace(self, result: Result) -> Trace | None:
         return self.history.trace(result) if self.history else None
@@ -73,15 +78,15 @@ class Overview:
     @property
     def headline(self) -> str:
         parts = [
-            self.shifts[Shift.REGRESSED] and count(self.shifts[Shift.REGRESSED], "regression"),
-            self.red and f"{self.red:,} of {count(self.results, 'result')} unexpected",
+            self.shifts[Shift.REGRESSED] and counted(self.shifts[Shift.REGRESSED], "regression"),
+            self.red and f"{self.red:,} of {counted(self.results, 'result')} unexpected",
             self.not_run and f"{self.not_run:,} not run",
-            self.summary.problems and count(len(self.summary.problems), "problem"),
+            self.summary.problems and counted(len(self.summary.problems), "problem"),
         ]
         if not self.results and not any(parts):
             return "nothing ran"
         rest = "nothing unexpected" + " so far" * (self.status is not Status.PASSED)
-        return ", ".join(map(str, filter(None, parts))) or f"{count(self.results, 'result')}, {rest}"
+        return ", ".join(map(str, filter(None, parts))) or f"{counted(self.results, 'result')}, {rest}"
 
     @property
     def simulated(self) -> str:
@@ -98,7 +103,7 @@ class Overview:
         notices = [*info.problems, *(info.stopped or ["The run has not finished."] * (not info.finished))]
         why = " It says that it finished, so results.jsonl has lost lines." * (not notices)
         notices += [
-            f"{target.target}: {target.not_run:,} of {count(info.cases, 'case')} have no result.{why}"
+            f"{target.target}: {target.not_run:,} of {counted(info.cases, 'case')} have no result.{why}"
             for target in self.summary.targets
             if target.not_run
         ]
@@ -131,10 +136,6 @@ class Overview:
         return {why: line for why, line in self.summary.next_steps.items() if not (merged and " --resume " in line)}
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def survey(run: Run, history: History | None = None) -> Overview:
     """`history` ends with this run."""
     summary = summarize(run)
@@ -145,7 +146,8 @@ def survey(run: Run, history: History | None = None) -> Overview:
     for cause in overview.causes[:MAX_CAUSES]:
         cause.command = overview.command(cause.example)
     if history and history.previous:
-        overview.drifts = _drifts(Run.open(history.previous.folder), run)
+        drifts = _drifts(overview, Run.open(history.previous.folder))
+        overview.drifts = heapq.nsmallest(MAX_DRIFTS, drifts, key=lambda e: list(Direction).index(e[1].direction))
     return overview
 
 
@@ -160,12 +162,16 @@ def _tally(overview: Overview) -> Iterator[tuple[Result, Trace]]:
             overview.grouping.add(result, trace)
 
 
-def _drifts(old: Run, new: Run) -> list[tuple[str, Change]]:
+def _drifts(overview: Overview, previous: Run) -> Iterator[tuple[str, Change]]:
     try:
-        pairs = [pair for pair in compare(old, new).targets if pair.old.target == pair.new.target]
+        pairs = compare(previous, overview.run, on_disk=True).targets
     except InputError:  # The two runs share no target.
-        return []
-    return [(p.new.target, change) for p in pairs for change in p.changes if change.aspect is not Aspect.OUTCOME]
+        return
+    for pair in pairs:
+        for change in pair.changes if pair.old.target == pair.new.target else ():
+            if change.aspect is not Aspect.OUTCOME:
+                overview.drift_count += 1
+                yield pair.new.target, change
 
 
 def _gaps(history: History) -> Iterator[str]:
@@ -176,7 +182,7 @@ def _gaps(history: History) -> Iterator[str]:
     # Older ones are among the trends. One with no start time might be the newest of all.
     skipped = history.nights[history.nights.index(previous) + 1 if previous else 0 :]
     if unreadable := [night for night in history.nights if night.problem and (night in skipped or not night.started)]:
-        yield f"The history lacks {count(len(unreadable), 'run')} that cannot be read: {unreadable[-1].problem}"
+        yield f"The history lacks {counted(len(unreadable), 'run')} that cannot be read: {unreadable[-1].problem}"
 
 
 def _updates(nights: list[PastRun]) -> Iterator[str]:

@@ -16,6 +16,7 @@ from harness.report.history import History, PastRun, Shift, Trace, read_history,
 from harness.report.html.page import REPORT, Page
 from harness.report.markdown import markdown_summary, unreadable_summary
 from harness.report.overview import Overview, survey
+from harness.scratch import ScratchList
 
 INDEX = "index.html"
 SUMMARY = "summary.md"
@@ -35,7 +36,7 @@ class Report(msgspec.Struct):
     files: list[str]
     notices: list[str]
     nights: list[PastRun] = []
-    cases: list[CaseHistory] = []
+    cases: Sequence[CaseHistory] = []
     """Those that are unexpected, have recovered, or were flaky of late."""
     missing_shards: list[int] = []
 
@@ -79,14 +80,14 @@ def write_trend(out: Path, folders: Sequence[Path] | None = None) -> Report:
 
 
 def _write(overview: Overview, page: Page, path: Path) -> list[str]:
-    write_atomically(path, page.render(path))
+    page.write(path)
     write_atomically(path.with_name(SUMMARY), markdown_summary(overview))
     return [str(path), str(path.with_name(SUMMARY))]
 
 
 def _write_unreadable(history: History, out: Path) -> Report:
     newest = history.nights[-1]
-    write_atomically(out / INDEX, Page(None, history).render(out / INDEX))
+    Page(None, history).write(out / INDEX)
     write_atomically(out / SUMMARY, unreadable_summary(newest))
     files = [str(out / INDEX), str(out / SUMMARY)]
     return Report(newest.status, f"the newest run, {newest.name}", files, [newest.problem], history.nights)
@@ -96,9 +97,9 @@ def _notices(overview: Overview) -> list[str]:
     return [*filter(None, [overview.simulated]), *overview.notices]
 
 
-def _cases(overview: Overview) -> list[CaseHistory]:
-    return [
+def _cases(overview: Overview) -> Sequence[CaseHistory]:
+    return ScratchList(
         CaseHistory(result.case, result.target, trace)
         for result in (overview.run.results() if overview.history else ())
         if (trace := overview.trace(result)) and (trace.shift is not Shift.NONE or trace.flakes)
-    ]
+    )

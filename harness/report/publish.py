@@ -15,7 +15,7 @@ def publish(run: Run, bench: Bench | None = None, workers: Workers | None = None
     """With the device still on the bench, each finding also gets its blame."""
     try:
         write_junit(run)
-        _write_analysis(run, bench, workers)
+        write_analysis(run, bench, workers)
         write_pages(run)
     except OSError as error:
         raise LabError(
@@ -23,7 +23,7 @@ def publish(run: Run, bench: Bench | None = None, workers: Workers | None = None
         ) from None
 
 
-def _write_analysis(run: Run, bench: Bench | None, workers: Workers | None) -> None:
+def write_analysis(run: Run, bench: Bench | None = None, workers: Workers | None = None) -> None:
     if run.info.finished and any(result.outcome.faulty and result.red for result in run.results()):
         from harness.analysis.findings import analyze_run
 

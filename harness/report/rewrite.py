@@ -15,16 +15,25 @@ from harness.report.html.page import REPORT
 from harness.report.junit import JUNIT, write_junit
 from harness.report.overview import MERGED
 from harness.report.pages import INDEX, SUMMARY, Report, write_pages, write_trend, writing
-from harness.report.publish import publish
+from harness.report.publish import write_analysis
 from harness.report.shards import merge_shards, missing_shards
 
 DEFAULT_OUT = Path("report")
 _OURS = re.compile(r'<meta name="generator" content="nnapi-harness">|<testsuites name="nnapi-harness"|^## [✅❌⚠]')
 
 
-def report(*paths: str | Path, out: str | Path | None = None) -> Report:
-    """Each path is a run folder, or a folder of them. No result is changed."""
-    given, out = [Path(path) for path in paths], Path(out) if out else None
+def report(*paths: str | Path, out: str | Path | None = None, on_disk: bool = False) -> Report:
+    """Each path is a run folder, or a folder of them. No result is changed.
+
+    With `on_disk`, `cases` is a read-only sequence in a temporary file.
+    """
+    written = _write([Path(path) for path in paths], Path(out) if out else None)
+    if not on_disk:
+        written.cases = list(written.cases)
+    return written
+
+
+def _write(given: list[Path], out: Path | None) -> Report:
     if not given:
         raise InputError("report: no run was given. Give the folder that `run --out` or `lab` wrote.")
     if out and out.exists() and not out.is_dir():
@@ -77,7 +86,7 @@ def _shards(folders: list[Path]) -> list[Run]:
 def _again(run: Run) -> Report:
     if not (run.path / ANALYSIS).exists() and run.exit_code == 1:
         with suppress(InputError):  # The analysis may need inputs that are gone, and the reports do not.
-            publish(run)
+            write_analysis(run)
     return _one(run, None)
 
 

@@ -10,13 +10,13 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from harness.analysis.results import Analysis
+from harness.analysis.results import Analysis, Blame
 from harness.analysis.stored import ANALYSIS, store_analysis, stored_findings
 from harness.errors import InputError
 from harness.execute.folder import RESULTS, Run
 from harness.graph.outline import OUTLINES
 from harness.judge.record import RunInfo, Target
-from harness.report.digest import driver_of
+from harness.report.drivers import driver_of
 from harness.report.overview import MERGED
 
 
@@ -139,8 +139,7 @@ def _analyze(merged: Run, shards: Sequence[Run]) -> None:
         analysis = Analysis(findings=stored, notes=[f"These are the shards' own findings: {error}"])
     else:
         for finding in analysis.findings:
-            cases = set(finding.cases)
-            blames = {f.blame for f in stored if f.target == finding.target and cases.issuperset(f.examples)}
-            blames -= {None, "unknown"}
+            same = (f for f in stored if f.target == finding.target and all(c in finding.cases for c in f.examples))
+            blames = {each.blame for each in same} - {None, Blame.UNKNOWN}
             finding.blame = blames.pop() if len(blames) == 1 else None
     store_analysis(merged, analysis)

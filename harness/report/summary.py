@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from pathlib import Path
 
 import msgspec
 
@@ -13,6 +14,7 @@ from harness.execute.folder import Run
 from harness.judge.outcome import Outcome, Result, Verdict
 from harness.judge.record import AUTO, Delegate, DeviceInfo, Target
 from harness.report.commands import folder_command, repeat_command
+from harness.report.drivers import driver_of
 
 
 class TypeCount(msgspec.Struct):
@@ -74,10 +76,12 @@ def summarize(run: Run) -> Summary:
             tally.add(result)
     targets = [tally.finish(run) for tally in tallies.values()]
     steps = {}
-    if not info.finished and info.night:
-        steps["Run the rest"] = folder_command("lab --resume", info.night.config)
-    elif not info.night and (not info.finished or any(target.not_run for target in targets)):
-        steps["Run the rest"] = folder_command("run --resume", run.path)
+    if not info.finished or any(target.not_run for target in targets):
+        steps["Run the rest"] = (
+            folder_command("lab --resume", Path(info.directory, info.night.config))
+            if info.night
+            else folder_command("run --resume", run.path)
+        )
     if any(group.outcome.faulty for target in targets for group in target.failures):
         steps["Find the smallest failing models"] = folder_command("reduce", run.path) + " --out reduced"
     if any(target.red or target.verdicts[Verdict.FIXED] for target in targets):
@@ -88,9 +92,8 @@ def summarize(run: Run) -> Summary:
 class _Tally:
     def __init__(self, target: Target) -> None:
         backend = target.backend
-        driver = next((a.version for a in target.device.accelerators if a.name == backend.accelerator), "")
         unproven = backend.delegate is Delegate.NNAPI and backend.accelerator == AUTO
-        self._summary = TargetSummary(target.name, target.device, driver, placement_proven=not unproven)
+        self._summary = TargetSummary(target.name, target.device, driver_of(target), placement_proven=not unproven)
         self._groups: dict[tuple[str, Outcome], Group] = {}
         self._fits_fp16: set[bool] = set()
 
@@ -101,7 +104,7 @@ class _Tally:
         summary.verdicts[result.verdict] += 1
         summary.weak += result.weak
         summary.seeded += result.seeded
-        summary.models += bool(result.origin) and not has_parameters(result.case)
+        summary.models += not has_parameters(result.case)
         summary.unjudged += result.unjudged
         count = summary.types.setdefault(result.dtype or "unknown", TypeCount())
         count.cases += 1

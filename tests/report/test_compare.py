@@ -1,6 +1,7 @@
 import json
 import random
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 from typer.testing import CliRunner
@@ -9,7 +10,7 @@ from harness.cli.main import app
 from harness.errors import InputError
 from harness.judge.record import Accelerator, Delegate
 from harness.report.compare import compare, pair_targets
-from harness.report.compare_text import describe
+from harness.report.compare_text import comparison_lines
 from tests.lists.runs import result, save_run, target
 
 UPDATED = target(fingerprint="build/2", driver="2.0")
@@ -50,6 +51,16 @@ def test_outcomes_delegation_and_error_size_are_compared(tmp_path):
     assert comparison.targets[0].only_old == ["gone"]
 
 
+@pytest.mark.parametrize("before", ["partial", "partial,pass"])
+def test_a_fault_on_a_later_attempt_is_a_regression(tmp_path, before):
+    comparison = compared(tmp_path, [result("a", before)], [result("a", "partial,crash")])
+    assert (comparison.targets[0].changes[0].new, comparison.regressed) == ("flaky crash", True)
+
+
+def test_turning_flaky_does_not_hide_a_larger_error(tmp_path):
+    assert compared(tmp_path, [result("a", "mismatch error=1")], [result("a", "mismatch error=9,pass")]).regressed
+
+
 def test_latency_noise_is_no_change_but_a_slower_family_or_model_is(tmp_path):
     draws = random.Random(1)
 
@@ -68,7 +79,8 @@ def test_latency_noise_is_no_change_but_a_slower_family_or_model_is(tmp_path):
 
 def test_thousands_of_changes_fit_a_screen_with_both_builds_and_drivers(tmp_path):
     labels = [f"f{number % 40}/{number}" for number in range(3000)]
-    text = describe(compared(tmp_path, map(result, labels), [result(label, "crash") for label in labels]))
+    comparison = compared(tmp_path, map(result, labels), [result(label, "crash") for label in labels])
+    text = "\n".join(comparison_lines(comparison))
     assert len(text.splitlines()) < 12
     for fact in ("pass -> crash: 3000", "build build/1, driver 1.0", "build build/2, driver 2.0"):
         assert fact in text
@@ -110,3 +122,11 @@ def test_the_command_fails_on_a_regression_only_when_asked(tmp_path):
     done = CliRunner().invoke(app, [*command, "--json"])
     assert (done.exit_code, json.loads(done.stdout)["targets"][0]["new"]["driver"]) == (0, "2.0")
     assert CliRunner().invoke(app, [*command, "--check"]).exit_code == 1
+
+
+def test_the_command_prints_what_the_function_returns(tmp_path):
+    comparison = compared(
+        tmp_path, [result("a"), result("b"), result("c")], [result("b", "crash"), result("a", "error")]
+    )
+    done = CliRunner().invoke(app, ["compare", str(tmp_path / "old"), str(tmp_path / "new"), "--json"])
+    assert json.loads(done.stdout) == msgspec.to_builtins(comparison)

@@ -9,6 +9,7 @@ from harness.errors import InputError
 from harness.execute.folder import Run
 from harness.judge.record import Selection
 from harness.report.digest import Status
+from harness.report.overview import MAX_DRIFTS
 from harness.report.rewrite import report
 from tests.lists.runs import result, save_run, snapshot, target
 from tests.report.nights import save_night
@@ -100,6 +101,16 @@ def test_several_runs_give_a_trend_in_any_order(tmp_path):
     assert written.headline.startswith("1 regression")
     assert [(case.case, case.history.since.build) for case in written.cases] == [("a", "build/2")]
     assert (tmp_path / "trend/index.html").exists()
+
+
+def test_a_trend_shows_the_worse_drifts_first_and_counts_them_all(tmp_path):
+    better = [f"add/{number}" for number in range(MAX_DRIFTS)]
+    save_night(tmp_path, 1, dict.fromkeys(better, "partial cpu=2") | {"mul/a": "partial cpu=2"})
+    save_night(tmp_path, 2, dict.fromkeys(better, "partial cpu=1") | {"mul/a": "partial cpu=3"})
+    report(tmp_path)
+    page = (tmp_path / "index.html").read_text()
+    assert (page.count("<b>worse:"), page.count("<b>better:")) == (1, MAX_DRIFTS - 1)
+    assert f"{MAX_DRIFTS + 1} changes in delegation" in page
 
 
 def test_a_lab_whose_newest_night_is_corrupt_replaces_its_green_page(tmp_path):

@@ -17,13 +17,14 @@ def command(
 ) -> None:
     """Show what changed between two runs."""
     from harness.cli.output import print_json
-    from harness.execute.folder import Run
     from harness.report.compare import compare
-    from harness.report.compare_text import describe
+    from harness.report.compare_text import comparison_lines
+    from harness.text import printable
 
-    comparison = compare(Run.open(old), Run.open(new), old_target=old_target, new_target=new_target)
+    comparison = compare(old, new, old_target=old_target, new_target=new_target, on_disk=True)
     if json:
         print_json(comparison)
     else:
-        print(describe(comparison, everything=everything))
+        for line in comparison_lines(comparison, everything=everything):
+            print(printable(line))
     raise Exit(int(check and comparison.regressed))

@@ -19,9 +19,9 @@ def command(
     """Write a run's reports again, merge shards, or show a trend over runs."""
     from harness.cli.output import print_json
     from harness.report.rewrite import report
-    from harness.report.terminal import printable
+    from harness.text import printable
 
-    written = report(*runs, out=out)
+    written = report(*runs, out=out, on_disk=True)
     if json:
         print_json(written)
     else:

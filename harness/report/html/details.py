@@ -55,18 +55,22 @@ class _TooLarge(Exception):
 
 def collect_details(overview: Overview) -> dict[int, Detail]:
     """By position in results.jsonl."""
-    reader, details, figures = _Reader(overview), {}, 0
-    for *_, position, result in heapq.nsmallest(MAX_DETAILS, _ranked(overview)):
-        detail = details[position] = Detail(result, overview.trace(result), overview.command(result))
-        if not (result.evidence or (result.red and result.outcome is Outcome.PARTIAL)):
-            continue
-        figures += 1
-        if figures <= MAX_FIGURES:
-            reader.illustrate(detail)
-        else:
-            detail.files = list(filter(None, [overview.run.evidence_folder(result.evidence)]))
-            detail.left_out.append(f"Only {MAX_FIGURES} results have figures and logs on this page.")
+    details = {
+        position: Detail(result, overview.trace(result), overview.command(result))
+        for *_, position, result in heapq.nsmallest(MAX_DETAILS, _ranked(overview))
+    }
+    drawable = [detail for detail in details.values() if _has_figures(detail.result)]
+    reader = _Reader(overview, {detail.result.case for detail in drawable[:MAX_FIGURES]})
+    for detail in drawable[:MAX_FIGURES]:
+        reader.illustrate(detail)
+    for detail in drawable[MAX_FIGURES:]:
+        detail.files = list(filter(None, [overview.run.evidence_folder(detail.result.evidence)]))
+        detail.left_out.append(f"Only {MAX_FIGURES} results have figures and logs on this page.")
     return details
+
+
+def _has_figures(result: Result) -> bool:
+    return bool(result.evidence) or (result.red and result.outcome is Outcome.PARTIAL)
 
 
 def _ranked(overview: Overview) -> Iterator[tuple[bool, int, bool, int, Result]]:
@@ -83,8 +87,9 @@ def _ranked(overview: Overview) -> Iterator[tuple[bool, int, bool, int, Result]]
 
 
 class _Reader:
-    def __init__(self, overview: Overview) -> None:
-        self._overview, self._bytes_left = overview, MAX_READ_BYTES
+    def __init__(self, overview: Overview, labels: set[str]) -> None:
+        """`labels` are those of the results that it will be given."""
+        self._overview, self._labels, self._bytes_left = overview, labels, MAX_READ_BYTES
 
     def illustrate(self, detail: Detail) -> None:
         name = detail.result.evidence
@@ -145,7 +150,7 @@ class _Reader:
     @cached_property
     def _recipes(self) -> dict[str, Recipe]:
         with suppress(InputError):
-            return {recipe.label: recipe for recipe in run_recipes(self._overview.run)}
+            return {each.label: each for each in run_recipes(self._overview.run) if each.label in self._labels}
         return {}
 
     def _spend(self, size: int, limit: int = MAX_READ_BYTES) -> None:

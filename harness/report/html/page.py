@@ -15,19 +15,20 @@ import jinja2
 from markupsafe import Markup
 
 from harness.devices.cache import cache_root
+from harness.files import writing_atomically
 from harness.judge.outcome import UNBOUNDED, Outcome
-from harness.report.compare import Direction
 from harness.report.history import RECENT, History
 from harness.report.html import charts, details, graph, table
-from harness.report.overview import KINDS, MAX_CAUSES, Overview, count
+from harness.report.overview import KINDS, MAX_CAUSES, Overview
 from harness.report.terminal import target_notes
+from harness.text import counted
 
 REPORT = "report.html"
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
 class Page:
-    """Reads what it shows once, and can then be rendered for several places."""
+    """Reads what it shows once, and can then be written to several places."""
 
     def __init__(self, overview: Overview | None, history: History | None = None) -> None:
         """Without an overview, it is the page of a series whose newest run cannot be read."""
@@ -40,11 +41,10 @@ class Page:
                 "details": detailed,
                 "contrasts": {(each.result.target, each.result.case): each.contrast for each in detailed.values()},
                 "targets": list({target.target: target for target in overview.summary.targets}.values()),
-                "drifts": sorted(overview.drifts, key=lambda drift: list(Direction).index(drift[1].direction)),
             }
 
-    def render(self, path: Path) -> bytes:
-        """Links are relative to `path`, where the page will lie."""
+    def write(self, path: Path) -> None:
+        """Links are relative to `path`."""
         here = path.parent.resolve()
 
         def link(*parts: str | Path) -> str:
@@ -55,7 +55,9 @@ class Page:
                 return target.as_uri()
 
         template = _environment().get_template("page.html")
-        return template.render(self._context, link=link, is_index=path.name != REPORT).encode(errors="replace")
+        stream = template.stream(self._context, link=link, is_index=path.name != REPORT)
+        with writing_atomically(path) as file:
+            stream.dump(file, "utf-8", errors="replace")
 
 
 @cache
@@ -69,7 +71,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     script, style = ((_TEMPLATES / name).read_text("utf-8") for name in ("report.js", "report.css"))
-    environment.filters |= {"n": "{:,}".format, "counted": count, "figure": _figure, "clip": _clip}
+    environment.filters |= {"n": "{:,}".format, "counted": counted, "figure": _figure, "clip": _clip}
     environment.globals |= {
         "script": Markup(script),
         "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

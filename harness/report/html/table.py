@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import islice
 
 import msgspec
 from markupsafe import Markup
@@ -15,11 +14,16 @@ from harness.cases.case import family_of
 from harness.judge.outcome import Outcome, Result, Verdict
 from harness.report.history import Shift, Trace
 from harness.report.overview import Overview
+from harness.scratch import ScratchSorter
 
 MAX_ROWS = 100_000
 MAX_FAMILIES = 300
 MAX_LABEL = 1_000
 MAX_MESSAGE = 160
+
+_PART_ROWS = 2_000
+_Row = tuple[int, int, tuple[str, ...]]
+"""A position in results.jsonl, a cause's number, and six texts. report.js names them."""
 
 
 @dataclass(slots=True)
@@ -31,8 +35,8 @@ class Cell:
 
 @dataclass
 class Table:
-    data: Markup = field(default_factory=Markup)
-    """JSON that is safe inside a script element."""
+    rows: ScratchSorter[int, _Row] = field(default_factory=ScratchSorter)
+    """The most urgent first."""
     matrix: dict[str, dict[str, Cell]] = field(default_factory=lambda: defaultdict(lambda: defaultdict(Cell)))
     """By family, then target."""
     tags: Counter[str] = field(default_factory=Counter)
@@ -45,21 +49,25 @@ class Table:
         """Those with the most unexpected results first."""
         return sorted(self.matrix, key=lambda family: (-sum(c.red for c in self.matrix[family].values()), family))
 
+    def parts(self) -> Iterator[Markup]:
+        """The rows as JSON objects that are safe inside a script element."""
+        rows = (row for _, row in islice(self.rows, MAX_ROWS))
+        while part := list(islice(rows, _PART_ROWS)):
+            yield _encode(part)
 
-def tabulate(overview: Overview) -> Table:
-    """A row is a position, a cause's number, and six numbers of strings. report.js names them."""
-    table = Table()
+
+def _encode(part: list[_Row]) -> Markup:
+    """Each text stands once, and the rows give its number."""
     strings: dict[str, int] = {}
     rows = [
-        (position, cause, *(strings.setdefault(text, len(strings)) for text in texts))
-        for _, position, cause, texts in heapq.nsmallest(MAX_ROWS, _rows(overview, table))
+        (position, cause, *[strings.setdefault(text, len(strings)) for text in texts])
+        for position, cause, texts in part
     ]
-    encoded = msgspec.json.encode({"strings": list(strings), "rows": rows})
-    table.data = Markup(encoded.replace(b"<", rb"\u003c").decode())
-    return table
+    return Markup(msgspec.json.encode({"strings": list(strings), "rows": rows}).replace(b"<", rb"\u003c").decode())
 
 
-def _rows(overview: Overview, table: Table) -> Iterator[tuple[Any, ...]]:
+def tabulate(overview: Overview) -> Table:
+    table = Table()
     urgency = {cause.number: place for place, cause in enumerate(overview.causes)}
     for position, result in enumerate(overview.run.results()):
         family, cause = family_of(result.case)[:MAX_LABEL], overview.grouping.of(result)
@@ -73,7 +81,8 @@ def _rows(overview: Overview, table: Table) -> Iterator[tuple[Any, ...]]:
         rank = urgency[cause.number] if cause else len(urgency) + (not result.outcome.faulty) + (not tags)
         message = result.message[:MAX_MESSAGE]
         texts = result.case[:MAX_LABEL], family, result.target, result.outcome.value, " ".join(tags), message
-        yield rank, position, cause.number if cause else -1, texts
+        table.rows.add(rank, (position, cause.number if cause else -1, texts))
+    return table
 
 
 def _tags(result: Result, trace: Trace | None) -> Iterator[str]:

@@ -1,0 +1,17 @@
+"""Which driver a target runs on, as every report names it."""
+
+from harness.judge.record import AUTO, Accelerator, Delegate, Target
+
+
+def accelerator_of(target: Target) -> Accelerator:
+    named = (each for each in target.device.accelerators if each.name == target.backend.accelerator)
+    return next(named, Accelerator(AUTO))
+
+
+def driver_of(target: Target) -> str:
+    """Its version. Where NNAPI chooses, those of all that it may choose."""
+    if target.backend.delegate is not Delegate.NNAPI:
+        return ""
+    if target.backend.accelerator == AUTO:
+        return ", ".join(f"{each.name} {each.version}" for each in target.device.accelerators)
+    return accelerator_of(target).version
