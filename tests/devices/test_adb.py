@@ -1,8 +1,10 @@
 """Both routes to the real adbd, with the Android binary that an emulator would get."""
 
+import gc
 import socket
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -43,6 +45,24 @@ def test_megabytes_go_both_ways_unchanged_and_only_the_cache_is_left(host, route
         assert (device.info.kind, device.info.abi, device.info.api) == ("phone", "x86_64", 34)
     assert np.array_equal(execution.outputs[0][0], -array) and np.array_equal(execution.cached.outputs[0][0], -array)
     assert phone.shell(f"ls {HOME}") == "cache"
+
+
+def test_finished_cases_and_batches_leave_nothing_in_memory(host, route):
+    cases = [chain("ADD")] * 20
+
+    def held_after(batches):
+        for _ in range(batches):
+            assert endings(device.execute(cases, CPU)) == ["finished"] * len(cases)
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    with open_device(getattr(host.add_phone(), route)) as device:
+        tracemalloc.start()
+        try:
+            early, late = held_after(3), held_after(20)
+        finally:
+            tracemalloc.stop()
+    assert late - early < 10_000
 
 
 def test_whole_files_are_not_pushed_again_but_damaged_ones_are_and_old_ones_go(host):
