@@ -4,6 +4,7 @@
 #include "console.h"
 #include "delegate.h"
 #include "text.h"
+#include "watchdog.h"
 
 #define STARTUP_MS 30000
 #define TICK_MS 20
@@ -28,8 +29,7 @@ static size_t log_size;
 void prepare_workers(const struct module *data, const char *tflite_library) {
   module = data;
   library = tflite_library;
-  shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  if (shared == MAP_FAILED) _exit(1);
+  shared = shared_memory(sizeof *shared);
 }
 
 uint8_t *node_places(void) { return shared->places; }

@@ -28,8 +28,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from harness.analysis.reduction.oracle import FLAKE_ATTEMPTS
-from harness.analysis.reduction.pieces import Rest
-from harness.analysis.reduction.search import CHAIN, Nodes
+from harness.analysis.reduction.pieces import Rest, name_nodes
+from harness.analysis.reduction.search import Nodes
 from harness.devices.batch import Pieces, blob, blob_list, case_fields, number, write_batch
 from harness.devices.checks import HARMLESS_SETTINGS
 from harness.devices.probes import probes
@@ -134,8 +134,8 @@ def _payload(prepared: Prepared, cause_cuts: Mapping[Nodes, Trial]) -> Iterator[
 
 
 def _cut_name(prepared: Prepared, indices: Iterable[int]) -> str:
-    names = [str(NodeRef(prepared.ops[prepared.graph][index], index, prepared.graph)) for index in sorted(indices)]
-    return ", ".join(names) if len(names) <= CHAIN else f"{len(names)} nodes from {names[0]} to {names[-1]}"
+    ops = prepared.ops[prepared.graph]
+    return name_nodes([str(NodeRef(ops[index], index, prepared.graph)) for index in sorted(indices)])
 
 
 def _trial(trial: Trial) -> Pieces:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from harness.cases.case import Recipe, family_of
-from harness.scratch import ScratchDict, ScratchList
+from harness.scratch import ScratchDict, ScratchList, ScratchSorter
 
 _SUITE_LENGTH, _STEM_LENGTH, _HASH_LENGTH = 40, 100, 10
 
@@ -26,12 +26,10 @@ def name_of(label: str) -> str:
 
 def by_suite(recipes: Iterable[Recipe]) -> Sequence[Recipe]:
     """GoogleTest keeps a suite's tests together. The order is otherwise kept."""
-    sizes, placed = ScratchDict[int](), ScratchDict[Recipe]()
-    for recipe in recipes:
-        suite = suite_of(recipe.label)
-        sizes[suite] = size = sizes.get(suite, 0) + 1
-        placed[f"{suite}.{size}"] = recipe
-    return ScratchList(placed[f"{suite}.{place + 1}"] for suite, size in sizes.items() for place in range(size))
+    starts, ordered = ScratchDict[int](), ScratchSorter[int, Recipe]()
+    for position, recipe in enumerate(recipes):
+        ordered.add(starts.setdefault(suite_of(recipe.label), position), recipe)
+    return ScratchList(recipe for _, recipe in ordered)
 
 
 def _words(text: str) -> str:

@@ -33,8 +33,6 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Write an AOSP test module, which runs under Tradefed with no host."""
-    from msgspec.structs import asdict
-
     from harness.cli.output import print_json
     from harness.cli.progress import progress_bar
     from harness.export.module import export
@@ -55,7 +53,7 @@ def command(
             advance=advance,
         )
     if json:
-        print_json(asdict(exported) | {"tests": dict(exported.tests), "invalid": dict(exported.invalid)})
+        print_json(exported)
         raise Exit(1 if exported.invalid else 0)
     notes = [f"{label} is invalid, so its test fails: {why}" for label, why in islice(exported.invalid.items(), _SHOWN)]
     if len(exported.invalid) > _SHOWN:
