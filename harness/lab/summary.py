@@ -1,14 +1,11 @@
 """What `lab` prints."""
 
-from pathlib import Path
-
 from msgspec.structs import asdict
 
 from harness.analysis.reduction.reducer import Reduction
 from harness.judge.record import DeviceState, LabDevice
 from harness.lab.night import NightResult
 from harness.lab.nights import night_of
-from harness.report.commands import folder_command
 from harness.report.summary import Summary, summarize
 from harness.report.terminal import print_summary
 from harness.text import printable
@@ -28,11 +25,8 @@ class NightSummary(Summary):
 
 def summarize_night(result: NightResult) -> NightSummary:
     run, night = result.run, night_of(result.run)
-    summary = summarize(run)
-    if not run.info.finished:
-        summary.next_steps["Run the rest"] = folder_command("lab", Path(run.info.directory, night.config)) + " --resume"
     return NightSummary(
-        **asdict(summary),
+        **asdict(summarize(run)),
         night=night.name,
         seed=run.info.selection.seed,
         resumed=result.resumed,
@@ -47,7 +41,7 @@ def print_night(summary: NightSummary) -> None:
     lines = [f"Night {summary.night}, seed {summary.seed}. What changed is in {summary.index}"]
     for device in summary.devices:
         state = f"tested as {device.name}" if device.state is DeviceState.PRESENT else device.state
-        lines.append(f"  {device.id}: {state}" + f": {device.reason}" * bool(device.reason))
+        lines.append(f"  {device.id}: {state}: {device.reason}" if device.reason else f"  {device.id}: {state}")
     lines += [f"  Reduced on {each.target}: {each.folder}" for each in summary.reductions]
     if summary.deleted:
         lines.append(f"  Deleted old nights: {', '.join(summary.deleted)}")

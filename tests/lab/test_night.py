@@ -169,6 +169,8 @@ def test_resume_refills_a_finished_night_that_has_lost_results(tmp_path):
     lines = (run.path / RESULTS).read_text().splitlines(keepends=True)
     (run.path / RESULTS).write_text(lines[1])
     assert run.exit_code == 3
+    with pytest.raises(InputError, match=r"lab .*lab\.toml --resume"):
+        api.resume(run.path)
 
     refilled = run_lab(config, start=Start.RESUME).run
     assert (refilled.path, refilled.exit_code) == (run.path, 0)
