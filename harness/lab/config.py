@@ -154,11 +154,11 @@ class Config(Struct, frozen=True):
 
     def selection(self, nightly_seed: int) -> Selection:
         settings, options = self.settings, self.settings.options
-        inputs = ("*",) * bool(settings.random) if settings.inputs is None else settings.inputs
+        suite, seed = (("*",), nightly_seed) if settings.random else ((), 0)
         return Selection(
-            inputs=tuple(map(os.path.expanduser, inputs)),
+            inputs=tuple(map(os.path.expanduser, suite if settings.inputs is None else settings.inputs)),
             random=settings.random,
-            seed=settings.seed if settings.seed is not None else nightly_seed if settings.random else 0,
+            seed=seed if settings.seed is None else settings.seed,
             include_disabled=options.include_disabled,
             shapes=options.shapes,
             only=options.only,
