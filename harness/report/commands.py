@@ -53,7 +53,7 @@ def case_command(info: RunInfo, result: Result, where: list[str]) -> str:
 
 def _case_words(selection: Selection, result: Result) -> list[str]:
     labels = list(filter(None, (result.after, result.case)))
-    # A model in the working directory is its own origin, which a result leaves out.
+    # Older runs give no origin for a model in the working directory.
     origin = result.origin or ("" if has_parameters(result.case) else result.case)
     if not origin:
         return labels
