@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import os
 import posixpath
+import shutil
 import tarfile
 import zipfile
 import zlib
@@ -120,10 +122,11 @@ class _Packed(Files):
             yield file
 
     def read(self, name: str, limit: int) -> bytes:
-        if (size := self.size(name)) > limit:
+        if self.size(name) > limit:
             raise InputError(f"{self.path / name}: larger than the limit of {limit >> 20} MiB. Split the case.")
-        with self.open(name) as file:
-            return file.read(size + 1)  # zipfile checks the CRC once it meets the end.
+        with self.open(name) as file, io.BytesIO() as data:
+            shutil.copyfileobj(file, data)  # One large read would hold the member twice.
+            return data.getvalue()
 
     def excerpt(self, stem: str, endings: Iterable[str]) -> Files:
         members = {ending: self.member(stem + ending) for ending in endings}
