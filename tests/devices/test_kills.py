@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from itertools import count
 
 from harness import api
 from harness.virtual.profile import Condition, Defect, Effect, Profile
@@ -24,8 +25,8 @@ KILLS = ["adbd"] * 10 + ["runner"] * 10 + ["host"] * 5
 
 
 def outcomes(run):
-    """Sorted, with a case twice if it has two results."""
-    return sorted((result.case, result.outcome) for result in run.results())
+    """Sorted, with a case twice if it has two results. The message is there to explain a difference."""
+    return sorted((result.case, result.outcome, result.message) for result in run.results())
 
 
 class Victim:
@@ -49,12 +50,16 @@ class Victim:
         return path.read_bytes().count(b"\n") if path.exists() else 0
 
     def is_well_again(self, phone):
-        """False once the run is over. A case that is hit twice in a row is rightly blamed, so kills keep apart."""
+        """False once the run is over. A case that is hit twice in a row is rightly blamed, so kills keep apart.
+
+        A host that lags still writes results from before the kill. It has caught up once it starts another runner.
+        """
 
         def over():
             return self.process.poll() is not None
 
-        wait_until(lambda: over() or phone.runners(), 60)
+        dying = set(phone.runners())
+        wait_until(lambda: over() or set(phone.runners()) - dying, 60)
         enough = self._results() + 3
         wait_until(lambda: over() or self._results() >= enough, 60)
         return not over()
@@ -80,12 +85,12 @@ def test_runs_that_are_killed_at_random_end_like_an_undisturbed_one(host, route,
     policy = api.Policy(lists=str(tmp_path))
     calm = getattr(host.add_phone(Profile(defects=DEFECTS)), route)
     expected = outcomes(api.run(*SUITE, device=calm, out=tmp_path / "undisturbed", policy=policy))
-    assert {outcome for _, outcome in expected} >= {"pass", "unsupported", "mismatch", "crash"}
+    assert {outcome for _, outcome, _ in expected} >= {"pass", "unsupported", "mismatch", "crash"}
 
     phone, chance = host.add_phone(Profile(defects=(*DEFECTS, SLOWLY))), random.Random(route)
-    kills = chance.sample(KILLS, len(KILLS))
+    kills, numbers = chance.sample(KILLS, len(KILLS)), count()
     while kills:
-        victim = Victim(tmp_path / f"run-{len(kills)}", getattr(phone, route))
+        victim = Victim(tmp_path / f"run-{next(numbers)}", getattr(phone, route))
         try:
             while kills and victim.is_well_again(phone):
                 if strike(kills[-1], victim, phone, chance):
