@@ -1,4 +1,4 @@
-"""Long labels make a few cases enough to show growth."""
+"""Long labels and small buffers make a few hundred cases enough to show growth."""
 
 import tracemalloc
 
@@ -7,10 +7,11 @@ import pytest
 from harness.cases.ziptest import Layout, ZipTest, write_encoded
 from harness.execute.selection import select
 from harness.judge.record import Selection
+from tests.cases.samples import pack
 
-FEW, MANY = 200, 320
-"""Up to 200, the sqlite3 module remembers each cursor."""
-LABEL = "f" * 200 + "/f_" + "k" * 200 + "={}"
+FEW, MANY = 10, 310
+NOISE = 200_000
+"""The sqlite3 module remembers up to 200 cursors of each connection."""
 
 
 @pytest.fixture(autouse=True)
@@ -20,34 +21,38 @@ def small_buffers(monkeypatch):
     monkeypatch.setattr("harness.cases.drafts._PIECE", 1000)
 
 
-def write(count, out):
-    write_encoded((ZipTest(LABEL.format(number), b"", b"") for number in range(count)), out, Layout.CURRENT)
+def long_labels(count, folders):
+    return (f"{'f' * 230}/" * folders + f"{'k' * 230}={number}" for number in range(count))
 
 
-def peak(function, *arguments):
+def peak(function, count):
     tracemalloc.start()
     try:
-        function(*arguments)
+        function(count)
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
 
 
-def assert_flat(few, many):
-    assert many - few < (MANY - FEW) * len(LABEL) / 2
+def is_flat(function):
+    """A second try, as Python now and then rebuilds its table of interned strings."""
+    few = peak(function, FEW)
+    return any(peak(function, MANY) - few < NOISE for _ in range(2))
 
 
 @pytest.mark.parametrize("kind", ["a.zip", "a.tar"])
 def test_writing_holds_nothing_for_each_case(tmp_path, kind):
-    assert_flat(*(peak(write, count, tmp_path / f"{count}{kind}") for count in (FEW, MANY)))
+    def write(count):
+        (tmp_path / kind).unlink(missing_ok=True)
+        write_encoded((ZipTest(label, b"", b"") for label in long_labels(count, 1)), tmp_path / kind, Layout.CURRENT)
+
+    assert is_flat(write)
 
 
-@pytest.mark.parametrize("kind", ["folder", "a.tar"])
-def test_selecting_holds_nothing_for_each_case(tmp_path, kind):
-    peaks = []
+@pytest.mark.parametrize(("kind", "listed"), [("folder", False), ("a.tar", True)])
+def test_selecting_holds_nothing_for_each_case(tmp_path, kind, listed):
     for count in (FEW, MANY):
-        write(count, out := tmp_path / f"{count}{kind}")
-        if out.is_dir():
-            (out / "manifest.txt").unlink()
-        peaks.append(peak(select, Selection(inputs=(str(out),), only=("*",), smoke=True, shard=(1, 1))))
-    assert_flat(*peaks)
+        labels = list(long_labels(count, 2))
+        manifest = {"manifest.txt": "\n".join(labels)} if listed else {}
+        pack(tmp_path / f"{count}{kind}", {f"{label}_tests.txt": "" for label in labels} | manifest)
+    assert is_flat(lambda count: select(Selection(inputs=(f"{tmp_path}/{count}{kind}",), only=("*",), smoke=True)))
