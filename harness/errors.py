@@ -30,6 +30,10 @@ class LostMidCase(DeviceLost):
     """It stopped answering while a case was running, so that case may be the cause."""
 
 
+def interrupted() -> HarnessError:
+    return HarnessError("interrupted before it finished. Give the command again.")
+
+
 def not_utf8(path: object) -> InputError:
     return InputError(f"{path}: the name is not UTF-8, so a run cannot record it. Rename it.")
 

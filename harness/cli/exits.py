@@ -9,7 +9,7 @@ from functools import wraps
 
 import typer
 
-from harness.errors import HarnessError, InputError, not_utf8
+from harness.errors import HarnessError, InputError, interrupted, not_utf8
 
 _BAD_PATH = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EACCES, errno.ELOOP, errno.ENAMETOOLONG)
 
@@ -43,7 +43,7 @@ def _explained(error: BaseException) -> HarnessError | None:
         case HarnessError():
             return error
         case KeyboardInterrupt():
-            return HarnessError("interrupted before it finished. Give the command again.")
+            return interrupted()
         case MemoryError():
             return HarnessError("this host ran out of memory. Free some, or give a smaller input.")
         case UnicodeEncodeError(encoding="utf-8"):

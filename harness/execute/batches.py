@@ -22,6 +22,7 @@ _prepare_case = deferred("harness.judge.prepare", "prepare")
 class Item:
     label: str
     origin: str
+    """As a result has it: empty where the label gives the case again."""
     prepared: Prepared | Failure = field(repr=False)
     """A failure means that the host cannot judge the case."""
 
@@ -32,7 +33,7 @@ def preparing_workers(backend: Backend, count: int | None = None) -> Workers:
 
 def prepare_items(recipes: Sequence[Recipe], rule: Rule, workers: Workers) -> Iterator[Item]:
     for prepared, recipe in zip(workers.map(partial(_prepare_recipe, rule), recipes), recipes, strict=True):
-        yield Item(recipe.label, recipe.origin, prepared)
+        yield Item(recipe.label, "" if recipe.origin == recipe.label else recipe.origin, prepared)
 
 
 def prepare_again(prepared: Prepared, rule: Rule, workers: Workers) -> Prepared | None:

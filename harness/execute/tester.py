@@ -164,9 +164,7 @@ class Tester:
         return self._finish(entrant, right_on=right_on)
 
     def _excuse(self, entrant: _Entrant) -> bool:
-        """A line that says `pass` outranks any known cause."""
-        entry = self._expectations.lookup(entrant.item.label)
-        if self._known_causes and is_model(entrant.item.label) and not (entry and Outcome.PASS in entry.outcomes):
+        if self._known_causes and self._expectations.causes_for(entrant.item.label):
             entrant.by_cause = self._known_causes(entrant.prepared, entrant.judgements)
         return entrant.by_cause is not None and not entrant.by_cause.red
 
@@ -199,5 +197,5 @@ class Tester:
             attempts=tuple(each.outcome for each in judgements),
             red=ruling.red,
             reason=ruling.reason,
-            origin="" if item.origin == item.label else item.origin,
+            origin=item.origin,
         )

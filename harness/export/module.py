@@ -174,7 +174,7 @@ def _command(item: Item, info: RunInfo, accelerators: Sequence[str]) -> str:
     result = Result(
         case=item.label,
         target=info.targets[-1].name,
-        origin="" if item.origin == item.label else item.origin,
+        origin=item.origin,
         seeded=isinstance(item.prepared, Prepared) and item.prepared.whole.case.seeded,
         outcome=Outcome.MISMATCH,
         verdict=Verdict.UNEXPECTED,

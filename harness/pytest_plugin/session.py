@@ -15,7 +15,7 @@ import pytest
 from harness import api
 from harness.cases.ziptest import SCRIPT
 from harness.pytest_plugin.items import CaseFile, CaseItem
-from harness.report.terminal import ProgressBar
+from harness.report.progress_bar import ProgressBar
 
 _NAMED_SUFFIXES = (".txt", ".zip", ".tar", ".tflite")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -15,6 +16,7 @@ from harness.judge.outcome import Outcome, Result, Verdict
 from harness.judge.record import AUTO, Delegate, DeviceInfo, Target
 from harness.report.commands import folder_command, repeat_command
 from harness.report.drivers import driver_of
+from harness.text import counted
 
 
 class TypeCount(msgspec.Struct):
@@ -133,3 +135,18 @@ class _Tally:
             group.command = repeat_command(run.info, group.worst)
             (summary.declined if group.outcome.declined else summary.failures).append(group)
         return summary
+
+
+def target_notes(target: TargetSummary) -> Iterator[str]:
+    if not target.placement_proven:
+        yield "No accelerator was named, so NNAPI may have fallen back to its own CPU code."
+    if target.computes_in_fp16:
+        yield "Every mismatch is within fp16's precision: this driver computes in fp16. Pass --fp16 to accept that."
+    if target.seeded:
+        yield f"{counted(target.seeded, 'model')} ran on seeded random inputs. Put your own in NAME.npz beside a model."
+    if own := max(0, target.models - target.seeded):
+        yield f"{counted(own, 'model')} ran on your own inputs."
+    if target.weak:
+        yield f"{counted(target.weak, 'weak case')}: an unwritten output would not show."
+    if target.unjudged:
+        yield f"{counted(target.unjudged, 'node')} could not run alone, and had only the whole model's check."

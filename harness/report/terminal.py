@@ -1,68 +1,18 @@
-"""The progress bar and the summary of a run."""
+"""The summary of a run, as a terminal shows it."""
 
 from __future__ import annotations
 
-import sys
-import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import typer
 
-from harness.execute.folder import Run
-from harness.execute.progress import Progress
-from harness.judge.outcome import Outcome, Result, Verdict
-from harness.report.summary import Group, Summary, TargetSummary
+from harness.judge.outcome import Outcome, Verdict
+from harness.report.summary import Group, Summary, TargetSummary, target_notes
 from harness.text import counted, printable
-
-if TYPE_CHECKING:
-    import rich.progress
 
 _GROUPS_SHOWN = 12
 _FINDINGS_SHOWN = 8
-_LOG_SECONDS = 30
 _KINDS = {"virtual": "the virtual device, not a phone", "qemu": "under qemu, not a phone"}
-
-
-class ProgressBar(Progress):
-    """On stderr: a bar in a terminal, and a line now and then in a log."""
-
-    def __init__(self) -> None:
-        self._bar: rich.progress.Progress | None = None
-        self._total = self._done = self._red = 0
-        self._logged = time.monotonic()
-
-    def started(self, run: Run, remaining: int) -> None:
-        self._total = remaining
-        for warning in dict.fromkeys(warning for target in run.info.targets for warning in target.device.warnings):
-            print(f"warning: {printable(warning)}", file=sys.stderr)
-        if sys.stderr.isatty():
-            from rich import console, progress
-
-            columns = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
-            self._bar = progress.Progress(
-                *columns, "{task.description}", console=console.Console(stderr=True), transient=True
-            )
-            self._task = self._bar.add_task("", total=remaining)
-            self._bar.start()
-
-    def recorded(self, result: Result) -> None:
-        self._done += 1
-        self._red += result.red
-        if self._bar:
-            self._bar.update(
-                self._task, completed=self._done, description=f"[red]{self._red} unexpected" * bool(self._red)
-            )
-        elif time.monotonic() - self._logged > _LOG_SECONDS:
-            self._logged = time.monotonic()
-            print(f"{self._done:,} of {self._total:,} done, {self._red:,} unexpected", file=sys.stderr, flush=True)
-
-    def __enter__(self) -> ProgressBar:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._bar:
-            self._bar.stop()
 
 
 def print_summary(summary: Summary) -> None:
@@ -125,21 +75,6 @@ def _target_lines(target: TargetSummary) -> Iterator[Line]:
         yield f"  Only declined, with no wrong result: {sum(group.count for group in target.declined):,}", "yellow"
         yield f"    {_brief(target.declined)}", ""
         yield from _plain(*_failure_lines(target.declined[0])[1:])
-
-
-def target_notes(target: TargetSummary) -> Iterator[str]:
-    if not target.placement_proven:
-        yield "No accelerator was named, so NNAPI may have fallen back to its own CPU code."
-    if target.computes_in_fp16:
-        yield "Every mismatch is within fp16's precision: this driver computes in fp16. Pass --fp16 to accept that."
-    if target.seeded:
-        yield f"{counted(target.seeded, 'model')} ran on seeded random inputs. Put your own in NAME.npz beside a model."
-    if own := max(0, target.models - target.seeded):
-        yield f"{counted(own, 'model')} ran on your own inputs."
-    if target.weak:
-        yield f"{counted(target.weak, 'weak case')}: an unwritten output would not show."
-    if target.unjudged:
-        yield f"{counted(target.unjudged, 'node')} could not run alone, and had only the whole model's check."
 
 
 def _failure_lines(group: Group) -> list[str]:

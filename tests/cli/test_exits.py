@@ -10,6 +10,7 @@ import typer
 from harness.cli.exits import guarded
 from harness.cli.output import print_json
 from harness.errors import InputError, LabError, missing_extra
+from tests.support import cli
 
 
 @pytest.mark.parametrize(
@@ -60,3 +61,9 @@ def test_json_escapes_a_name_that_is_not_utf8(capsys):
 
 def test_advice_on_an_extra_needs_no_package_index():
     assert "pip install -e '.[cluster]'" in str(missing_extra("[cluster]", "Dask", "cluster"))
+
+
+def test_ctrl_c_while_the_command_is_still_loading_prints_no_traceback(tmp_path):
+    (tmp_path / "typer.py").write_text("import signal; signal.raise_signal(signal.SIGINT)")
+    done = cli("--help", env={**os.environ, "PYTHONPATH": str(tmp_path)})
+    assert (done.returncode, done.stderr.count("\n"), "interrupted" in done.stderr) == (3, 1, True)

@@ -10,7 +10,7 @@ import pytest
 
 from harness import api
 from harness.execute.folder import Run
-from harness.report.terminal import printable
+from harness.text import printable
 from tests.support import cli, profile, require
 
 
@@ -82,5 +82,5 @@ def test_a_label_cannot_steer_the_terminal():
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, harness.cli.main; print(*{'numpy', 'msgspec', 'rich', 'jinja2'} & set(sys.modules))"
+    code = "import sys, harness.cli.app; print(*{'numpy', 'msgspec', 'rich', 'jinja2'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"

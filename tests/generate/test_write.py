@@ -6,7 +6,7 @@ from ai_edge_litert.interpreter import Interpreter
 from typer.testing import CliRunner
 
 from harness.cases.ziptest import Layout
-from harness.cli.main import app
+from harness.cli.app import app
 from harness.generate import suite
 from harness.generate.write import write_tests
 from harness.judge import reference

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
-from harness.cli.main import app
+from harness.cli.app import app
 from harness.errors import InputError
 from harness.judge.outcome import Verdict
 from harness.lists.document import HEADERS

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 from typer.testing import CliRunner
 
-from harness.cli.main import app
+from harness.cli.app import app
 from harness.errors import InputError
 from harness.judge.record import Accelerator, Delegate
 from harness.report.compare import compare, pair_targets

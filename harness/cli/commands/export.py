@@ -34,13 +34,13 @@ def command(
 ) -> None:
     """Write an AOSP test module, which runs under Tradefed with no host."""
     from harness.cli.output import print_json
-    from harness.cli.progress import progress_bar
     from harness.export.module import export
     from harness.judge.record import Backend, Policy, Tolerance
+    from harness.report.progress_bar import ProgressBar
     from harness.text import counted, printable
 
     selection = options.selection(inputs, random, seed, include_disabled, shape, only)
-    with progress_bar("Exporting") as advance:
+    with ProgressBar() as progress:
         exported = export(
             selection,
             out=out,
@@ -50,7 +50,7 @@ def command(
             backend=Backend(fp16=fp16, timeout=timeout),
             policy=Policy(lists=str(lists), tolerance=Tolerance(tolerance)),
             runtime=runtime,
-            advance=advance,
+            advance=progress.advance,
         )
     if json:
         print_json(exported)

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 from typer import Exit, Option
 
 from harness.cli import options
+from harness.text import printable
 
 _SHOWN = 10
 
@@ -31,9 +32,9 @@ def command(
     """Write zip tests and their manifest."""
     from harness.cases.ziptest import Layout
     from harness.cli.output import print_json
-    from harness.cli.progress import progress_bar
     from harness.execute.selection import select
     from harness.generate.write import Route, for_tensorflow, write_tests
+    from harness.report.progress_bar import ProgressBar
 
     recipes = select(options.selection(inputs, random, seed, include_disabled))
     if Route(via) is Route.TENSORFLOW:
@@ -41,8 +42,8 @@ def command(
         if len(recipes) < selected:
             print(f"TensorFlow builds only AOSP's labels: {len(recipes):,} of these {selected:,}.", file=sys.stderr)
     total = len(recipes)
-    with progress_bar("Generating") as advance:
-        written = write_tests(recipes, out, Layout(layout), Route(via), lambda: advance(total))
+    with ProgressBar() as progress:
+        written = write_tests(recipes, out, Layout(layout), Route(via), lambda: progress.advance(total))
     if json:
         print_json(written)
     else:
@@ -53,6 +54,6 @@ def command(
 
 def _print_left_out(reasons: Mapping[str, str]) -> None:
     for label, reason in islice(reasons.items(), _SHOWN):
-        print(f"Left out {label}: {reason}", file=sys.stderr)
+        print(printable(f"Left out {label}: {reason}"), file=sys.stderr)
     if len(reasons) > _SHOWN:
         print(f"Left out {len(reasons) - _SHOWN:,} more. --json lists them all.", file=sys.stderr)

@@ -22,7 +22,7 @@ def command(
 ) -> None:
     """Test a rack of devices, as a nightly job."""
     from harness.lab.config import Config
-    from harness.report.terminal import ProgressBar
+    from harness.report.progress_bar import ProgressBar
     from harness.text import printable
 
     def notify(line: str) -> None:

@@ -52,8 +52,9 @@ def command(
     """Run cases on a device and judge them against TFLite's CPU."""
     from harness import api
     from harness.cli.output import print_json
+    from harness.report.progress_bar import ProgressBar
     from harness.report.summary import summarize
-    from harness.report.terminal import ProgressBar, print_summary
+    from harness.report.terminal import print_summary
 
     with ProgressBar() as progress:
         if resume:

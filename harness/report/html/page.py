@@ -20,7 +20,7 @@ from harness.judge.outcome import UNBOUNDED, Outcome
 from harness.report.history import RECENT, History
 from harness.report.html import charts, details, graph, table
 from harness.report.overview import KINDS, MAX_CAUSES, Overview
-from harness.report.terminal import target_notes
+from harness.report.summary import target_notes
 from harness.text import counted
 
 REPORT = "report.html"

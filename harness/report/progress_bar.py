@@ -1,0 +1,70 @@
+"""Progress on stderr: a bar in a terminal, and a line now and then in a log."""
+
+from __future__ import annotations
+
+import sys
+import time
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from harness.execute.folder import Run
+from harness.execute.progress import Progress
+from harness.judge.outcome import Result
+from harness.text import printable
+
+if TYPE_CHECKING:
+    import rich.progress
+
+_LOG_SECONDS = 30
+
+
+class ProgressBar(Progress):
+    """A run drives it as any Progress. Other jobs call `advance`."""
+
+    def __init__(self) -> None:
+        self._total = self._done = self._red = 0
+        self._logged = time.monotonic()
+
+    def started(self, run: Run, remaining: int) -> None:
+        for warning in dict.fromkeys(warning for target in run.info.targets for warning in target.device.warnings):
+            print(f"warning: {printable(warning)}", file=sys.stderr)
+        self._total = remaining
+        self._show()
+
+    def recorded(self, result: Result) -> None:
+        self._red += result.red
+        self.advance(self._total)
+
+    def advance(self, total: int) -> None:
+        """One more of `total` is done."""
+        self._done, self._total = self._done + 1, total
+        self._show()
+
+    def _show(self) -> None:
+        red = f"{self._red:,} unexpected" if self._red else ""
+        if self._bar:
+            self._bar.start()
+            self._bar.update(self._bar.task_ids[0], total=self._total, completed=self._done, description=red)
+        elif time.monotonic() - self._logged > _LOG_SECONDS:
+            self._logged = time.monotonic()
+            print(f"{self._done:,} of {self._total:,} done{red and ', '}{red}", file=sys.stderr, flush=True)
+
+    @cached_property
+    def _bar(self) -> rich.progress.Progress | None:
+        if not sys.stderr.isatty():
+            return None
+        from rich import console, progress
+
+        columns = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
+        bar = progress.Progress(
+            *columns, "[red]{task.description}", console=console.Console(stderr=True), transient=True
+        )
+        bar.add_task("", total=None)
+        return bar
+
+    def __enter__(self) -> ProgressBar:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar and self._bar.live.is_started:
+            self._bar.stop()
