@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -21,7 +22,7 @@ from harness.execute.folder import Run
 from harness.execute.progress import Progress
 from harness.execute.recorder import Recorder, now, versions
 from harness.execute.selection import select
-from harness.execute.session import conclude, finished_labels
+from harness.execute.session import conclude
 from harness.judge.record import AUTO, DeviceState, Night, RunInfo
 from harness.lab import nights
 from harness.lab.config import Config
@@ -170,10 +171,10 @@ def _offers(config: Config, notify: Notify) -> Iterator[list[Offer]]:
 
 def _conclude(recorder: Recorder, config: Config, halted: str) -> None:
     info, devices = recorder.run.info, night_of(recorder.run).devices
-    done = finished_labels(recorder.run)
+    done = Counter(result.target for result in recorder.run.results())
     reasons = [halted] if halted else []
     for target in info.targets:
-        if left := info.cases - len(done[target.name]):
+        if left := info.cases - done[target.name]:
             lost = [d for d in devices if d.name == target.device.name and d.state is DeviceState.SET_ASIDE]
             why = "".join(f" {device.id} was set aside: {device.reason}" for device in lost)
             reasons.append(f"{target.name}: {left:,} of {info.cases:,} cases were not run.{why}")

@@ -1,13 +1,12 @@
 """junit.xml, as Jenkins and GitLab read it: a suite for each target, and a class for each family on it."""
 
 import re
-import shutil
-import tempfile
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import IO
 from xml.etree.ElementTree import Element, SubElement, tostring
@@ -17,6 +16,7 @@ from harness.execute.folder import Run
 from harness.files import writing_atomically
 from harness.judge.outcome import Outcome, Result, Verdict
 from harness.judge.record import Target
+from harness.scratch import ScratchSorter
 
 JUNIT = "junit.xml"
 MAX_TEXT = 10_000
@@ -32,9 +32,7 @@ class _Status(StrEnum):
 
 @dataclass
 class _Suite:
-    """Its cases wait in a file, since the counts come first and the results of targets are interleaved."""
-
-    cases: IO[bytes]
+    position: int
     properties: dict[str, str] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)
     seconds: float = 0
@@ -42,25 +40,25 @@ class _Suite:
     def add(self, case: Element) -> None:
         self.counts.update(("tests", *(child.tag for child in case)))
         self.seconds += float(case.get("time", 0))
-        self.cases.write(_serialize(case) + b"\n")
 
 
 def write_junit(run: Run, out: Path | None = None) -> None:
-    targets = {target.name: target for target in run.info.targets}
-    with ExitStack() as stack:
-        suites: dict[str, _Suite] = {}
-        for name, case in _cases(run):
-            if name not in suites:
-                spool = stack.enter_context(tempfile.TemporaryFile())
-                suites[name] = _Suite(spool, _properties(targets[name]) if name in targets else {})
-            suites[name].add(case)
-        with writing_atomically((out or run.path) / JUNIT) as file:
-            totals = sum((suite.counts for suite in suites.values()), Counter[str]())
-            file.write(b'<?xml version="1.0" encoding="UTF-8"?>\n')
-            file.write(_opening(Element("testsuites", _counts("nnapi-harness", totals))))
-            for name, suite in suites.items():
-                _write_suite(file, name, suite)
-            file.write(b"</testsuites>\n")
+    """The cases wait on disk, since a suite's counts come first and the results of targets are interleaved."""
+    properties = {target.name: _properties(target) for target in run.info.targets}
+    suites: dict[str, _Suite] = {}
+    lines = ScratchSorter[int, bytes]()
+    for name, case in _cases(run):
+        if name not in suites:
+            suites[name] = _Suite(len(suites), properties.get(name, {}))
+        suites[name].add(case)
+        lines.add(suites[name].position, _serialize(case) + b"\n")
+    with writing_atomically((out or run.path) / JUNIT) as file:
+        totals = sum((suite.counts for suite in suites.values()), Counter[str]())
+        file.write(b'<?xml version="1.0" encoding="UTF-8"?>\n')
+        file.write(_opening(Element("testsuites", _counts("nnapi-harness", totals))))
+        for (name, suite), (_, own) in zip(suites.items(), groupby(lines, itemgetter(0)), strict=True):
+            _write_suite(file, name, suite, (line for _, line in own))
+        file.write(b"</testsuites>\n")
 
 
 def explain(result: Result) -> str:
@@ -120,7 +118,7 @@ def _properties(target: Target) -> dict[str, str]:
     return properties | {"runtime": device.runtime} | drivers
 
 
-def _write_suite(out: IO[bytes], name: str, suite: _Suite) -> None:
+def _write_suite(out: IO[bytes], name: str, suite: _Suite, cases: Iterable[bytes]) -> None:
     attributes = _counts(name, suite.counts)
     attributes |= {"skipped": str(suite.counts[_Status.SKIPPED]), "time": f"{suite.seconds:.3f}"}
     out.write(_opening(Element("testsuite", attributes)))
@@ -128,8 +126,7 @@ def _write_suite(out: IO[bytes], name: str, suite: _Suite) -> None:
     properties.extend([Element("property", name=key, value=value) for key, value in suite.properties.items() if value])
     if len(properties):
         out.write(_serialize(properties) + b"\n")
-    suite.cases.seek(0)
-    shutil.copyfileobj(suite.cases, out)
+    out.writelines(cases)
     out.write(b"</testsuite>\n")
 
 
