@@ -12,6 +12,7 @@ import secrets
 import struct
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain, repeat
 
 from ai_edge_litert import schema_py_generated as fb
@@ -19,7 +20,7 @@ from ai_edge_litert import schema_py_generated as fb
 from harness.cases.case import Case
 from harness.errors import InputError
 from harness.graph.buffers import to_buffer
-from harness.graph.model import Array
+from harness.graph.model import Array, Shape
 from harness.judge.record import AUTO, Backend, Delegate, Preference
 
 PROTOCOL_VERSION = 1
@@ -42,8 +43,8 @@ class _Entry:
     """The signature to call, with its names in the graph's order. The main graph needs none."""
 
     key: bytes = b""
-    inputs: Sequence[bytes] = ()
-    outputs: Sequence[bytes] = ()
+    inputs: tuple[bytes, ...] = ()
+    outputs: tuple[bytes, ...] = ()
 
 
 def compiles_twice(backend: Backend) -> bool:
@@ -81,15 +82,24 @@ def case_fields(case: Case, with_cache: bool) -> Pieces:
     entry = _entry(case)
     return [
         *blob([case.flatbuffer]),
-        *blob([token]),
-        *blob([entry.key]),
-        *blob_list(blob([name]) for name in entry.outputs),
+        _texts(token, entry.key, entry.outputs),
         *blob_list(blob_list(map(_input, chain(entry.inputs, repeat(b"")), call.inputs)) for call in case.invocations),
     ]
 
 
 def _input(name: bytes, array: Array) -> Pieces:
-    return [*blob([name]), *blob([struct.pack(f"<{array.ndim}i", *array.shape)]), *blob([to_buffer(array)])]
+    return [_input_head(name, array.shape), *blob([to_buffer(array)])]
+
+
+# Most cases repeat these small fields, which would cost more to encode than all the rest.
+@lru_cache(maxsize=256)
+def _texts(token: bytes, key: bytes, outputs: tuple[bytes, ...]) -> bytes:
+    return b"".join([*blob([token]), *blob([key]), *blob_list(blob([name]) for name in outputs)])
+
+
+@lru_cache(maxsize=256)
+def _input_head(name: bytes, shape: Shape) -> bytes:
+    return b"".join([*blob([name]), *blob([struct.pack(f"<{len(shape)}i", *shape)])])
 
 
 def _entry(case: Case) -> _Entry:
@@ -114,6 +124,6 @@ def _entry(case: Case) -> _Entry:
     return _Entry()
 
 
-def _names(tensor_maps: Iterable[fb.TensorMap], tensors: Iterable[int]) -> list[bytes]:
+def _names(tensor_maps: Iterable[fb.TensorMap], tensors: Iterable[int]) -> tuple[bytes, ...]:
     names = {entry.TensorIndex(): entry.Name() or b"" for entry in tensor_maps}
-    return [names.get(tensor, b"") for tensor in tensors]
+    return tuple(names.get(tensor, b"") for tensor in tensors)

@@ -2,7 +2,7 @@
 
 hello    { version }                                  after whatever the loader printed
 ready    { runtime nnapi accelerator {...}* log }     or: fatal { message }
-phase    { name }                                     these six also have `case`, and `sequence` from 0
+phase    { name }                                     these six begin with `case`, and `sequence` from 0
 plan     { subgraph partitions cpu }
 chunk    { data }                                     the start of a long output, in base64
 output   { type shape data }
@@ -115,7 +115,7 @@ class Transcript:
         return self._sequence > 0
 
     def add(self, kind: str, message: Message) -> None:
-        if (read_number(message, "case"), read_number(message, "sequence")) != (self._case, self._sequence):
+        if message.fields[:2] != [("case", str(self._case)), ("sequence", str(self._sequence))]:
             raise Garbled("a message out of order")
         self._sequence += 1
         self._count(_BYTES_A_MESSAGE)
