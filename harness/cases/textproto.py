@@ -22,7 +22,7 @@ _ITEM = re.compile(
             :\s*+(?:(?P<quote>")|(?P<bare>[^\s{}:"]++))
             |:?\s*+(?P<open>\{))
         |(?P<close>\})
-        |(?P<comment>\#[^\n]*+)
+        |(?P<comment>\#[^\r\n]*+)
         |(?P<end>\Z)
         |(?P<other>))""",
     re.VERBOSE,

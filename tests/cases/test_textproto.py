@@ -65,3 +65,8 @@ def test_too_many_fields_are_refused(monkeypatch):
     monkeypatch.setattr(textproto, "MAX_FIELDS", 10)
     with pytest.raises(InputError, match="limit of 10 fields"):
         parse("a: 1 " * 11)
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_comment_ends_with_its_line(ending):
+    assert parse(f"a: 1 # why{ending}b: 2").fields == [("a", "1"), ("b", "2")]
