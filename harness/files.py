@@ -13,6 +13,8 @@ from typing import BinaryIO
 from harness.errors import InputError
 
 MAX_TEXT_BYTES = 64 << 20
+NOT_UTF8 = re.compile("[\\ud800-\\udfff]")
+"""What Python makes of such bytes, in a file's name or with `surrogateescape`."""
 
 
 def decode_text(data: bytes, subject: object) -> str:
@@ -20,6 +22,11 @@ def decode_text(data: bytes, subject: object) -> str:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{subject}: byte {error.start} is not UTF-8 text. Save the file as UTF-8.") from None
+
+
+def check_utf8(line: str, subject: object, number: int) -> None:
+    if not line.isascii() and NOT_UTF8.search(line):
+        raise InputError(f"{subject}:{number}: not UTF-8 text. Save the file as UTF-8.")
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -43,17 +50,16 @@ def read_text(path: Path) -> str:
 def read_lines(path: Path) -> Iterator[str]:
     """`read_text`, a line at a time. Each ending becomes a plain newline."""
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            size, read = os.fstat(file.fileno()).st_size, 0
+        with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+            size, read, number = os.fstat(file.fileno()).st_size, 0, 0
             while max(size, read) <= MAX_TEXT_BYTES:
                 if not (line := file.readline(MAX_TEXT_BYTES + 1)):
                     return
-                read += len(line)
+                read, number = read + len(line), number + 1
+                check_utf8(line, path, number)
                 yield line
     except OSError as error:
         raise unreadable(path, error) from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: it is not UTF-8 text. Save the file as UTF-8.") from None
     raise _too_large(path, MAX_TEXT_BYTES)
 
 

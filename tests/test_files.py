@@ -36,7 +36,9 @@ def test_lines_read_alike_whatever_their_endings(tmp_path):
     assert list(read_lines(tmp_path / "a")) == ["a\n", "b\n", "c\x0c\n", "d"]
 
 
-@pytest.mark.parametrize(("data", "fact"), [(b"a\n\xff", "not UTF-8"), (b"a\n" * 6, "larger than"), (None, "No such")])
+@pytest.mark.parametrize(
+    ("data", "fact"), [(b"a\n\xff", "a:2: not UTF"), (b"a\n" * 6, "larger than"), (None, "No such")]
+)
 def test_lines_that_cannot_be_read_are_refused(tmp_path, monkeypatch, data, fact):
     monkeypatch.setattr("harness.files.MAX_TEXT_BYTES", 10)
     if data:

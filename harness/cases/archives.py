@@ -17,7 +17,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import IO
 
-from harness.cases.members import Member, tar_members, zip_members
+from harness.cases.members import Member, is_tar, tar_members, zip_members
 from harness.errors import InputError
 from harness.files import read_bytes, unreadable
 from harness.scratch import ScratchDict
@@ -39,7 +39,7 @@ def member_name(text: str) -> str | None:
 
 
 def is_archive(head: bytes) -> bool:
-    return head.startswith((b"PK\3\4", b"PK\5\6", *_COMPRESSED)) or _is_tar(head)
+    return head.startswith((b"PK\3\4", b"PK\5\6", *_COMPRESSED)) or is_tar(head)
 
 
 def read_head(path: Path) -> bytes:
@@ -53,7 +53,7 @@ def read_head(path: Path) -> bytes:
 
 def open_archive(path: Path) -> Archive:
     head = read_head(path)
-    if _is_tar(head):
+    if is_tar(head):
         return Archive(path, tar_members(path))
     if head.startswith(_COMPRESSED):
         raise InputError(f"{path}: a compressed tar cannot be read in place. Decompress it to a plain .tar.")
@@ -187,10 +187,6 @@ def _version(path: Path) -> tuple[int, ...]:
     except OSError as error:
         raise unreadable(path, error) from None
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
-
-
-def _is_tar(head: bytes) -> bool:
-    return head[257:262] == b"ustar"
 
 
 def _plainly_named(members: Iterable[tuple[str, Member]], path: Path) -> Iterator[tuple[str, Member]]:

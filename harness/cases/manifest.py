@@ -12,6 +12,7 @@ from typing import IO, NamedTuple
 
 from harness.cases.wildcard import matches
 from harness.errors import InputError
+from harness.files import check_utf8
 from harness.scratch import ScratchList, ScratchSet
 
 MAX_BYTES = 128 << 20
@@ -22,8 +23,6 @@ PIPE_WAIT = 10.0
 DISABLED = "DISABLED_"
 LIST_WORDS = frozenset({"pass", "partial", "unsupported", "mismatch", "error", "crash", "timeout", "invalid", "flaky"})
 """What may follow the label on a list's line, besides KEY=VALUE. A list can be run as a manifest."""
-NOT_UTF8 = re.compile("[\\ud800-\\udfff]")
-"""What Python makes of such bytes, in a file's name or with `surrogateescape`."""
 
 _COMMENT = re.compile(r"(?:^|\s)#")
 
@@ -42,6 +41,8 @@ def read_manifest(path: Path) -> ScratchList[Line]:
 
 
 def parse_manifest(file: IO[bytes], subject: object) -> ScratchList[Line]:
+    if file.seekable():
+        _check_size(file, subject)
     return ScratchList(_parse_line(content, number, subject) for number, content in _contents(file, subject))
 
 
@@ -90,6 +91,16 @@ def _open_pipe(path: Path) -> IO[bytes]:
     return file
 
 
+def _check_size(file: IO[bytes], subject: object) -> None:
+    """Parsing would take seconds to reach the limit."""
+    lines = size = 0
+    while piece := file.read(1 << 16):
+        lines, size = lines + piece.count(b"\n"), size + len(piece)
+        if lines > MAX_LINES or size > MAX_BYTES:
+            raise too_large(subject)
+    file.seek(0)
+
+
 def _contents(file: IO[bytes], subject: object) -> Iterator[tuple[int, str]]:
     """The lines that say something, by number and without their comments."""
     size = 0
@@ -98,8 +109,7 @@ def _contents(file: IO[bytes], subject: object) -> Iterator[tuple[int, str]]:
             size += len(line)
             if number > MAX_LINES or size > MAX_BYTES:
                 raise too_large(subject)
-            if not line.isascii() and NOT_UTF8.search(line):
-                raise InputError(f"{subject}:{number}: not UTF-8 text. Save the file as UTF-8.")
+            check_utf8(line, subject, number)
             if len(line.removesuffix("\n")) > MAX_LINE_LENGTH:
                 raise InputError(
                     f"{subject}:{number}: longer than the limit of {MAX_LINE_LENGTH:,} characters. Shorten it."

@@ -13,8 +13,12 @@ from harness.errors import InputError
 ANY_RATIO_BYTES = 64 << 20
 """A zip member up to this size may be compressed however well."""
 MAX_RATIO = 100
+MAX_HEADER_BYTES = 64 << 10
+"""Of the long name or the pax attributes of a tar's member."""
 
-_ENCRYPTED = 1
+_ENCRYPTED, _UTF8_NAME = 1, 1 << 11
+_LOCAL_NAME_OFFSET = 30
+_LONG_HEADERS = (b"L", b"K", b"x", b"X", b"g")
 
 
 class ZipMember(NamedTuple):
@@ -69,8 +73,9 @@ Member = ZipMember | TarMember
 
 def zip_members(path: Path) -> Iterator[tuple[str, Member]]:
     """zipfile has no way to walk an index without holding all of it."""
-    with zipfile.ZipFile(path) as file:
+    with path.open("rb") as raw, zipfile.ZipFile(raw) as file:
         for info in file.infolist():
+            _check_entry(info, raw)
             if not info.filename.endswith("/"):
                 member = ZipMember(
                     offset=info.header_offset,
@@ -86,7 +91,7 @@ def zip_members(path: Path) -> Iterator[tuple[str, Member]]:
 
 
 def tar_members(path: Path) -> Iterator[tuple[str, Member]]:
-    with path.open("rb") as raw, tarfile.TarFile(fileobj=raw, encoding="utf-8") as file:
+    with path.open("rb") as raw, tarfile.TarFile(fileobj=raw, encoding="utf-8", tarinfo=_BoundedHeader) as file:
         while info := file.next():
             forget_headers(file)
             if info.size < 0:
@@ -97,6 +102,15 @@ def tar_members(path: Path) -> Iterator[tuple[str, Member]]:
         raw.seek(file.offset)
         if raw.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
             raise tarfile.ReadError("no end marker")
+        while block := raw.read(tarfile.BLOCKSIZE):
+            if is_tar(block):
+                raise InputError(
+                    f"{path}: it has files after its end marker, so it is damaged or two tars. Pack it again."
+                )
+
+
+def is_tar(head: bytes) -> bool:
+    return head[257:262] == b"ustar"
 
 
 def forget_headers(file: tarfile.TarFile) -> None:
@@ -107,6 +121,25 @@ def forget_headers(file: tarfile.TarFile) -> None:
 class _UnlistedZip(zipfile.ZipFile):
     def _RealGetContents(self) -> None:
         """Skips reading the index. Were zipfile to rename this method, reading would only be slower."""
+
+
+class _BoundedHeader(tarfile.TarInfo):
+    def _proc_member(self, file: tarfile.TarFile) -> tarfile.TarInfo:
+        """tarfile reads a header of any size at once, and in older Pythons parses it in quadratic time."""
+        if self.type in _LONG_HEADERS and not 0 <= self.size <= MAX_HEADER_BYTES:
+            raise InputError(
+                f"{file.name!s}: a member's header is past the limit of {MAX_HEADER_BYTES >> 10} KiB. "
+                "Pack it again, without extended attributes."
+            )
+        return super()._proc_member(file)  # type: ignore[misc]  # tarfile's hook for subclasses, which stubs lack.
+
+
+def _check_entry(info: zipfile.ZipInfo, raw: IO[bytes]) -> None:
+    """The index has no checksum. A damaged name, or a comment that runs over the next entries, would hide tests."""
+    name = info.orig_filename.encode("utf-8" if info.flag_bits & _UTF8_NAME else "cp437")
+    raw.seek(info.header_offset + _LOCAL_NAME_OFFSET)
+    if raw.read(len(name)) != name or b"PK\1\2" in info.comment:
+        raise zipfile.BadZipFile("damaged index")
 
 
 def _not_plain(subject: Path) -> InputError:

@@ -11,11 +11,11 @@ from harness.cases import manifest
 from harness.cases.archives import Archive, Files, Folder, is_archive, member_name, open_archive, read_head
 from harness.cases.case import Recipe
 from harness.cases.layout import AOSP_ARCHIVE, Layout, manifest_beside
-from harness.cases.manifest import NOT_UTF8, Disabled, Line, parse_manifest, read_manifest
+from harness.cases.manifest import Disabled, Line, parse_manifest, read_manifest
 from harness.cases.models import ModelFiles, as_label
 from harness.cases.ziptest import EXAMPLES, MODEL, SCRIPT, load_zip_test
 from harness.errors import InputError, not_utf8
-from harness.files import unreadable
+from harness.files import NOT_UTF8, unreadable
 from harness.graph.tflite_reader import is_tflite
 from harness.scratch import ScratchDict, ScratchList, ScratchSet, ScratchSorter
 
@@ -104,7 +104,7 @@ class _Source:
             return [_unlisted_zip_test(Folder(self.path), name)]
         if file.suffix == MODEL and file.stem + SCRIPT in Folder(file.parent):
             return []
-        if file.suffix in _ARCHIVES:
+        if file.suffix.lower() in _ARCHIVES:
             return self.archive(file)
         # Only a model at the top has the same label when it is given by itself.
         origin = self.path if "/" in name else file
@@ -127,6 +127,10 @@ class _Source:
             for files in places:
                 if stem := _find(files, prefixes, line):
                     return [_zip_test(files, stem, line.label, path)]
+            if line.stem != line.label and not line.stem.startswith("/"):
+                raise InputError(
+                    f"there is no zip test {line.stem[:80]!r}. Write one label, family or wildcard a line."
+                )
             return self.generate(line.label)
 
         return self.listed(lines, path, select)

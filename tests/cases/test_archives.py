@@ -104,6 +104,39 @@ def test_a_tar_that_lost_its_later_tests_does_not_pass_for_a_smaller_one(tmp_pat
         listed(path)
 
 
+def test_two_tars_in_one_file_do_not_pass_for_the_first(tmp_path):
+    path = pack(tmp_path / "a.tar", zip_test())
+    whole = path.read_bytes()
+    path.write_bytes(whole + b"a signature")
+    assert labels(path) == ["t"]
+    path.write_bytes(whole * 2)
+    with pytest.raises(InputError, match="files after its end marker"):
+        listed(path)
+
+
+@pytest.mark.parametrize("form", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+def test_a_tar_header_past_the_limit_is_refused(tmp_path, form):
+    with tarfile.open(tmp_path / "a.tar", "w", format=form) as archive:
+        archive.addfile(tarfile.TarInfo("x" * (members.MAX_HEADER_BYTES + 1)))
+    with pytest.raises(InputError, match=r"a\.tar: a member's header is past the limit of 64 KiB"):
+        listed(tmp_path / "a.tar")
+
+
+@pytest.mark.parametrize("offset", [32, 50], ids=["comment length", "name"])
+def test_a_zip_whose_index_hides_a_test_does_not_pass_for_a_smaller_one(tmp_path, offset):
+    path = pack(tmp_path / "a.zip", {f"{name}_tests.txt": SCRIPT for name in "tu"})
+    data = bytearray(path.read_bytes())
+    data[data.index(b"PK\1\2") + offset] = 255
+    path.write_bytes(data)
+    with pytest.raises(InputError, match="cut short or corrupt"):
+        listed(path)
+
+
+def test_a_folder_gives_its_archives_whatever_the_case_of_their_endings(tmp_path):
+    pack(tmp_path / "a.zip", zip_test()).rename(tmp_path / "A.ZIP")
+    assert labels(tmp_path) == ["t"]
+
+
 @pytest.mark.parametrize("kind", KINDS[1:])
 def test_a_damaged_archive_is_read_or_refused(tmp_path, kind):
     whole = pack(tmp_path / kind, zip_test()).read_bytes().rstrip(b"\0")

@@ -157,6 +157,18 @@ def test_a_shells_process_substitution_is_a_manifest():
         assert labels(Path(f"/dev/fd/{reader}")) == FAMILY
 
 
+def test_two_selections_on_one_line_do_not_pass_for_a_renamed_test(tmp_path):
+    (tmp_path / "list.txt").write_text("fam/fam_n=0 fam/fam_n=1")
+    with pytest.raises(InputError, match=r"list.txt:1: .* Write one label"):
+        listed(tmp_path / "list.txt")
+
+
+def test_a_manifest_past_the_limit_is_refused_before_it_is_parsed(tmp_path):
+    (tmp_path / "list.txt").write_text("not a line" + "\n" * 1_000_001)
+    with pytest.raises(InputError, match="limit of 1,000,000 lines"):
+        listed(tmp_path / "list.txt")
+
+
 def test_a_folder_nested_without_reason_is_refused(tmp_path):
     tmp_path.joinpath(*"d" * 101).mkdir(parents=True)
     with pytest.raises(InputError, match="deeper than the limit of 100"):
