@@ -64,6 +64,22 @@ def _call_by_name(module: str, name: str, *arguments: object) -> object:
     return getattr(importlib.import_module(module), name)(*arguments)
 
 
+def _spawn() -> subprocess.Popen[bytes]:
+    try:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-c", _START],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+            # Ctrl-C is for the parent: a worker that it killed would look like a crash. Windows heeds the flag.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        )
+    except OSError as error:
+        raise LabError(f"A worker process cannot be started ({error.strerror}). Check this host's limits.") from None
+
+
 class Worker:
     """One process, started on first use and again after it dies."""
 
@@ -102,16 +118,7 @@ class Worker:
         if self._closed:
             raise LabError("The worker process was stopped.")
         if self._process is None or self._process.poll() is not None:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
-                # Ctrl-C is for the parent: a worker that it killed would look like a crash. Windows heeds the flag.
-                start_new_session=True,
-                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-            )
+            self._process = _spawn()
             assert self._process.stdin
             pickle.dump((sys.path, self._preload, (self._timeout, self._loop_timeout)), self._process.stdin)
             self._process.stdin.flush()

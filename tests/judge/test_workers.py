@@ -1,8 +1,12 @@
 import operator
 import os
+import resource
 import signal
 import time
 
+import pytest
+
+from harness.errors import LabError
 from harness.judge.workers import Failure, Workers
 
 
@@ -36,3 +40,13 @@ def test_a_hang_that_holds_the_interpreters_lock_is_ended_but_a_worker_that_wait
         time.sleep(0.5)
         assert hung == Failure("the host did not finish it in 1 s")
         assert workers.call(operator.call, os.getpid) == before
+
+
+def test_a_host_that_can_open_no_more_files_is_at_fault_and_not_the_item():
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with Workers(1) as workers, pytest.raises(LabError, match="Too many open files"):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+        try:
+            workers.call(abs, -1)
+        finally:
+            resource.setrlimit(resource.RLIMIT_NOFILE, limits)
