@@ -30,6 +30,7 @@ class _Table:
     def __init__(self, columns: str) -> None:
         self._connection = sqlite3.connect("", isolation_level=None, check_same_thread=False)
         self._lock = threading.Lock()
+        self._failure: Exception | None = None
         weakref.finalize(self, self._connection.close).atexit = False  # A daemon thread may still be reading.
         self._connection.executescript(
             f"PRAGMA journal_mode = OFF; PRAGMA cache_size = -{_CACHE_KIB}; CREATE TABLE items ({columns}); BEGIN"
@@ -39,16 +40,16 @@ class _Table:
         with self._lock:
             try:
                 return self._connection.execute(query, parameters).fetchall()
-            except sqlite3.OperationalError as error:
-                raise no_room(error) from None
+            except sqlite3.DatabaseError as error:
+                raise self._failed(error) from None
 
     def write(self, statement: str, rows: Sequence[tuple[object, ...]]) -> int:
         """How many rows it changed."""
         with self._lock:
             try:
                 return self._connection.executemany(statement, rows).rowcount
-            except sqlite3.OperationalError as error:
-                raise no_room(error) from None
+            except sqlite3.DatabaseError as error:
+                raise self._failed(error) from None
 
     def write_all(self, statement: str, rows: Iterator[tuple[object, ...]]) -> None:
         while page := list(islice(rows, _PAGE_ROWS)):
@@ -58,8 +59,8 @@ class _Table:
         """For one thread only."""
         try:
             yield from self._connection.execute(query)
-        except sqlite3.OperationalError as error:
-            raise no_room(error) from None
+        except sqlite3.DatabaseError as error:
+            raise self._failed(error) from None
 
     def walk(self, columns: str) -> Iterator[list[Any]]:
         last = 0
@@ -67,6 +68,13 @@ class _Table:
         while page := self.read(query, last):
             last = page[-1][0]
             yield from (row[1:] for row in page)
+
+    def _failed(self, error: sqlite3.DatabaseError) -> Exception:
+        """With no journal a failed write damages the rows, so every later use must fail as that one did."""
+        if isinstance(error, sqlite3.OperationalError):
+            self._failure = error
+            self._connection.close()
+        return no_room(self._failure) if self._failure else error
 
 
 def no_room(error: Exception) -> LabError:

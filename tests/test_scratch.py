@@ -59,18 +59,20 @@ def test_the_items_are_not_held_in_memory():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="It needs a limit on the size of files.")
-def test_a_full_temporary_folder_is_named():
+def test_a_full_temporary_folder_is_named_and_what_it_damaged_never_answers_again():
     script = """
 import resource
 from harness.errors import LabError
-from harness.scratch import ScratchList
+from harness.scratch import ScratchSet
 resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
-try:
-    ScratchList("x" * 1000 for _ in range(10_000))
-except LabError as error:
-    print(error)
+keys = ScratchSet()
+for use in (lambda: [keys.add(f"{number:1000}") for number in range(10_000)], lambda: "a" in keys, lambda: list(keys)):
+    try:
+        use()
+    except LabError as error:
+        print(error)
 """
-    assert "set TMPDIR" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.count("TMPDIR") == 3
 
 
 @pytest.mark.parametrize("keys", [["b", "é", "\udcff", "", "a\0", "a", "\U0001f600", "b"], [2, -1.5, 10, 2, 0]])

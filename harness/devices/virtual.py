@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -75,9 +75,11 @@ class DriverService:
 
     def __init__(self, profile: Profile) -> None:
         self._profile = profile
-        with _explained():
+        with _explained(), ExitStack() as on_failure:
             self.folder = Path(tempfile.mkdtemp(prefix="nnapi-harness-")).absolute()
+            on_failure.callback(shutil.rmtree, self.folder, ignore_errors=True)
             self._start()
+            on_failure.pop_all()
 
     def _start(self) -> None:
         # Clients queue on the socket while the service is still starting.

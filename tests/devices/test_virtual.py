@@ -17,8 +17,8 @@ import pytest
 from harness.cases.execution import Ending
 from harness.devices.device import Device, open_device
 from harness.devices.probes import SUM, probes, ran_delegated
-from harness.devices.virtual import VirtualTransport, open_virtual
-from harness.errors import InputError
+from harness.devices.virtual import DriverService, VirtualTransport, open_virtual
+from harness.errors import InputError, LabError
 from harness.generate import suite
 from harness.judge.judgement import judge
 from harness.judge.node_rule import Rule
@@ -195,3 +195,11 @@ def test_another_platform_gets_a_clear_message(monkeypatch):
     monkeypatch.setattr(platform, "machine", lambda: "arm64")
     with pytest.raises(InputError, match="needs Linux on x86-64"):
         open_virtual("virtual")
+
+
+def test_a_driver_that_cannot_start_leaves_no_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setattr("sys.executable", str(tmp_path / "absent"))
+    with pytest.raises(LabError):
+        DriverService(Profile())
+    assert not list(tmp_path.iterdir())
