@@ -6,7 +6,8 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, NamedTuple
+from types import SimpleNamespace
+from typing import IO, NamedTuple, cast
 
 from harness.errors import InputError
 
@@ -62,10 +63,9 @@ class TarMember(NamedTuple):
             raise _not_plain(subject)
         info = tarfile.TarInfo()
         info.offset_data, info.size = self.offset, self.size
-        with tarfile.TarFile(archive) as file:
-            member = file.extractfile(info)
-            assert member
-            yield member
+        with archive.open("rb") as raw:
+            # A real TarFile would parse the archive's first header for each member that is read.
+            yield tarfile.ExFileObject(cast(tarfile.TarFile, SimpleNamespace(fileobj=raw)), info)
 
 
 Member = ZipMember | TarMember
