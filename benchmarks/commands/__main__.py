@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.commands.inputs import LABEL, Inputs
+from benchmarks.commands.inputs import LABEL, MAX_CASES, Inputs
 from benchmarks.commands.measure import Cost, measure
 from benchmarks.commands.rows import TEN_TIMES, USUAL, Row, large_rows, small_rows
 from harness import api
@@ -71,6 +71,8 @@ def main() -> None:
     parser.add_argument("--cases", type=int, metavar="N", help="This many cases or results in the large inputs.")
     parser.add_argument("--no-calls", action="store_true", help="Leave out the Python calls, which halves the wait.")
     options = parser.parse_args()
+    if not 0 < (options.cases or 1) <= MAX_CASES:
+        parser.error(f"--cases: give 1 to {MAX_CASES}.")
     size, with_calls = TEN_TIMES if options.ten_times else USUAL, not options.no_calls
     size = replace(size, cases=options.cases or size.cases)
     with tempfile.TemporaryDirectory() as name:

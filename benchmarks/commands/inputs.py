@@ -27,7 +27,8 @@ from harness.graph.tflite_writer import write_tflite
 from harness.report.digest import load_digest
 
 LABEL = "abs/abs_dtype=tf.float32,shape=[2,3]"
-_FILLERS = ("abs", "exp", "neg", "sin")
+MAX_CASES = 150_000
+_FILLERS = ("abs exp neg sin", "floor log logistic tanh", "sqrt rsqrt elu hard_swish")
 _CONVERT = """
 import sys, keras, tensorflow
 keras.utils.set_random_seed(0)
@@ -136,8 +137,9 @@ class Inputs:
 
 
 def _labels(count: int) -> list[str]:
-    sizes = ((n // 1_000 + 1, n // 100 % 10 + 1, n // 10 % 10 + 1, n % 10 + 1) for n in range(count))
-    fillers = (f"{op}/{op}_dtype=tf.float32,shape=[{a},{b},{c},{d}]" for a, b, c, d in sizes for op in _FILLERS)
+    """Each group of fillers has the same 12,500 sizes, so that more cases are not also larger ones."""
+    sizes = [f"{n // 1_000 + 1},{n // 100 % 10 + 1},{n // 10 % 10 + 1},{n % 10 + 1}" for n in range(12_500)]
+    fillers = (f"{op}/{op}_dtype=tf.float32,shape=[{size}]" for ops in _FILLERS for size in sizes for op in ops.split())
     return list(dict.fromkeys([*builtin_labels(), *fillers]))[:count]
 
 
