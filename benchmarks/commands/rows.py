@@ -84,7 +84,8 @@ def large_rows(inputs: Inputs, size: Size) -> Iterator[Row]:
     yield Row("simplify", model, lambda: _simplify(inputs.transposed(network())))
     yield Row("report", results, lambda: _report(run()))
     yield Row("report", f"{size.nights} nights of 20,000 results", lambda: _report(inputs.nights(size.nights)))
-    yield Row("export", cases, lambda: _export(manifest()))
+    if size.cases <= TEN_TIMES.cases:  # Many more would pass a module's limit of 2 GiB.
+        yield Row("export", cases, lambda: _export(manifest()))
     yield Row(
         "lab", f"{cases} on 2 twins, after {size.nights} nights", lambda: _lab(inputs.lab(size.cases, size.nights))
     )
