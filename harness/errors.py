@@ -34,6 +34,10 @@ def interrupted() -> HarnessError:
     return HarnessError("interrupted before it finished. Give the command again.")
 
 
+def unreadable(path: object, error: OSError) -> InputError:
+    return InputError(f"{path}: {error.strerror}. Check the path.")
+
+
 def not_utf8(path: object) -> InputError:
     return InputError(f"{path}: the name is not UTF-8, so a run cannot record it. Rename it.")
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from harness.errors import InputError
+from harness.errors import InputError, unreadable
 
 MAX_TEXT_BYTES = 64 << 20
 NOT_UTF8 = re.compile("[\\ud800-\\udfff]")
@@ -61,10 +61,6 @@ def read_lines(path: Path) -> Iterator[str]:
     except OSError as error:
         raise unreadable(path, error) from None
     raise _too_large(path, MAX_TEXT_BYTES)
-
-
-def unreadable(path: Path, error: OSError) -> InputError:
-    return InputError(f"{path}: {error.strerror}. Check the path.")
 
 
 def _too_large(path: Path, limit: int) -> InputError:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from harness.graph.matching import find_matches
 from harness.graph.model import DType, Graph, Model, Node, Tensor
 
 
@@ -52,3 +53,7 @@ def transposes(text, shape=(2, 3, 4), **permutations):
         if node.op == "TRANSPOSE" and len(node.inputs) == 1:
             node.inputs.append(Tensor(f"{node.name}/axes", DType.INT32, (len(axes),), np.int32(axes).tobytes()))
     return model
+
+
+def occurs(pattern, model):
+    return any(find_matches(pattern, Model([model]) if isinstance(model, Graph) else model))

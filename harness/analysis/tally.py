@@ -53,7 +53,8 @@ class Tally:
         """Marks the cases of the targets that have a failure."""
         marks = np.zeros(self._cases, bool)
         for target in self.targets.values():
-            for failures in target.failing.values():
+            if target.failing:
                 marks[np.asarray(target.passing)] = True
+            for failures in target.failing.values():
                 marks[np.fromiter((number for number, _ in failures), np.int32)] = True
         return marks

@@ -18,8 +18,8 @@ from pathlib import Path
 from typing import IO
 
 from harness.cases.members import Member, is_tar, tar_members, zip_members
-from harness.errors import InputError
-from harness.files import read_bytes, unreadable
+from harness.errors import InputError, unreadable
+from harness.files import read_bytes
 from harness.scratch import ScratchDict
 
 MAX_MEMBERS = 4_000_000

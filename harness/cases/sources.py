@@ -14,8 +14,8 @@ from harness.cases.layout import AOSP_ARCHIVE, Layout, manifest_beside
 from harness.cases.manifest import Disabled, Line, parse_manifest, read_manifest
 from harness.cases.models import ModelFiles, as_label
 from harness.cases.ziptest import EXAMPLES, MODEL, SCRIPT, load_zip_test
-from harness.errors import InputError, not_utf8
-from harness.files import NOT_UTF8, unreadable
+from harness.errors import InputError, not_utf8, unreadable
+from harness.files import NOT_UTF8
 from harness.graph.tflite_reader import is_tflite
 from harness.scratch import ScratchDict, ScratchList, ScratchSet, ScratchSorter
 

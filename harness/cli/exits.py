@@ -9,7 +9,7 @@ from functools import wraps
 
 import typer
 
-from harness.errors import HarnessError, InputError, interrupted, not_utf8
+from harness.errors import HarnessError, interrupted, not_utf8, unreadable
 
 _BAD_PATH = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EACCES, errno.ELOOP, errno.ENAMETOOLONG)
 
@@ -51,7 +51,7 @@ def _explained(error: BaseException) -> HarnessError | None:
         case RuntimeError(__context__=OSError(errno=errno.ELOOP) as loop):  # Path.resolve() before Python 3.13
             return _explained(loop)
         case OSError() if error.filename and error.errno in _BAD_PATH:
-            return InputError(f"{error.filename}: {error.strerror}. Check the path.")
+            return unreadable(error.filename, error)
         case OSError(strerror=str()):
             subject = error.filename or "reading or writing failed"
             return HarnessError(f"{subject}: {error.strerror}. Mend that, then give the command again.")

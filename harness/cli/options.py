@@ -67,7 +67,7 @@ def selection(
         random=random,
         seed=seed,
         include_disabled=include_disabled,
-        shapes=parse_shapes(shape),
+        shapes=_parse_shapes(shape),
         only=tuple(only or ()),
         dtypes=tuple(name.strip() for names in dtype or () for name in names.split(",")),
         smoke=smoke,
@@ -76,7 +76,7 @@ def selection(
     )
 
 
-def parse_shapes(texts: list[str] | None) -> dict[str, tuple[int, ...]]:
+def _parse_shapes(texts: list[str] | None) -> dict[str, tuple[int, ...]]:
     from harness.cases.values import parse_shape
 
     shapes = {}

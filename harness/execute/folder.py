@@ -53,19 +53,26 @@ class Run:
     @property
     def complete(self) -> bool:
         """It finished, and has lost no result since."""
-        if not self.info.finished:
-            return False
-        counts = Counter(result.target for result in self.results())
-        return all(counts[target.name] >= self.info.cases for target in self.info.targets)
+        return bool(self.info.finished) and self._has_all(self.counts())
 
     @property
     def exit_code(self) -> int:
         """0 as expected, 1 something unexpected, 3 cases remain. A stop at --max-failures is a finding, so it is 1."""
-        red = Counter(result.target for result in self.results() if result.red)
-        limit = self.info.policy.max_failures
-        if not self.complete and not (limit and max(red.values(), default=0) >= limit):
+        counts, red = Counter[str](), Counter[str]()
+        for result in self.results():
+            counts[result.target] += 1
+            red[result.target] += result.red
+        limit, most_red = self.info.policy.max_failures, max(red.values(), default=0)
+        if not (self.info.finished and self._has_all(counts)) and not (limit and most_red >= limit):
             return 3
-        return 1 if red or self.info.problems else 0
+        return 1 if most_red or self.info.problems else 0
+
+    def counts(self) -> Counter[str]:
+        """How many results each target has, by its name."""
+        return Counter(result.target for result in self.results())
+
+    def _has_all(self, counts: Counter[str]) -> bool:
+        return all(counts[target.name] >= self.info.cases for target in self.info.targets)
 
     def evidence_folder(self, name: str) -> Path | None:
         """None if it is gone, or if the name leads out of the run's folder."""

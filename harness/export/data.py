@@ -87,10 +87,6 @@ def write_data(index: Path, cases: Path, header: Header, tests: Iterable[ModuleT
         index_file.write(checksum)
 
 
-def count_nodes(prepared: Prepared) -> int:
-    return sum(map(len, prepared.ops.values()))
-
-
 def _header(header: Header) -> Pieces:
     return [
         *blob([write_batch(probes(), header.backend)]),
@@ -118,7 +114,7 @@ def _write_test(cases: BinaryIO, test: ModuleTest) -> Pieces:
 
 def _payload(prepared: Prepared, cause_cuts: Mapping[Nodes, Trial]) -> Iterator[Pieces]:
     """A cut at a time, since those of a large model lie on disk."""
-    if count_nodes(prepared) >= MAX_NODES:
+    if prepared.nodes >= MAX_NODES:
         raise InputError(f"{prepared.label}: it has more than the limit of {MAX_NODES - 1:,} nodes. Leave it out.")
     starts, nodes = {}, 0
     for graph, ops in prepared.ops.items():
@@ -154,7 +150,7 @@ def _excuse(excuse: Excuse, test: ModuleTest) -> Pieces:
     if not (test.prepared and excuse.occurrences):
         return [*blob([]), *blob([])]
     cuts = [*(frozenset([index]) for index in test.prepared.cuts), *test.cause_cuts]
-    nodes = count_nodes(test.prepared)
+    nodes = test.prepared.nodes
     causes = (blob_list(_line(line_of(cause, nodes)) for cause in excuse.occurrences.get(cut, ())) for cut in cuts)
     return [*blob_list(causes), *blob_list(_rest(failing, rest, cuts) for failing, rest in excuse.rests.items())]
 

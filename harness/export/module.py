@@ -139,9 +139,7 @@ def _tests(
     expectations = [Expectations.load(Path(info.policy.lists), target) for target in info.targets]
     for item in prepare_items(recipes, rule, workers):
         prepared = item.prepared if isinstance(item.prepared, Prepared) else None
-        allowances = [
-            allowance(item.label, data.count_nodes(prepared) if prepared else 0, each) for each in expectations
-        ]
+        allowances = [allowance(item.label, prepared.nodes if prepared else 0, each) for each in expectations]
         excuses, cause_cuts = plan_excuses(prepared, [each.causes for each in allowances], rule, workers)
         yield data.ModuleTest(
             name=name_of(item.label),

@@ -11,7 +11,7 @@ from typing import TypeVar
 from harness.errors import InputError
 from harness.graph.attributes import attributes
 from harness.graph.editing import Editor
-from harness.graph.model import Graph, Model, Node
+from harness.graph.model import Model, Node
 from harness.graph.patterns import Edge, Pattern, PatternNode, parse_pattern
 
 T = TypeVar("T")
@@ -64,10 +64,6 @@ def find_matches(pattern: Pattern | str, model: Model) -> Iterator[Match]:
         pattern = parse_pattern(pattern)
     for index, graph in enumerate(model.graphs):
         yield from _matches(pattern, Editor(graph), index)
-
-
-def occurs(pattern: Pattern, model: Model | Graph) -> bool:
-    return any(find_matches(pattern, Model([model]) if isinstance(model, Graph) else model))
 
 
 def locate(pattern: Pattern, model: Model) -> list[Occurrence]:

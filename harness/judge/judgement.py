@@ -70,7 +70,7 @@ def judge(prepared: Prepared, execution: Execution, cuts: Mapping[int, Execution
 
 def _judge_compilation(prepared: Prepared, execution: Execution, cuts: Mapping[int, Execution]) -> Attempt:
     on_cpu = cpu_nodes(prepared, execution)
-    nodes = sum(map(len, prepared.ops.values()))
+    nodes = prepared.nodes
     judgement = Judgement(
         outcome=Outcome.PASS,
         nodes=nodes,

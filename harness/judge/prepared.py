@@ -55,6 +55,10 @@ class Prepared:
         return self.whole.case.label
 
     @property
+    def nodes(self) -> int:
+        return sum(map(len, self.ops.values()))
+
+    @property
     def size(self) -> int:
         return self.whole.size + self.cuts.size
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -171,7 +170,7 @@ def _offers(config: Config, notify: Notify) -> Iterator[list[Offer]]:
 
 def _conclude(recorder: Recorder, config: Config, halted: str) -> None:
     info, devices = recorder.run.info, night_of(recorder.run).devices
-    done = Counter(result.target for result in recorder.run.results())
+    done = recorder.run.counts()
     reasons = [halted] if halted else []
     for target in info.targets:
         if left := info.cases - done[target.name]:

@@ -23,7 +23,6 @@ class Spool(Generic[T]):
         self._folder = folder
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         self._places = ScratchList[range]()
-        self._count = 0
         self._changed = threading.Condition()
 
     def put(self, value: T) -> int:
@@ -36,9 +35,8 @@ class Spool(Generic[T]):
             except OSError as error:
                 raise LabError(f"{self._folder}: cannot write there ({error.strerror}). Free some space.") from None
             self._places.append(range(start, self._file.tell()))
-            self._count += 1
             self._changed.notify_all()
-            return self._count - 1
+            return len(self._places) - 1
 
     def size(self, number: int) -> int:
         """In bytes. Like `get`, it waits until the value is there."""
@@ -60,7 +58,7 @@ class Spool(Generic[T]):
             self._changed.notify_all()
 
     def _place(self, number: int) -> range:
-        self._changed.wait_for(lambda: self._file.closed or number < self._count)
+        self._changed.wait_for(lambda: self._file.closed or number < len(self._places))
         self._check_open()
         return self._places[number]
 

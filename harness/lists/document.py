@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from harness.files import MAX_TEXT_BYTES, decode_text, read_bytes, unreadable
+from harness.errors import unreadable
+from harness.files import MAX_TEXT_BYTES, decode_text, read_bytes
 from harness.lists.entry import Entry, ListFile, parse_lines
 
 LINE_END = re.compile(r"(\r\n|\n|\r)")

@@ -46,8 +46,10 @@ class Expectations:
 
     def causes_for(self, label: str) -> list[Entry]:
         """Known causes speak only for models and random graphs, and a line that says `pass` outranks them."""
+        if not (self.causes and is_model(label)):
+            return []
         entry = self.lookup(label)
-        return self.causes if is_model(label) and not (entry and Outcome.PASS in entry.outcomes) else []
+        return [] if entry and Outcome.PASS in entry.outcomes else self.causes
 
 
 def stack(folder: Path, target: Target) -> list[ListFile]:

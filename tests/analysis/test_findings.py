@@ -8,13 +8,12 @@ from harness.analysis.findings import analyze_folders, analyze_models, analyze_r
 from harness.analysis.results import Blame
 from harness.cases.case import Case, Recipe
 from harness.errors import InputError
-from harness.graph.matching import occurs
 from harness.graph.model import DType
 from harness.graph.patterns import parse_pattern
 from harness.graph.tflite_writer import write_tflite
 from harness.judge.outcome import NodeRef, Outcome, Result, Verdict
 from harness.report.findings import analysis_lines
-from tests.graphs import chain, random_graph
+from tests.graphs import chain, occurs, random_graph
 from tests.support import cli
 
 OPS = ["CONV_2D", "ADD", "MUL", "TANH", "RELU", "MEAN", "PAD", "ABS"]

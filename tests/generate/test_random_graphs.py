@@ -13,10 +13,10 @@ from harness.generate import suite
 from harness.generate.coverage import kind_of
 from harness.generate.labels import parse_label
 from harness.generate.random_graphs import MAX_COUNT, random_labels
-from harness.graph.matching import occurs
 from harness.graph.patterns import parse_pattern
 from harness.judge.model_rule import trace
 from tests.generate.pins import digest
+from tests.graphs import occurs
 
 LABELS = list(random_labels(300, 0))
 

@@ -8,10 +8,10 @@ from harness.graph import matching
 from harness.graph.attributes import attributes
 from harness.graph.isomorphism import isomorphic
 from harness.graph.loading import load_model
-from harness.graph.matching import apply, find_matches, occurs
+from harness.graph.matching import apply, find_matches
 from harness.graph.model import DType, Model
 from harness.graph.patterns import parse_pattern
-from tests.graphs import chain, ladder, random_graph, wire
+from tests.graphs import chain, ladder, occurs, random_graph, wire
 
 
 def found(text, model):

@@ -133,7 +133,7 @@ class Reducer:
 
 
 def _is_generated(recipe: Recipe) -> bool:
-    """A file in the working directory is its own origin too, but its label has no family."""
+    """An older run gives a file in the working directory as its own origin too, but its label has no family."""
     return recipe.origin == recipe.label and "/" in recipe.label and has_parameters(recipe.label)
 
 
