@@ -20,7 +20,7 @@ from harness.devices.adb_server import ServerRoute
 from harness.devices.device import Device, open_device
 from harness.execute.batches import MAX_CASES
 from harness.execute.selection import select
-from harness.judge.record import Backend, Selection
+from harness.options import Backend, Selection
 from tests.adbd import AdbHost, available
 
 AOSP_MANIFEST = Path(__file__).parents[2] / "shared/data/aosp-2019/test_manifest.txt"

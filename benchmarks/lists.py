@@ -8,9 +8,10 @@ from pathlib import Path
 
 from harness.cases.wildcard import matches
 from harness.judge.outcome import Judgement, Outcome
-from harness.judge.record import Backend, DeviceInfo, Target
+from harness.judge.record import DeviceInfo, Target
 from harness.lists.expectations import Expectations
-from harness.lists.verdict import rule
+from harness.lists.verdict import decide_verdict
+from harness.options import Backend
 
 LINES, WILDCARDS, FAMILIES = 100_000, 1_000, 100
 TARGET = Target(DeviceInfo(spec="", kind="phone", name="phone"), Backend(accelerator="npu"))
@@ -30,7 +31,7 @@ def seconds_added(folder: Path, cases: list[str]) -> float:
     start = time.process_time()
     expectations = Expectations.load(folder, TARGET)
     for case in cases:
-        rule(attempts, expectations.lookup(case))
+        decide_verdict(attempts, expectations.lookup(case))
     return time.process_time() - start
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from harness.graph.model import DType, Graph, Model, Node, Tensor
 from harness.graph.tflite_writer import write_tflite
-from harness.judge.record import Backend
+from harness.options import Backend
 from harness.report.reductions import reduce
 
 NODES = 600

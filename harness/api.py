@@ -5,24 +5,24 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.analysis.reduction.testers import make_tester
 from harness.arguments import checked
 from harness.devices.device import Device, open_device
 from harness.errors import HarnessError, InputError, LabError
 from harness.execute.batches import preparing_workers
-from harness.execute.bench import Bench
+from harness.execute.executor import Executor
 from harness.execute.folder import Run
 from harness.execute.progress import Progress
 from harness.execute.recorder import Recorder, check_free, now, versions
 from harness.execute.selection import run_recipes, select
 from harness.execute.session import run_remaining
+from harness.execute.target_runner import TargetRunner
 from harness.execute.targets import check_unchanged, choose_targets
-from harness.execute.tester import Tester
 from harness.judge.outcome import Outcome, Result, Verdict
-from harness.judge.record import Backend, Delegate, Policy, Preference, RunInfo, Selection, Target, Tolerance
-from harness.judge.workers import Workers
+from harness.judge.record import RunInfo, Target
 from harness.lists.expectations import Expectations
+from harness.options import Backend, Delegate, Policy, Preference, Selection, Tolerance
 from harness.report.publish import publish
+from harness.workers.pool import Workers
 
 __all__ = [
     "Backend",
@@ -82,10 +82,10 @@ def run(
                 targets=tuple(targets),
                 cases=len(recipes),
             )
-            testers = _testers(opened, targets, info, workers)
+            runners = _runners(opened, targets, info, workers)
             with Recorder.create(out, info) as recorder:
-                run_remaining(recorder, recipes, testers, workers, progress)
-                publish(recorder.run, Bench(opened, policy.reconnect), workers)
+                run_remaining(recorder, recipes, runners, workers, progress)
+                publish(recorder.run, Executor(opened, policy.reconnect), workers)
                 return recorder.run
 
 
@@ -111,8 +111,8 @@ def _finish(recorder: Recorder, device: str | None, progress: Progress) -> None:
             )
         with open_device(device or first.device.spec, runtime) as opened:
             check_unchanged(opened, info.targets)
-            run_remaining(recorder, recipes, _testers(opened, info.targets, info, workers), workers, progress)
-            publish(recorder.run, Bench(opened, info.policy.reconnect), workers)
+            run_remaining(recorder, recipes, _runners(opened, info.targets, info, workers), workers, progress)
+            publish(recorder.run, Executor(opened, info.policy.reconnect), workers)
 
 
 def _checked_progress(progress: object) -> Progress:
@@ -121,6 +121,8 @@ def _checked_progress(progress: object) -> Progress:
     return progress or Progress()
 
 
-def _testers(device: Device, targets: Sequence[Target], info: RunInfo, workers: Workers) -> list[Tester]:
-    bench, lists = Bench(device, info.policy.reconnect), Path(info.directory, info.policy.lists)
-    return [make_tester(bench, target, Expectations.load(lists, target), info.policy, workers) for target in targets]
+def _runners(device: Device, targets: Sequence[Target], info: RunInfo, workers: Workers) -> list[TargetRunner]:
+    executor, lists = Executor(device, info.policy.reconnect), Path(info.directory, info.policy.lists)
+    return [
+        TargetRunner(executor, target, Expectations.load(lists, target), info.policy, workers) for target in targets
+    ]

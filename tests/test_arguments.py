@@ -6,8 +6,8 @@ import pytest
 from harness.arguments import checked
 from harness.errors import InputError
 from harness.generate.write import write_tests
-from harness.judge.record import Backend, Delegate, Policy, Selection
 from harness.lists.update import plan_update
+from harness.options import Backend, Delegate, Policy, Selection
 
 
 def test_plain_values_stand_for_their_types():

@@ -15,8 +15,8 @@ from harness.graph.loading import load_model
 from harness.graph.model import Array
 from harness.graph.outline import Outline, outline, saved_outlines
 from harness.graph.tflite_reader import is_tflite
-from harness.judge.workers import EVERY_CORE, Failure, Workers
 from harness.scratch import ScratchList
+from harness.workers.pool import EVERY_CORE, Failure, Workers
 
 T = TypeVar("T")
 

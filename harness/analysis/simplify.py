@@ -21,7 +21,7 @@ from harness.graph.rewrites import fuse_transposes
 from harness.graph.tflite_reader import MAX_MODEL_BYTES, is_tflite, read_tflite
 from harness.graph.tflite_writer import write_tflite
 from harness.judge import reference
-from harness.judge.workers import Failure, Workers
+from harness.workers.pool import Failure, Workers
 
 # These refer to tensors or nodes by index, and a model runs without them.
 _STALE_METADATA = ("OfflineMemoryAllocation", "model_control_dependencies")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from harness.cases.kind import CaseKind, family_of
 from harness.cases.ports import invoked_graph
 from harness.errors import InputError
 from harness.graph.model import Array, Graph, Model
@@ -77,28 +78,13 @@ class Recipe:
     """Raises InputError where the case's own files are at fault."""
     origin: str
     """The INPUT that gives this case again: its label if it is generated, or else the file that holds it."""
+    kind: CaseKind = CaseKind.GENERATED
+
+    @property
+    def family(self) -> str:
+        return family_of(self.label, self.kind)
 
     @classmethod
-    def stored(cls, label: str, load: Callable[[], Case], origin: Path) -> Recipe:
+    def stored(cls, label: str, load: Callable[[], Case], origin: Path, kind: CaseKind) -> Recipe:
         """A file that is named like its case must not pass for a generated one."""
-        return cls(label, load, f"./{origin}" if str(origin) == label else str(origin))
-
-
-def family_of(label: str) -> str:
-    """`conv` for `conv/conv_k=v` and for `out/zips/conv_k=v`. A model's is its folder, or itself."""
-    head, equals, _ = label.partition("=")
-    folder, _, name = head.rpartition("/")
-    family = folder.rpartition("/")[2]
-    if equals and not name.startswith(family + "_"):
-        return name.partition("_")[0]
-    return family or name
-
-
-def has_parameters(label: str) -> bool:
-    """False for a model file, whose label is its name."""
-    return "=" in label
-
-
-def is_model(label: str) -> bool:
-    """Someone's own model or a random graph, as against one of a family's tests."""
-    return not has_parameters(label) or family_of(label) == "random"
+        return cls(label, load, f"./{origin}" if str(origin) == label else str(origin), kind)

@@ -12,8 +12,8 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
+from harness.cases.archive_writers import ARCHIVE_DRAFTS, folder_draft
 from harness.cases.archives import Folder, member_name, open_archive
-from harness.cases.drafts import ARCHIVE_DRAFTS, folder_draft
 from harness.cases.layout import Layout, manifest_beside
 from harness.cases.manifest import MAX_LINE_LENGTH
 from harness.errors import InputError, LabError

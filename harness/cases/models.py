@@ -13,6 +13,7 @@ import numpy as np
 
 from harness.cases.archives import Zip
 from harness.cases.case import Case, Invocation, Recipe
+from harness.cases.kind import CaseKind
 from harness.cases.ports import MAX_INPUT_ELEMENTS, Ports, count_elements, ports
 from harness.cases.seeded import INVOCATIONS, seeded_invocations
 from harness.errors import InputError
@@ -54,7 +55,7 @@ class ModelFiles:
         except InputError:
             if alone:
                 raise
-            return [Recipe.stored(label, partial(load, label, None), origin)]
+            return [Recipe.stored(label, partial(load, label, None), origin, CaseKind.MODEL)]
         found = []
         for signature in _signatures(model):
             inputs, _ = ports(model, signature)
@@ -64,7 +65,7 @@ class ModelFiles:
             _input_shapes(inputs, self.shapes, full)
             if alone and npz.exists():
                 _given_inputs(npz, model, inputs, self.shapes)
-            found.append(Recipe.stored(full, partial(load, full, signature), origin))
+            found.append(Recipe.stored(full, partial(load, full, signature), origin, CaseKind.MODEL))
         return found
 
     def check_shapes_were_used(self) -> None:

@@ -6,7 +6,7 @@ import string
 import numpy as np
 
 from harness.cases.case import Invocation
-from harness.cases.needs import Span, spans
+from harness.cases.input_ranges import Span, spans
 from harness.cases.operands import structural_values
 from harness.graph.model import Array, DType, Graph, Model, Shape, Tensor
 

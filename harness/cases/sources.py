@@ -10,6 +10,7 @@ from pathlib import Path
 from harness.cases import manifest
 from harness.cases.archives import Archive, Files, Folder, is_archive, member_name, open_archive, read_head
 from harness.cases.case import Recipe
+from harness.cases.kind import CaseKind
 from harness.cases.layout import AOSP_ARCHIVE, Layout, manifest_beside
 from harness.cases.manifest import Disabled, Line, parse_manifest, read_manifest
 from harness.cases.models import ModelFiles, as_label
@@ -197,7 +198,7 @@ def _entries(folder: Path) -> Iterator[tuple[str, bool]]:
 
 def _zip_test(files: Files, stem: str, label: str, origin: Path) -> Recipe:
     own = files.excerpt(stem, (SCRIPT, EXAMPLES, MODEL))
-    return Recipe.stored(label, partial(load_zip_test, own, stem, label), origin)
+    return Recipe.stored(label, partial(load_zip_test, own, stem, label), origin, CaseKind.ZIP_TEST)
 
 
 def _unlisted_zip_test(files: Files, script: str) -> Recipe:

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from harness.errors import InputError
 
 if TYPE_CHECKING:
-    from harness.judge.record import Selection
+    from harness.options import Selection
 
 Inputs = Annotated[
     list[str] | None,
@@ -60,7 +60,7 @@ def selection(
     shard: str | None = None,
 ) -> "Selection":
     """From the options of these names, as typer gives them."""
-    from harness.judge.record import Selection
+    from harness.options import Selection
 
     return Selection(
         inputs=tuple(inputs or ()),

@@ -21,7 +21,7 @@ from harness.cases.case import Case
 from harness.errors import InputError
 from harness.graph.buffers import to_buffer
 from harness.graph.model import Array, Shape
-from harness.judge.record import AUTO, Backend, Delegate, Preference
+from harness.options import AUTO, Backend, Delegate, Preference
 
 PROTOCOL_VERSION = 1
 MAX_BATCH_BYTES = (1 << 31) - 1

@@ -6,7 +6,8 @@ from harness.devices.build import ABIS
 from harness.devices.runner import Ready
 from harness.devices.runtime import TFLITE
 from harness.errors import InputError, LabError
-from harness.judge.record import AUTO, REFERENCE_ACCELERATOR, Accelerator
+from harness.judge.record import Accelerator
+from harness.options import AUTO, REFERENCE_ACCELERATOR
 
 FIRST_API_WITH_NNAPI = 27
 FIRST_API_WITH_NAMES = 29

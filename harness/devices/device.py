@@ -22,7 +22,8 @@ from harness.devices.runner import FalseStart, Ready, Refused, Runner
 from harness.devices.runtime import gpu_library, tflite_library
 from harness.devices.transport import Health, Transport
 from harness.errors import DeviceLost, LabError, LostMidCase
-from harness.judge.record import AUTO, Backend, Delegate, DeviceInfo
+from harness.judge.record import DeviceInfo
+from harness.options import AUTO, Backend, Delegate
 
 SERVICE_SECONDS = 30.0
 """How long a driver's service may take to come back. Android's init waits 5 s between restarts."""

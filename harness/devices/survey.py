@@ -13,7 +13,8 @@ from harness.devices.discovery import attached
 from harness.devices.lock import DeviceBusy
 from harness.devices.probes import SUM, additions, ran_delegated
 from harness.errors import LabError
-from harness.judge.record import AUTO, Backend, DeviceInfo
+from harness.judge.record import DeviceInfo
+from harness.options import AUTO, Backend
 
 
 class Check(msgspec.Struct, frozen=True):

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from harness.cases.case import Recipe
-from harness.judge.prepared import Prepared, Rule
-from harness.judge.record import Backend
-from harness.judge.workers import Failure, Workers, deferred
+from harness.cases.kind import CaseKind
+from harness.judge.prepared import Criteria, Prepared
+from harness.options import Backend
+from harness.workers.pool import Failure, Workers, deferred
 
 MAX_CASES = 256
 MAX_BYTES = 24 << 20
@@ -25,20 +26,21 @@ class Item:
     """As a result has it: empty where the label gives the case again."""
     prepared: Prepared | Failure = field(repr=False)
     """A failure means that the host cannot judge the case."""
+    kind: CaseKind = CaseKind.GENERATED
 
 
 def preparing_workers(backend: Backend, count: int | None = None) -> Workers:
     return Workers(count, preload=["harness.judge.prepare"], loop_timeout=backend.timeout)
 
 
-def prepare_items(recipes: Sequence[Recipe], rule: Rule, workers: Workers) -> Iterator[Item]:
-    for prepared, recipe in zip(workers.map(partial(_prepare_recipe, rule), recipes), recipes, strict=True):
-        yield Item(recipe.label, "" if recipe.origin == recipe.label else recipe.origin, prepared)
+def prepare_items(recipes: Sequence[Recipe], criteria: Criteria, workers: Workers) -> Iterator[Item]:
+    for prepared, recipe in zip(workers.map(partial(_prepare_recipe, criteria), recipes), recipes, strict=True):
+        yield Item(recipe.label, "" if recipe.origin == recipe.label else recipe.origin, prepared, recipe.kind)
 
 
-def prepare_again(prepared: Prepared, rule: Rule, workers: Workers) -> Prepared | None:
+def prepare_again(prepared: Prepared, criteria: Criteria, workers: Workers) -> Prepared | None:
     """The same case under another rule."""
-    again = workers.call(partial(_prepare_case, rule), prepared.whole.case)
+    again = workers.call(partial(_prepare_case, criteria), prepared.whole.case)
     return None if isinstance(again, Failure) else again
 
 

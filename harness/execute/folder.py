@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 
+from harness.cases.kind import CaseKind
 from harness.errors import InputError
 from harness.files import read_text, write_atomically
 from harness.judge.outcome import Result
@@ -94,7 +96,20 @@ class Run:
             for number, line in enumerate(lines, 1):
                 try:
                     if text := line.removeprefix(codecs.BOM_UTF8).strip():
-                        yield decoder.decode(text)
+                        result = decoder.decode(text)
+                        yield _from_format_1(result) if self.info.format == 1 else result
                 except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
                     if line.endswith(b"\n"):
                         raise InputError(f"{path}:{number}: {error}. Delete that line, then resume the run.") from None
+
+
+def _from_format_1(result: Result) -> Result:
+    """Fills in `kind` and `cause`, which format 1 did not store."""
+    if result.kind is CaseKind.GENERATED:
+        if "=" not in result.case or re.search(r"\.(tflite|keras)(@|$)", result.case):
+            result.kind = CaseKind.MODEL
+        elif result.origin or "/" not in result.case:
+            result.kind = CaseKind.ZIP_TEST
+    if not result.red and (excused := re.match(r"known cause (.*?) \(.*:\d+\)$", result.reason)):
+        result.cause = excused[1]
+    return result

@@ -7,12 +7,12 @@ from functools import cache, partial
 from msgspec.structs import replace
 
 from harness.execute.batches import prepare_again
-from harness.execute.bench import Bench
+from harness.execute.executor import Executor
 from harness.judge.judgement import Attempt, judge
 from harness.judge.outcome import Outcome
-from harness.judge.prepared import Prepared, Rule
-from harness.judge.record import Backend, Delegate
-from harness.judge.workers import Workers
+from harness.judge.prepared import Criteria, Prepared
+from harness.options import Backend, Delegate
+from harness.workers.pool import Workers
 
 MAX_OF_A_KIND = 20
 """Searches and comparisons for each target: each costs several more runs of a case."""
@@ -29,8 +29,8 @@ Toggled = Callable[[], Prepared | None]
 class FollowUps:
     """For one target."""
 
-    def __init__(self, bench: Bench, backend: Backend, rule: Rule, workers: Workers) -> None:
-        self._bench, self._backend, self._rule, self._workers = bench, backend, rule, workers
+    def __init__(self, executor: Executor, backend: Backend, criteria: Criteria, workers: Workers) -> None:
+        self._executor, self._backend, self._criteria, self._workers = executor, backend, criteria, workers
         self._searches = self._comparisons = 0
         self._all_fit_fp16 = not backend.fp16
 
@@ -38,7 +38,7 @@ class FollowUps:
         """The label of the case after which this one fails, though it does not alone. Empty if there is none."""
 
         def fails_after(cases: Sequence[Prepared]) -> bool:
-            return self._bench.attempt(prepared, self._backend, cases).judgement.outcome is outcome
+            return self._executor.attempt(prepared, self._backend, cases).judgement.outcome is outcome
 
         self._searches += 1
         if self._searches > MAX_OF_A_KIND or not before or not fails_after(before):
@@ -49,7 +49,9 @@ class FollowUps:
         return suspect.label if confirmed else ""
 
     def toggled(self, prepared: Prepared) -> Toggled:
-        return cache(partial(prepare_again, prepared, Rule(self._rule.tolerance, not self._rule.fp16), self._workers))
+        return cache(
+            partial(prepare_again, prepared, Criteria(self._criteria.tolerance, not self._criteria.fp16), self._workers)
+        )
 
     def fits_fp16(self, toggled: Toggled, attempt: Attempt) -> bool:
         """It matters only if every mismatch does, so the first that does not is the last to be checked."""
@@ -67,13 +69,13 @@ class FollowUps:
         return tuple(
             option
             for option, backend, bounds in self._alternatives(prepared, toggled)
-            if backend != self._backend and self._bench.attempt(bounds, backend).judgement.outcome in _RIGHT
+            if backend != self._backend and self._executor.attempt(bounds, backend).judgement.outcome in _RIGHT
         )
 
     def _alternatives(self, prepared: Prepared, toggled: Toggled) -> Iterator[tuple[str, Backend, Prepared]]:
         fp16 = self._backend.fp16
         plain, suffix = Backend(fp16=fp16, timeout=self._backend.timeout), " --fp16" * fp16
-        for accelerator in self._bench.device.info.accelerators:
+        for accelerator in self._executor.device.info.accelerators:
             yield f"--accelerator {accelerator.name}{suffix}", replace(plain, accelerator=accelerator.name), prepared
         yield f"--delegate xnnpack{suffix}", replace(plain, delegate=Delegate.XNNPACK), prepared
         if prepared.dtype == "float32" and (other := toggled()):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from harness.cases.case import family_of
+from harness.cases.kind import family_of
 from harness.judge.outcome import Judgement
 
 TRUSTED_AFTER = 100

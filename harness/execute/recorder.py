@@ -15,7 +15,7 @@ import msgspec
 
 from harness.errors import InputError, LabError
 from harness.execute.folder import INFO, RESULTS, Run
-from harness.execute.tester import Finished
+from harness.execute.target_runner import Finished
 from harness.files import safe_name
 from harness.graph.outline import OUTLINES
 from harness.judge.outcome import Result

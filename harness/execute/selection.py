@@ -6,16 +6,17 @@ from itertools import islice
 from pathlib import Path
 
 from harness.cases import sources
-from harness.cases.case import Recipe, family_of, has_parameters
+from harness.cases.case import Recipe
+from harness.cases.kind import CaseKind
 from harness.cases.models import ModelFiles
 from harness.cases.wildcard import matches
 from harness.errors import InputError
 from harness.execute.folder import Run
 from harness.generate import suite
 from harness.graph.model import DType
-from harness.judge.record import Selection
-from harness.judge.workers import EVERY_CORE, Failure, Workers, deferred
+from harness.options import Selection
 from harness.scratch import ScratchDict, ScratchList, ScratchSet
+from harness.workers.pool import EVERY_CORE, Failure, Workers, deferred
 
 SMOKE_CASES = 3
 """For each family."""
@@ -138,7 +139,7 @@ def _sample(recipes: Sequence[Recipe]) -> Iterator[Recipe]:
     positions: ScratchDict[int] = ScratchDict()
     for position, recipe in enumerate(recipes):
         # Each model is a family of its own here: a folder of models is not one test with many parameters.
-        family = family_of(recipe.label) if has_parameters(recipe.label) else recipe.label
+        family = recipe.label if recipe.kind is CaseKind.MODEL else recipe.family
         number = sizes.get(family, 0)
         sizes[family], positions[f"{number} {family}"] = number + 1, position
     for family, size in sizes.items():

@@ -10,37 +10,37 @@ from harness.execute.batches import batches, prepare_items
 from harness.execute.folder import Run
 from harness.execute.progress import Progress
 from harness.execute.recorder import Recorder, now
+from harness.execute.target_runner import TargetRunner
 from harness.execute.targets import vanished_problems
-from harness.execute.tester import Tester
-from harness.judge.prepared import Rule
-from harness.judge.workers import Workers
+from harness.judge.prepared import Criteria
 from harness.scratch import ScratchList, ScratchSet
+from harness.workers.pool import Workers
 
 
 def run_remaining(
-    recorder: Recorder, recipes: Sequence[Recipe], testers: Sequence[Tester], workers: Workers, progress: Progress
+    recorder: Recorder, recipes: Sequence[Recipe], runners: Sequence[TargetRunner], workers: Workers, progress: Progress
 ) -> None:
     """However it ends, run.json says afterwards whether cases remain, and why."""
     run = recorder.run
     done = finished_labels(run)
-    remaining = unfinished(recipes, [done[tester.target.name] for tester in testers])
-    progress.started(run, sum(len(recipes) - len(done[tester.target.name]) for tester in testers))
-    rule = Rule(run.info.policy.tolerance, testers[0].target.backend.fp16)
+    remaining = unfinished(recipes, [done[runner.target.name] for runner in runners])
+    progress.started(run, sum(len(recipes) - len(done[runner.target.name]) for runner in runners))
+    criteria = Criteria(run.info.policy.tolerance, runners[0].target.backend.fp16)
     reasons = []
     try:
-        for batch in batches(prepare_items(remaining, rule, workers)):
-            for tester in testers:
-                for finished in tester.test([item for item in batch if item.label not in done[tester.target.name]]):
+        for batch in batches(prepare_items(remaining, criteria, workers)):
+            for runner in runners:
+                for finished in runner.test([item for item in batch if item.label not in done[runner.target.name]]):
                     recorder.record(finished)
                     progress.recorded(finished.result)
             recorder.sync()
-            if all(tester.stopped for tester in testers):
+            if all(runner.stopped for runner in runners):
                 break
     except LabError as error:
         reasons.append(str(error))
     except KeyboardInterrupt:
         reasons.append("The run was interrupted.")
-    conclude(recorder, [*reasons, *(f"{t.target.name}: {t.stopped}." for t in testers if t.stopped)])
+    conclude(recorder, [*reasons, *(f"{t.target.name}: {t.stopped}." for t in runners if t.stopped)])
 
 
 def finished_labels(run: Run) -> dict[str, ScratchSet]:

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from harness.devices.device import Device
 from harness.errors import InputError
-from harness.judge.record import AUTO, REFERENCE_ACCELERATOR, Backend, Delegate, Target
+from harness.judge.record import Target
 from harness.lists.expectations import vanished
+from harness.options import AUTO, REFERENCE_ACCELERATOR, Backend, Delegate
 
 
 def choose_targets(device: Device, backend: Backend, accelerators: Sequence[str] = ()) -> list[Target]:

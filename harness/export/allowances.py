@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from harness.judge.outcome import Judgement, Outcome
 from harness.lists.entry import Entry, Kind
 from harness.lists.expectations import Expectations
-from harness.lists.verdict import ERROR_GROWTH, rule
+from harness.lists.verdict import ERROR_GROWTH, decide_verdict
 
 NEVER = -1
 
@@ -50,7 +50,7 @@ def _most_on_cpu(outcome: Outcome, nodes: int, entry: Entry | None) -> int:
     """Asks the rule that `run` uses. Once it is red, more nodes on the CPU never mend that."""
 
     def is_red(on_cpu: int) -> bool:
-        return rule([Judgement(outcome=outcome, nodes=nodes, delegated=nodes - on_cpu)], entry).red
+        return decide_verdict([Judgement(outcome=outcome, nodes=nodes, delegated=nodes - on_cpu)], entry).red
 
     return NEVER if is_red(0) else bisect_left(range(nodes + 1), True, key=is_red) - 1
 

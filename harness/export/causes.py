@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, combinations
 
-from harness.analysis.reduction.candidates import prepare_some, subgraph
-from harness.analysis.reduction.pieces import Rest, clears_region, is_new_failure, occurrences, rest_of
-from harness.analysis.reduction.search import Nodes
+from harness.execute.candidates import prepare_some, subgraph
+from harness.execute.cause_pieces import Rest, clears_region, is_new_failure, occurrences, rest_of
+from harness.graph.connectivity import Nodes
 from harness.judge.outcome import Outcome
-from harness.judge.prepared import Prepared, Rule, Trial
-from harness.judge.workers import Failure, Workers
+from harness.judge.prepared import Criteria, Prepared, Trial
 from harness.lists.entry import Entry
+from harness.workers.pool import Failure, Workers
 
 MAX_INDEPENDENT = 4
 """Up to this many occurrences may fail in any combination. More are taken to fail cause by cause, or all together."""
@@ -36,7 +36,7 @@ class Excuse:
 
 
 def plan_excuses(
-    prepared: Prepared | None, causes: Sequence[Sequence[Entry]], rule: Rule, workers: Workers
+    prepared: Prepared | None, causes: Sequence[Sequence[Entry]], criteria: Criteria, workers: Workers
 ) -> tuple[list[Excuse], dict[Nodes, Trial]]:
     """An excuse for each list of causes, and the cuts that they need beyond `prepared.cuts`."""
     if not (prepared and any(causes)):
@@ -46,7 +46,7 @@ def plan_excuses(
     new = [nodes for nodes in wanted if len(nodes) > 1 or min(nodes) not in prepared.cuts]
     if not new:
         return excuses, {}
-    make = partial(prepare_some, rule, prepared.whole.case, MAX_CUT_BYTES)
+    make = partial(prepare_some, criteria, prepared.whole.case, MAX_CUT_BYTES)
     made = workers.call(make, [partial(subgraph, nodes) for nodes in new])
     tried = {} if isinstance(made, Failure) else dict(zip(new, made, strict=False))
     cuts = {nodes: cut.whole for nodes, cut in tried.items() if cut}

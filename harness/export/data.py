@@ -27,21 +27,21 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
-from harness.analysis.reduction.oracle import FLAKE_ATTEMPTS
-from harness.analysis.reduction.pieces import Rest, name_nodes
-from harness.analysis.reduction.search import Nodes
 from harness.devices.batch import Pieces, blob, blob_list, case_fields, number, write_batch
 from harness.devices.checks import HARMLESS_SETTINGS
 from harness.devices.probes import probes
 from harness.errors import InputError
+from harness.execute.cause_pieces import Rest, name_nodes
+from harness.execute.oracle import FLAKE_ATTEMPTS
 from harness.export.allowances import Allowance, Line, line_of
 from harness.export.bounds import encode_bounds
 from harness.export.causes import Excuse, is_harmless
 from harness.export.fields import texts, write_blob
 from harness.export.outcomes import outcome_table
+from harness.graph.connectivity import Nodes
 from harness.judge.outcome import NodeRef, Outcome
 from harness.judge.prepared import Prepared, Trial
-from harness.judge.record import Backend
+from harness.options import Backend
 
 INDEX, CASES = "generated/index.bin", "generated/cases.bin"
 MAX_NODES = 1 << 20

@@ -21,23 +21,14 @@ from harness.export.folder import open_folder
 from harness.export.names import by_suite, name_of
 from harness.files import safe_name
 from harness.judge.outcome import Outcome, Result, Verdict
-from harness.judge.prepared import Prepared, Rule
-from harness.judge.record import (
-    AUTO,
-    REFERENCE_ACCELERATOR,
-    Backend,
-    Delegate,
-    DeviceInfo,
-    Policy,
-    RunInfo,
-    Selection,
-    Target,
-)
-from harness.judge.workers import EVERY_CORE, Failure, Workers
+from harness.judge.prepared import Criteria, Prepared
+from harness.judge.record import DeviceInfo, RunInfo, Target
 from harness.lists.entry import Kind
 from harness.lists.expectations import Expectations, vanished
+from harness.options import AUTO, REFERENCE_ACCELERATOR, Backend, Delegate, Policy, Selection
 from harness.report.commands import backend_options, case_command
 from harness.scratch import ScratchDict
+from harness.workers.pool import EVERY_CORE, Failure, Workers
 
 MAX_ACCELERATORS = 32
 
@@ -135,12 +126,12 @@ def _listed_devices(lists: Path) -> list[str]:
 def _tests(
     recipes: Sequence[Recipe], header: data.Header, info: RunInfo, workers: Workers
 ) -> Iterator[data.ModuleTest]:
-    rule = Rule(info.policy.tolerance, header.backend.fp16)
+    criteria = Criteria(info.policy.tolerance, header.backend.fp16)
     expectations = [Expectations.load(Path(info.policy.lists), target) for target in info.targets]
-    for item in prepare_items(recipes, rule, workers):
+    for item in prepare_items(recipes, criteria, workers):
         prepared = item.prepared if isinstance(item.prepared, Prepared) else None
         allowances = [allowance(item.label, prepared.nodes if prepared else 0, each) for each in expectations]
-        excuses, cause_cuts = plan_excuses(prepared, [each.causes for each in allowances], rule, workers)
+        excuses, cause_cuts = plan_excuses(prepared, [each.causes for each in allowances], criteria, workers)
         yield data.ModuleTest(
             name=name_of(item.label),
             label=item.label,
@@ -173,6 +164,7 @@ def _command(item: Item, info: RunInfo, accelerators: Sequence[str]) -> str:
         case=item.label,
         target=info.targets[-1].name,
         origin=item.origin,
+        kind=item.kind,
         seeded=isinstance(item.prepared, Prepared) and item.prepared.whole.case.seeded,
         outcome=Outcome.MISMATCH,
         verdict=Verdict.UNEXPECTED,

@@ -4,7 +4,8 @@ import hashlib
 import re
 from collections.abc import Iterable, Sequence
 
-from harness.cases.case import Recipe, family_of
+from harness.cases.case import Recipe
+from harness.cases.kind import family_of
 from harness.scratch import ScratchDict, ScratchList, ScratchSorter
 
 _SUITE_LENGTH, _STEM_LENGTH, _HASH_LENGTH = 40, 100, 10

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.errors import InputError
 from harness.generate.tensorflow_extra import require_tensorflow
-from harness.judge.workers import Failure, Workers
+from harness.workers.pool import Failure, Workers
 
 TIMEOUT = 1800.0
 _MESSAGE_LENGTH = 600

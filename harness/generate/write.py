@@ -13,8 +13,8 @@ from harness.cases.ziptest import Layout, ZipTest, encode, write_encoded
 from harness.errors import InputError
 from harness.generate.tensorflow_extra import require_tensorflow
 from harness.graph.model import Array, Signature
-from harness.judge.workers import EVERY_CORE, Failure, Workers
 from harness.scratch import ScratchDict, ScratchList
+from harness.workers.pool import EVERY_CORE, Failure, Workers
 
 
 class Route(StrEnum):

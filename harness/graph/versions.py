@@ -12,7 +12,7 @@ I2, I4, I8, I16, I32, I64 = DType.INT2, DType.INT4, DType.INT8, DType.INT16, DTy
 U4, U8, U16, U32 = DType.UINT4, DType.UINT8, DType.UINT16, DType.UINT32
 BOOL, STRING = DType.BOOL, DType.STRING
 
-Rule = tuple[int, Callable[[Node], object]]
+Criteria = tuple[int, Callable[[Node], object]]
 
 
 def lowest_version(node: Node) -> int:
@@ -42,7 +42,7 @@ def _scales(node: Node, index: int = 0) -> tuple[float, ...]:
     return tensor.quantization.scales if tensor and tensor.quantization else ()
 
 
-def _types(versions: dict[DType, int], index: int = 0, float8: int = 0) -> list[Rule]:
+def _types(versions: dict[DType, int], index: int = 0, float8: int = 0) -> list[Criteria]:
     if float8:
         versions = versions | {DType.FLOAT8_E4M3FN: float8, DType.FLOAT8_E5M2: float8}
     return [(version, _has_type(dtype, index)) for dtype, version in versions.items()]
@@ -70,7 +70,7 @@ def _mix(data: DType, weights: DType, index: int = 1, option: str = "") -> Calla
     )
 
 
-def _hybrid(index: int, plain: int, asymmetric: int) -> list[Rule]:
+def _hybrid(index: int, plain: int, asymmetric: int) -> list[Criteria]:
     return [(asymmetric, _mix(F32, I8, index, "asymmetric_quantize_inputs")), (plain, _mix(F32, I8, index))]
 
 
@@ -103,7 +103,7 @@ _INT8 = _types({I8: 2})
 _INT8_INT16 = _types({I8: 2, I16: 3})
 
 # For each operator, the first rule that applies gives the version.
-_SHARED_RULES: dict[str, list[Rule]] = {
+_SHARED_RULES: dict[str, list[Criteria]] = {
     "DEPTH_TO_SPACE GREATER L2_NORMALIZATION LESS_EQUAL LOG_SOFTMAX SPACE_TO_DEPTH SQUARED_DIFFERENCE SUM": _INT8,
     "AVERAGE_POOL_2D GREATER_EQUAL LESS LOGISTIC MAX_POOL_2D MEAN MIRROR_PAD": _INT8_INT16,
     "REDUCE_MAX REDUCE_MIN RELU6 RSQRT TANH": _INT8_INT16,

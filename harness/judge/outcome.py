@@ -4,6 +4,8 @@ from enum import StrEnum
 
 import msgspec
 
+from harness.cases.kind import CaseKind, family_of
+
 UNBOUNDED = 1e9
 """The error of a NaN, an infinity or a shape that is wrong. JSON has no infinity."""
 
@@ -59,6 +61,21 @@ class NodeRef(msgspec.Struct, frozen=True):
         return f"{self.op} #{self.index}" + (f" of subgraph {self.graph}" if self.graph else "")
 
 
+class WrongPart(msgspec.Struct, frozen=True):
+    """A part of a model that gave wrong values: one node, a window of adjacent nodes, or with no nodes the whole."""
+
+    nodes: tuple[NodeRef, ...]
+    error: float
+
+    @property
+    def key(self) -> str:
+        """Names the part within its model: `3`, `12+13` or `whole`."""
+        return "+".join(str(node.index) for node in self.nodes) or "whole"
+
+    def __str__(self) -> str:
+        return " > ".join(map(str, self.nodes)) or "the whole model"
+
+
 class Judgement(msgspec.Struct, kw_only=True):
     """One attempt at one case."""
 
@@ -74,6 +91,14 @@ class Judgement(msgspec.Struct, kw_only=True):
     worst: Worst | None = None
     culprit: NodeRef | None = None
     """The first node that is wrong when run alone on the reference's tensors."""
+    wrong_parts: tuple[WrongPart, ...] = ()
+    """For a mismatch of several nodes: every part that is wrong, in the model's order. `error` is their largest."""
+    within_cts: bool | None = None
+    """For a mismatch: whether the limits of Android's CTS fuzzer would accept it."""
+    bias: float = 0.0
+    """The mean signed error, in steps, of the quantized elements that the accelerator had to round."""
+    bias_elements: int = 0
+    """How many elements `bias` was measured on."""
     unjudged: int = 0
     """Nodes that could not be run alone."""
     fits_fp16: bool = False
@@ -98,6 +123,9 @@ class Result(Judgement, kw_only=True):
     """This result fails the run: it is unexpected, or an unlisted flake."""
     reason: str = ""
     """Why the verdict is what it is, where the outcome alone does not say."""
+    cause: str = ""
+    """The graph pattern in the lists that excused this failure."""
+    kind: CaseKind = CaseKind.GENERATED
     origin: str = ""
     """The INPUT that gives this case again, unless its label does."""
     after: str = ""
@@ -112,3 +140,7 @@ class Result(Judgement, kw_only=True):
     """The twin on which this new failure came too."""
     unconfirmed_by: str = ""
     """The twin on which it did not come, so that it is this one device's."""
+
+    @property
+    def family(self) -> str:
+        return family_of(self.case, self.kind)

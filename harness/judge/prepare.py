@@ -12,32 +12,32 @@ from harness.graph.model import Model
 from harness.graph.outline import outline_line
 from harness.judge import reference
 from harness.judge.bounds import Bounds
-from harness.judge.model_rule import behind_step_functions, model_trials
-from harness.judge.node_rule import is_hybrid, node_bounds
-from harness.judge.prepared import Prepared, Rule, Trial
+from harness.judge.model_bounds import behind_step_functions, model_trials
+from harness.judge.node_bounds import is_hybrid, node_bounds
+from harness.judge.prepared import Criteria, Prepared, Trial
 from harness.judge.script_check import check_script
 from harness.judge.shelf import Shelf
 
 
-def prepare_recipe(rule: Rule, recipe: Recipe) -> Prepared:
-    return prepare(rule, recipe.load())
+def prepare_recipe(criteria: Criteria, recipe: Recipe) -> Prepared:
+    return prepare(criteria, recipe.load())
 
 
-def prepare(rule: Rule, case: Case) -> Prepared:
+def prepare(criteria: Criteria, case: Case) -> Prepared:
     """Raises InputError where the case cannot be judged."""
     if not case.invocations:
         raise reference.Unrunnable("it is never invoked, so there is nothing to compare")
     cuts, folded = Shelf[Trial](), 0
     with np.errstate(all="ignore"):
         if len(case.graph.nodes) == 1:
-            whole = Trial(case, node_bounds(case, reference.outputs(case), rule))
+            whole = Trial(case, node_bounds(case, reference.outputs(case), criteria))
         else:
-            whole, cuts, folded = model_trials(case, rule)
+            whole, cuts, folded = model_trials(case, criteria)
         check_script(case, whole.bounds)
     model = case.model
     start = model.graphs.index(case.graph)
     ops = {index: [node.op for node in model.graphs[index].nodes] for index in reachable_graphs(model, start)}
-    stepped = behind_step_functions(case.graph, rule) if len(case.graph.nodes) > 1 else set()
+    stepped = behind_step_functions(case.graph, criteria) if len(case.graph.nodes) > 1 else set()
     return Prepared(
         whole,
         cuts,

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 from harness.cases.case import Case
 from harness.judge.bounds import Bounds
-from harness.judge.record import Tolerance
 from harness.judge.shelf import Shelf
+from harness.options import Tolerance
 
 
 @dataclass(frozen=True, slots=True)
-class Rule:
+class Criteria:
     """Which bounds to prepare."""
 
     tolerance: Tolerance = Tolerance.DEFAULT

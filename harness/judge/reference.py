@@ -12,7 +12,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from harness.cases.case import Case
 from harness.errors import InputError
 from harness.graph.model import Array, DType, Model, Tensor
-from harness.judge.watchdog import limiting_loops
+from harness.workers.watchdog import limiting_loops
 
 MAX_TENSOR_BYTES = 4 << 30
 """For all of a model's run-time tensors together."""

@@ -7,7 +7,7 @@ from harness.errors import InputError
 from harness.graph.model import Array, Tensor
 from harness.judge.bounds import Bounds, find_deviation
 from harness.judge.judgement import describe
-from harness.judge.node_rule import zip_slack
+from harness.judge.node_bounds import zip_slack
 
 # A quantized model's expected values come from float TensorFlow. These are upstream's allowances for that.
 _QUANTIZED_RELATIVE, _QUANTIZED_ABSOLUTE = 0.2, 0.1

@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Iterator, Mapping
 from typing import Protocol, TypeVar
 
-from harness.judge.parcels import Attachment
+from harness.workers.ipc import Attachment
 
 MAX_HELD_BYTES = 16 << 20
 

@@ -15,7 +15,7 @@ from msgspec import Meta, Struct, field, inspect
 
 from harness.errors import InputError
 from harness.files import decode_text, read_bytes
-from harness.judge.record import AUTO, Backend, Delegate, Policy, Preference, Selection, Tolerance
+from harness.options import AUTO, Backend, Delegate, Policy, Preference, Selection, Tolerance
 
 MAX_CONFIG_BYTES = 1 << 20
 MAX_DEVICES = 256

@@ -6,20 +6,20 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
-from harness.analysis.blame import blame_findings
 from harness.analysis.findings import analyze_run
-from harness.analysis.reduction.reducer import Reduction
 from harness.analysis.results import Finding
 from harness.analysis.stored import store_analysis
-from harness.execute.bench import Bench
+from harness.execute.executor import Executor
 from harness.execute.folder import Run
 from harness.files import safe_name
 from harness.judge.record import DeviceState
-from harness.judge.workers import Workers
 from harness.lab.crew import Crew
 from harness.lab.ledger import Notify
 from harness.lab.roster import Member, Team, describe
+from harness.reduce.blame import blame_findings
+from harness.reduce.reducer import Reduction
 from harness.report.reductions import reduce_run
+from harness.workers.pool import Workers
 
 REDUCED = "reduced"
 _OVERTIME_SECONDS = 60.0
@@ -60,7 +60,7 @@ def _examine(
     shutil.rmtree(out, ignore_errors=True)  # What an interrupted night left.
     with member.in_use:
         own = [finding for finding in findings if finding.target in targets]
-        blame_findings(run, Bench(member.device, run.info.policy.reconnect), workers, own, deadline)
+        blame_findings(run, Executor(member.device, run.info.policy.reconnect), workers, own, deadline)
         seconds = deadline - time.monotonic()
         done = reduce_run(run, out=out, device=member.device, targets=targets, new_only=True, seconds=seconds)
     return done.reductions

@@ -8,7 +8,7 @@ from harness.errors import LabError
 from harness.execute.progress import Progress
 from harness.execute.recorder import Recorder, now
 from harness.execute.session import finished_labels
-from harness.execute.tester import Finished
+from harness.execute.target_runner import Finished
 from harness.judge.record import DeviceState, LabDevice
 
 Notify = Callable[[str], None]

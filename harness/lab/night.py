@@ -13,7 +13,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from harness.analysis.reduction.reducer import Reduction
 from harness.cases.case import Recipe
 from harness.errors import InputError, LabError
 from harness.execute.batches import preparing_workers
@@ -22,7 +21,7 @@ from harness.execute.progress import Progress
 from harness.execute.recorder import Recorder, now, versions
 from harness.execute.selection import select
 from harness.execute.session import conclude
-from harness.judge.record import AUTO, DeviceState, Night, RunInfo
+from harness.judge.record import DeviceState, Night, RunInfo
 from harness.lab import nights
 from harness.lab.config import Config
 from harness.lab.diagnosis import diagnose
@@ -32,6 +31,8 @@ from harness.lab.nights import night_of
 from harness.lab.offers import Offer, local_offers
 from harness.lab.roster import Team, form_teams, latest_names, opened, roll_call
 from harness.lab.shift import INTERRUPTED, Shift
+from harness.options import AUTO
+from harness.reduce.reducer import Reduction
 from harness.report.pages import write_trend
 from harness.report.publish import publish
 

@@ -14,12 +14,13 @@ from harness.devices.device import Device
 from harness.errors import HarnessError, LabError
 from harness.execute.folder import Run
 from harness.execute.targets import choose_targets
-from harness.judge.record import AUTO, Backend, DeviceState, LabDevice, Target
+from harness.judge.record import DeviceState, LabDevice, Target
 from harness.lab.config import Config
 from harness.lab.crew import Crew
 from harness.lab.naming import Twins, choose_names, twin_key
 from harness.lab.nights import night_of
 from harness.lab.offers import Offer
+from harness.options import AUTO, Backend
 
 _CLOSING_SECONDS = 5.0
 

@@ -10,9 +10,8 @@ from harness.execute.batches import Item, prepare_items
 from harness.execute.progress import Progress
 from harness.execute.recorder import Recorder
 from harness.execute.session import unfinished
-from harness.execute.tester import Finished
-from harness.judge.prepared import Rule
-from harness.judge.workers import Workers
+from harness.execute.target_runner import Finished
+from harness.judge.prepared import Criteria
 from harness.lab.backlog import Backlog
 from harness.lab.config import Config
 from harness.lab.crew import Crew
@@ -22,6 +21,7 @@ from harness.lab.spool import Spool
 from harness.lab.station import Floor, Station
 from harness.lists.expectations import Expectations
 from harness.scratch import ScratchSet
+from harness.workers.pool import Workers
 
 INTERRUPTED = "The night was interrupted."
 _SYNC_SECONDS = 0.5
@@ -47,7 +47,7 @@ class Shift:
         remaining = unfinished(recipes, done)
         self._progress.started(self._run, sum(len(recipes) - len(labels) for labels in done))
         backlogs = {team: self._backlog(team, remaining) for team in teams}
-        items = prepare_items(remaining, Rule(policy.tolerance, self._config.backend.fp16), workers)
+        items = prepare_items(remaining, Criteria(policy.tolerance, self._config.backend.fp16), workers)
         with closing(Spool[Item](self._run.path)) as cases, closing(Spool[Finished](self._run.path)) as doubted:
             floor = Floor(ledger, cases, doubted, expectations, workers, policy, self._config.settings.health)
             stations = [Station(each, team.targets, backlogs[team], floor) for team in teams for each in team.members]

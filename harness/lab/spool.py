@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from harness.errors import LabError
-from harness.judge.parcels import pack, receive, send
 from harness.scratch import ScratchList
+from harness.workers.ipc import pack, receive, send
 
 T = TypeVar("T")
 

@@ -10,17 +10,15 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
 
-from harness.analysis.reduction.testers import make_tester
 from harness.cases.case import Case
 from harness.cases.execution import Execution
 from harness.errors import DeviceLost, LabError
 from harness.execute.batches import MAX_BYTES, MAX_CASES, Item
-from harness.execute.bench import Bench
-from harness.execute.tester import Finished, Tester
+from harness.execute.executor import Executor
+from harness.execute.target_runner import Finished, TargetRunner
 from harness.judge.outcome import Outcome, Result
 from harness.judge.prepared import Prepared
-from harness.judge.record import Backend, Policy, Target
-from harness.judge.workers import Workers
+from harness.judge.record import Target
 from harness.lab.backlog import Backlog, Doubt, Job
 from harness.lab.config import HealthRules
 from harness.lab.health import Care
@@ -28,6 +26,8 @@ from harness.lab.ledger import Ledger
 from harness.lab.roster import Member, describe
 from harness.lab.spool import Spool
 from harness.lists.expectations import Expectations
+from harness.options import Backend, Policy
+from harness.workers.pool import Workers
 
 JOB_SECONDS = 5.0
 """Jobs are sized to take about this long, so that a slow device never sits on much that its twins could do."""
@@ -57,7 +57,7 @@ class Floor:
             self.ledger.record(self.doubted.get(doubt.finished))
 
 
-class _HaltingBench(Bench):
+class _HaltingExecutor(Executor):
     def __init__(self, member: Member, floor: Floor) -> None:
         super().__init__(member.device, floor.policy.reconnect)
         self._ledger = floor.ledger
@@ -73,10 +73,10 @@ class _HaltingBench(Bench):
 class Station:
     def __init__(self, member: Member, targets: Sequence[Target], backlog: Backlog, floor: Floor) -> None:
         self._member, self._id, self._backlog, self._floor = member, member.record.id, backlog, floor
-        self._bench = _HaltingBench(member, floor)
+        self._executor = _HaltingExecutor(member, floor)
         self._note = partial(floor.ledger.note, member.record)
         self._care = Care(member.device, floor.health, self._note)
-        self._testers = {target.name: self._new_tester(target) for target in targets}
+        self._runners = {target.name: self._new_tester(target) for target in targets}
         self._job_size = _FIRST_CASES
 
     def run(self) -> None:
@@ -101,7 +101,7 @@ class Station:
                 self._do(job)
             finally:
                 self._backlog.hand_in(job)
-            self._check_for_hangs(self._testers[job.target])
+            self._check_for_hangs(self._runners[job.target])
         except DeviceLost as error:
             if self._floor.ledger.halted.is_set() or not self._care.reboot(str(error)):
                 raise
@@ -117,20 +117,20 @@ class Station:
                 self._confirm(doubt)
             job.doubts.remove(doubt)
 
-    def _new_tester(self, target: Target) -> Tester:
+    def _new_tester(self, target: Target) -> TargetRunner:
         floor = self._floor
-        return make_tester(self._bench, target, floor.expectations[target.name], floor.policy, floor.workers)
+        return TargetRunner(self._executor, target, floor.expectations[target.name], floor.policy, floor.workers)
 
-    def _check_for_hangs(self, tester: Tester) -> None:
+    def _check_for_hangs(self, runner: TargetRunner) -> None:
         """One accelerator that hangs leaves the device's others at work."""
-        if not tester.stopped:
+        if not runner.stopped:
             return
-        name = tester.target.name
-        if self._care.reboot(problem := f"{name}: {tester.stopped}."):
-            self._testers[name] = self._new_tester(tester.target)
+        name = runner.target.name
+        if self._care.reboot(problem := f"{name}: {runner.stopped}."):
+            self._runners[name] = self._new_tester(runner.target)
             return
-        del self._testers[name]
-        if not self._testers:
+        del self._runners[name]
+        if not self._runners:
             raise LabError(problem)
         self._note(f"gave up on {problem}")
         self._backlog.withdraw(self._id, name)
@@ -145,7 +145,7 @@ class Station:
         items = list(map(floor.cases.get, job.cases))
         numbers = {item.label: number for item, number in zip(items, job.cases, strict=True)}
         start = time.monotonic()
-        for finished in self._testers[job.target].test(items):
+        for finished in self._runners[job.target].test(items):
             result = finished.result
             result.device = self._id
             if result.red and result.outcome.faulty and self._backlog.has_twin(self._id, job.target):
@@ -160,7 +160,7 @@ class Station:
     def _confirm(self, doubt: Doubt) -> None:
         """It runs alone, as it did when its finder tried it again."""
         *before, failing = map(self._prepared, doubt.cases)
-        outcome = self._bench.attempt(failing, self._testers[doubt.target].target.backend, before).judgement.outcome
+        outcome = self._executor.attempt(failing, self._runners[doubt.target].target.backend, before).judgement.outcome
         finished = self._floor.doubted.get(doubt.finished)
         _note_second_opinion(finished.result, self._id, outcome)
         self._floor.ledger.record(finished)

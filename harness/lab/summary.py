@@ -2,10 +2,10 @@
 
 from msgspec.structs import asdict
 
-from harness.analysis.reduction.reducer import Reduction
 from harness.judge.record import DeviceState, LabDevice
 from harness.lab.night import NightResult
 from harness.lab.nights import night_of
+from harness.reduce.reducer import Reduction
 from harness.report.summary import Summary, summarize
 from harness.report.terminal import print_summary
 from harness.text import printable

@@ -8,15 +8,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from harness.cases.case import is_model
 from harness.errors import InputError
 from harness.files import read_lines, safe_name, shipped
 from harness.judge.outcome import Outcome
-from harness.judge.record import AUTO, Backend, Delegate, DeviceInfo, Target
+from harness.judge.record import DeviceInfo, Target
 from harness.lists.document import exists
 from harness.lists.entry import Entry, Kind, ListFile, Scope, parse_lines
 from harness.lists.index import Index, specificity, winner
 from harness.lists.overflow import Overflow
+from harness.options import AUTO, Backend, Delegate
 
 MAX_HELD = 5_000
 """Exact lines after this many are kept on disk. The built-in suite has fewer cases."""
@@ -45,8 +45,8 @@ class Expectations:
         return winner(lines)
 
     def causes_for(self, label: str) -> list[Entry]:
-        """Known causes speak only for models and random graphs, and a line that says `pass` outranks them."""
-        if not (self.causes and is_model(label)):
+        """The known causes that may excuse a case. A line that says `pass` outranks them."""
+        if not self.causes:
             return []
         entry = self.lookup(label)
         return [] if entry and Outcome.PASS in entry.outcomes else self.causes

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from harness.cases.case import family_of
+from harness.cases.kind import family_of
 from harness.cases.wildcard import matches
 
 MIN_CASES = 3

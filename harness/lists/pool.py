@@ -15,7 +15,6 @@ from harness.errors import InputError
 from harness.judge.outcome import Result, Verdict
 from harness.judge.record import RunInfo, Target
 from harness.lists.observation import Observation
-from harness.lists.verdict import KNOWN_CAUSE
 from harness.scratch import ScratchSorter
 
 _DECODER = msgspec.json.Decoder(Result)
@@ -93,4 +92,4 @@ def _build(target: Target) -> object:
 
 
 def _has_known_cause(result: Result) -> bool:
-    return not result.red and result.reason.startswith(KNOWN_CAUSE)
+    return bool(result.cause)

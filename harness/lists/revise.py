@@ -11,7 +11,7 @@ from harness.lists.index import Index, winner
 from harness.lists.narrow import narrow
 from harness.lists.observation import Observation, is_handwritten, largest
 from harness.lists.pool import Pool
-from harness.lists.verdict import ERROR_GROWTH, rule
+from harness.lists.verdict import ERROR_GROWTH, decide_verdict
 
 STEADY_ATTEMPTS = 20
 """A flake is over when this many attempts show no sign of it."""
@@ -122,8 +122,8 @@ def _is_own_wildcard(line: Entry) -> bool:
 
 def _verdict(seen: Observation, lines: list[Entry]) -> Verdict:
     """As a strict run would have it, with a listed flake counted as expected."""
-    ruling = rule(seen.attempts, winner(lines), strict=True)
-    return ruling.verdict if ruling.red else Verdict.EXPECTED
+    decision = decide_verdict(seen.attempts, winner(lines), strict=True)
+    return decision.verdict if decision.red else Verdict.EXPECTED
 
 
 def _is_settled(seen: Observation, lines: list[Entry]) -> bool:
@@ -151,7 +151,7 @@ def _is_loose(own: list[Entry], seen: Observation) -> bool:
 def _ways_to_shorten(own: list[Entry], seen: Observation) -> list[list[Entry]]:
     """The lines to keep, the most first. A line that the case has outgrown is raised instead, to go on watching it."""
     declines = [line for line in own if line.file.kind is Kind.NOT_SUPPORTED and not line.terms.flaky]
-    outgrown = any(seen.outcomes <= line.outcomes and rule(seen.attempts, line).red for line in own)
+    outgrown = any(seen.outcomes <= line.outcomes and decide_verdict(seen.attempts, line).red for line in own)
     return [] if outgrown else [declines, []]
 
 

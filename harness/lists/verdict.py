@@ -8,34 +8,34 @@ from harness.lists.entry import Entry, Scope
 
 ERROR_GROWTH = 2
 """A mismatch is much worse than recorded when its error is more than this many times as large."""
-KNOWN_CAUSE = "known cause"
-"""How the reason starts when a graph pattern excused the case."""
 
 
 @dataclass(frozen=True, slots=True)
-class Ruling:
+class Decision:
     verdict: Verdict
     red: bool = False
     reason: str = ""
+    cause: str = ""
+    """The graph pattern that excused the case."""
 
 
-_EXPECTED = Ruling(Verdict.EXPECTED)
+_EXPECTED = Decision(Verdict.EXPECTED)
 
 
-def rule(attempts: Sequence[Judgement], entry: Entry | None, *, strict: bool = False) -> Ruling:
+def decide_verdict(attempts: Sequence[Judgement], entry: Entry | None, *, strict: bool = False) -> Decision:
     """`entry` is the case's own line, or a known cause that the case reduces to."""
-    rulings = [_rule_once(attempt, entry) for attempt in attempts]
+    decisions = [_decide_once(attempt, entry) for attempt in attempts]
     outcomes = [attempt.outcome for attempt in attempts]
-    complaint = next((ruling for ruling in rulings if ruling.red), None)
+    complaint = next((decision for decision in decisions if decision.red), None)
     if entry is not None and entry.pattern and not complaint:
         verdict = Verdict.FLAKY if is_flake(outcomes) else Verdict.EXPECTED
-        return Ruling(verdict, reason=f"{KNOWN_CAUSE} {entry.label} ({entry.place})")
-    fix = next((ruling for ruling in rulings if ruling.verdict is Verdict.FIXED), None)
+        return Decision(verdict, reason=f"known cause {entry.label} ({entry.place})", cause=entry.label)
+    fix = next((decision for decision in decisions if decision.verdict is Verdict.FIXED), None)
     if is_flake(outcomes):
-        return _rule_flake(outcomes, complaint or fix, strict)
+        return _decide_flake(outcomes, complaint or fix, strict)
     if fix and not complaint:
-        return Ruling(Verdict.FIXED, strict, fix.reason)
-    return complaint or rulings[0]
+        return Decision(Verdict.FIXED, strict, fix.reason)
+    return complaint or decisions[0]
 
 
 def is_flake(outcomes: Sequence[Outcome]) -> bool:
@@ -50,15 +50,15 @@ def cpu_count(attempt: Judgement) -> int | None:
     return None
 
 
-def _rule_flake(outcomes: list[Outcome], surprise: Ruling | None, strict: bool) -> Ruling:
+def _decide_flake(outcomes: list[Outcome], surprise: Decision | None, strict: bool) -> Decision:
     tally = ", ".join(f"{outcomes.count(outcome)} {outcome}" for outcome in dict.fromkeys(outcomes))
     reason = f"{tally} in {len(outcomes)} attempts"
     if surprise is None:
-        return Ruling(Verdict.FLAKY, reason=reason)
-    return Ruling(Verdict.FLAKY, surprise.red or strict, "; ".join(filter(None, (reason, surprise.reason))))
+        return Decision(Verdict.FLAKY, reason=reason)
+    return Decision(Verdict.FLAKY, surprise.red or strict, "; ".join(filter(None, (reason, surprise.reason))))
 
 
-def _rule_once(attempt: Judgement, entry: Entry | None) -> Ruling:
+def _decide_once(attempt: Judgement, entry: Entry | None) -> Decision:
     outcome = attempt.outcome
     if entry is None:
         return _EXPECTED if outcome is Outcome.PASS else _unexpected("")
@@ -71,7 +71,7 @@ def _rule_once(attempt: Judgement, entry: Entry | None) -> Ruling:
     # Lines for the same label in the same folder are alternatives, whichever list they are in.
     twins = [line for line in entry.beneath if line.label == entry.label and line.file.scope is entry.file.scope]
     if listed := [line for line in (entry, *twins) if outcome in line.outcomes]:
-        return min((_within_limits(attempt, line) for line in listed), key=lambda ruling: ruling.red)
+        return min((_within_limits(attempt, line) for line in listed), key=lambda decision: decision.red)
     if outcome.declined and entry.file.scope is not Scope.TARGET and Outcome.PASS not in entry.outcomes:
         return _within_limits(attempt, entry)
     if outcome is Outcome.PARTIAL and Outcome.UNSUPPORTED in entry.outcomes:
@@ -86,7 +86,7 @@ def _was_hidden_by_a_fault(attempt: Judgement, entry: Entry) -> bool:
     )
 
 
-def _within_limits(attempt: Judgement, entry: Entry) -> Ruling:
+def _within_limits(attempt: Judgement, entry: Entry) -> Decision:
     recorded, on_cpu = entry.terms, cpu_count(attempt)
     if recorded.cpu is not None and on_cpu is not None and on_cpu > recorded.cpu:
         return _unexpected(f"nodes on the CPU went from {recorded.cpu} to {on_cpu} ({entry.place})")
@@ -94,15 +94,15 @@ def _within_limits(attempt: Judgement, entry: Entry) -> Ruling:
     if recorded.error is not None and error is not None and error > ERROR_GROWTH * recorded.error:
         size = "unbounded" if error >= UNBOUNDED else f"{error:.2g}"
         return _unexpected(f"the error went from {recorded.error:g} to {size} ({entry.place})")
-    return Ruling(Verdict.EXPECTED, reason=_listed_as(entry))
+    return Decision(Verdict.EXPECTED, reason=_listed_as(entry))
 
 
-def _improved(entry: Entry) -> Ruling:
-    return _EXPECTED if entry.terms.flaky else Ruling(Verdict.FIXED, reason=_listed_as(entry))
+def _improved(entry: Entry) -> Decision:
+    return _EXPECTED if entry.terms.flaky else Decision(Verdict.FIXED, reason=_listed_as(entry))
 
 
-def _unexpected(reason: str) -> Ruling:
-    return Ruling(Verdict.UNEXPECTED, True, reason)
+def _unexpected(reason: str) -> Decision:
+    return Decision(Verdict.UNEXPECTED, True, reason)
 
 
 def _listed_as(entry: Entry) -> str:

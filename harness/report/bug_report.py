@@ -9,14 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.analysis.blame import CPU
-from harness.analysis.reduction.oracle import FLAKE_ATTEMPTS, Observation
-from harness.analysis.reduction.reducer import Reduced, Reduction
 from harness.analysis.results import Blame
 from harness.errors import LabError
 from harness.execute.evidence import CASE, LOG, OUTPUTS, Evidence
+from harness.execute.oracle import FLAKE_ATTEMPTS, Observation
 from harness.graph.model import Array, Graph, Tensor
-from harness.judge.record import Target, Tolerance
+from harness.judge.record import Target
+from harness.options import Tolerance
+from harness.reduce.blame import CPU
+from harness.reduce.reducer import Reduced, Reduction
 from harness.report.commands import PROGRAM, quote, target_options
 
 REPORT = "report.md"

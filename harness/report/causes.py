@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import msgspec
 
 from harness.analysis.results import BLAMED, Finding
-from harness.cases.case import family_of
+from harness.cases.kind import family_of
 from harness.judge.outcome import Outcome, Result
 from harness.report.history import Shift, Trace
 from harness.scratch import ScratchDict
@@ -79,7 +79,7 @@ class Causes:
     def _key(self, result: Result) -> _Key:
         if self._findings and (index := self._explained.get(f"{result.target} {result.case}")) is not None:
             return index
-        return result.target, result.outcome, "" if result.outcome in _TITLES else family_of(result.case)
+        return result.target, result.outcome, "" if result.outcome in _TITLES else result.family
 
 
 def _family_title(label: str) -> str:

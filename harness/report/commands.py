@@ -4,9 +4,10 @@ import shlex
 import sys
 from pathlib import PurePath
 
-from harness.cases.case import has_parameters
+from harness.cases.kind import CaseKind
 from harness.judge.outcome import Result
-from harness.judge.record import Backend, Delegate, Policy, RunInfo, Selection, Target, Tolerance
+from harness.judge.record import RunInfo, Target
+from harness.options import Backend, Delegate, Policy, Selection, Tolerance
 
 PROGRAM = "nnapi-harness"
 
@@ -54,7 +55,7 @@ def case_command(info: RunInfo, result: Result, where: list[str]) -> str:
 def _case_words(selection: Selection, result: Result) -> list[str]:
     labels = list(filter(None, (result.after, result.case)))
     # Older runs give no origin for a model in the working directory.
-    origin = result.origin or ("" if has_parameters(result.case) else result.case)
+    origin = result.origin or (result.case if result.kind is CaseKind.MODEL else "")
     if not origin:
         return labels
     only = [word for label in labels for word in ("--only", label)]

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
-from harness.cases.case import family_of
+from harness.cases.kind import family_of
 from harness.judge.outcome import UNBOUNDED
 from harness.report.compare import Comparison, Identity, TargetComparison
 from harness.report.differences import Aspect, Change, Direction

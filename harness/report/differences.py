@@ -11,7 +11,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from harness.cases.case import family_of
+from harness.cases.kind import family_of
 from harness.graph.model import Array
 from harness.judge.outcome import Outcome, Result
 from harness.lists.verdict import ERROR_GROWTH, cpu_count, is_flake
@@ -93,7 +93,7 @@ class Latency:
         before, after = getattr(old, self.aspect), getattr(new, self.aspect)
         is_alike = old.outcome is new.outcome and old.delegated == new.delegated > 0
         if is_alike and before is not None and after is not None:
-            self._families[family_of(new.case)].extend((before, after))
+            self._families[new.family].extend((before, after))
             if _ONE_CASE[self.aspect].is_crossed(before, after):
                 self._outliers.append(Change(new.case, self.aspect, _direction(before, after), before, after))
 

@@ -1,6 +1,7 @@
 """Which driver a target runs on, as every report names it."""
 
-from harness.judge.record import AUTO, Accelerator, Delegate, Target
+from harness.judge.record import Accelerator, Target
+from harness.options import AUTO, Delegate
 
 
 def accelerator_of(target: Target) -> Accelerator:

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import IO
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from harness.cases.case import family_of
 from harness.execute.folder import Run
 from harness.files import writing_atomically
 from harness.judge.outcome import Outcome, Result, Verdict
@@ -92,7 +91,7 @@ def _problems(run: Run) -> list[str]:
 
 def _case(result: Result) -> Element:
     # Jenkins splits a class name into package and class at its last dot.
-    classname = ".".join(part.replace(".", "_") for part in (result.target, family_of(result.case)))
+    classname = ".".join(part.replace(".", "_") for part in (result.target, result.family))
     seconds = ((result.compile_ms or 0) + (result.invoke_ms or 0)) / 1000
     case = Element("testcase", classname=classname, name=result.case, time=f"{seconds:.3f}")
     text = explain(result)

@@ -10,8 +10,6 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from harness.analysis.reduction.reducer import Reduced, Reducer, Reduction
-from harness.analysis.reduction.runs import distinct_failures, stored_recipe
 from harness.analysis.stored import stored_findings
 from harness.arguments import checked
 from harness.devices.device import Device, open_device
@@ -22,10 +20,13 @@ from harness.execute.targets import choose_targets
 from harness.files import safe_name
 from harness.graph.attributes import attributes
 from harness.judge.outcome import Result
-from harness.judge.record import Backend, Policy, Selection, Target, Tolerance
-from harness.judge.workers import Workers
+from harness.judge.record import Target
 from harness.lists.expectations import Expectations
+from harness.options import Backend, Policy, Selection, Tolerance
+from harness.reduce.reducer import Reduced, Reducer, Reduction
+from harness.reduce.runs import distinct_failures, stored_recipe
 from harness.report.bug_report import write_report
+from harness.workers.pool import Workers
 
 MAX_REDUCTIONS = 50
 

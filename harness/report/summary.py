@@ -10,10 +10,11 @@ import msgspec
 
 from harness.analysis.results import Finding
 from harness.analysis.stored import stored_findings
-from harness.cases.case import family_of, has_parameters
+from harness.cases.kind import CaseKind
 from harness.execute.folder import Run
 from harness.judge.outcome import Outcome, Result, Verdict
-from harness.judge.record import AUTO, Delegate, DeviceInfo, Target
+from harness.judge.record import DeviceInfo, Target
+from harness.options import AUTO, Delegate
 from harness.report.commands import folder_command, repeat_command
 from harness.report.drivers import driver_of
 from harness.text import counted
@@ -106,7 +107,7 @@ class _Tally:
         summary.verdicts[result.verdict] += 1
         summary.weak += result.weak
         summary.seeded += result.seeded
-        summary.models += not has_parameters(result.case)
+        summary.models += result.kind is CaseKind.MODEL
         summary.unjudged += result.unjudged
         count = summary.types.setdefault(result.dtype or "unknown", TypeCount())
         count.cases += 1
@@ -118,7 +119,7 @@ class _Tally:
 
     def _add_red(self, result: Result) -> None:
         self._summary.red += 1
-        family = family_of(result.case)
+        family = result.family
         group = self._groups.setdefault((family, result.outcome), Group(family, result.outcome, 0, result))
         group.count += 1
         if (result.error or 0) > (group.worst.error or 0):

@@ -4,7 +4,7 @@ from harness.analysis.findings import analyze_run
 from harness.analysis.results import Blame
 from harness.analysis.stored import ANALYSIS, DAMAGED, store_analysis, stored_findings
 from harness.graph.outline import OUTLINES, outline_line
-from harness.judge.record import Selection
+from harness.options import Selection
 from harness.report.rewrite import report
 from tests.graphs import chain
 from tests.lists.runs import result, save_run

@@ -7,7 +7,7 @@ from harness.errors import InputError
 from harness.execute.selection import select
 from harness.graph.model import DType, Graph, Model, Node, Tensor
 from harness.graph.tflite_writer import write_tflite
-from harness.judge.record import Selection
+from harness.options import Selection
 
 A, B, C = (Tensor(name, DType.FLOAT32, (2,)) for name in "abc")
 SOUND = write_tflite(Model([Graph([Node("ABS", [A], [B])], [A], [B])]))

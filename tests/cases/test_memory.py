@@ -6,7 +6,7 @@ import pytest
 
 from harness.cases.ziptest import Layout, ZipTest, write_encoded
 from harness.execute.selection import select
-from harness.judge.record import Selection
+from harness.options import Selection
 from tests.cases.samples import pack
 
 FEW, MANY = 10, 310
@@ -18,7 +18,7 @@ NOISE = 200_000
 def small_buffers(monkeypatch):
     monkeypatch.setattr("harness.scratch._PAGE_ROWS", 4)
     monkeypatch.setattr("harness.cases.destination._HELD_BYTES", 1000)
-    monkeypatch.setattr("harness.cases.drafts._PIECE", 1000)
+    monkeypatch.setattr("harness.cases.archive_writers._PIECE", 1000)
 
 
 def long_labels(count, folders):

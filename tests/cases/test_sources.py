@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from harness.cases.manifest import LIST_WORDS, format_line, parse_manifest
 from harness.errors import InputError
-from harness.judge.node_rule import Rule
+from harness.judge.node_bounds import Criteria
 from harness.judge.outcome import Outcome
 from harness.judge.prepare import prepare
 from tests.cases.samples import labels, listed, lists, load, pack, zip_test
@@ -119,7 +119,7 @@ def test_upstream_zips_load_and_agree_with_litert(data):
     for recipe in found:
         case = recipe.load()
         assert case.invocations[0].expected
-        prepare(Rule(), case)
+        prepare(Criteria(), case)
 
 
 def test_upstream_inputs_files_say_what_their_scripts_say(data, tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 
 from harness.cases.case import Case, Invocation
 from harness.graph.model import DType, Graph, Model, Node, Tensor
-from harness.judge.record import Backend
+from harness.options import Backend
 from harness.virtual.profile import Defect, Effect, Profile
 
 NPU = Backend(accelerator="virtual-npu")

@@ -17,7 +17,7 @@ from harness.devices.device import open_device
 from harness.devices.lock import DeviceBusy
 from harness.devices.transport import Health
 from harness.errors import DeviceLost, LabError
-from harness.judge.record import Backend, Delegate
+from harness.options import Backend, Delegate
 from tests.adbd import wait_until
 from tests.devices.models import NPU, chain, endings, flawed, values
 

@@ -7,7 +7,7 @@ import numpy as np
 from harness.cases.case import Case, Invocation
 from harness.devices.batch import write_batch
 from harness.files import shipped
-from harness.judge.record import Backend
+from harness.options import Backend
 from tests.devices.models import chain, floats
 
 ROUNDS = int(os.environ.get("NNAPI_HARNESS_FUZZ_ROUNDS", 200_000))

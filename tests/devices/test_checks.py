@@ -1,6 +1,7 @@
 from harness.devices.checks import nnapi_problem
 from harness.devices.runner import Ready
-from harness.judge.record import REFERENCE_ACCELERATOR, Accelerator
+from harness.judge.record import Accelerator
+from harness.options import REFERENCE_ACCELERATOR
 
 
 def test_a_device_with_only_nnapi_reference_runs_only_when_that_is_named():

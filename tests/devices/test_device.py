@@ -22,7 +22,7 @@ from harness.devices.runtime import tflite_library
 from harness.devices.virtual import VirtualTransport
 from harness.errors import DeviceLost, InputError, LabError
 from harness.graph.model import DType, Graph, Model, Node, Signature, Tensor
-from harness.judge.record import Backend, Delegate
+from harness.options import Backend, Delegate
 from harness.virtual.profile import Condition, Profile
 from tests.adbd import wait_until
 from tests.devices.models import NPU, chain, endings, flawed, floats, values

@@ -7,7 +7,7 @@ from harness.cases.case import Case, Invocation
 from harness.cases.execution import Plan
 from harness.devices.device import open_device
 from harness.errors import InputError
-from harness.judge.record import Backend
+from harness.options import Backend
 from tests.devices.models import chain, values
 
 ROOT = os.environ.get("NNAPI_HARNESS_ANDROID_ROOT")

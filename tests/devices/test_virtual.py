@@ -21,10 +21,10 @@ from harness.devices.virtual import DriverService, VirtualTransport, open_virtua
 from harness.errors import InputError, LabError
 from harness.generate import suite
 from harness.judge.judgement import judge
-from harness.judge.node_rule import Rule
+from harness.judge.node_bounds import Criteria
 from harness.judge.outcome import Outcome
 from harness.judge.prepare import prepare
-from harness.judge.record import Backend, Delegate
+from harness.options import Backend, Delegate
 from harness.virtual.profile import Profile
 from harness.virtual.profile_file import parse_profile
 
@@ -78,7 +78,7 @@ def test_the_shim_also_serves_xnnpack(device):
 @pytest.mark.parametrize("family", ["quantized_lstm", "quantized_16bit_lstm", "transpose_conv"])
 def test_operations_without_android_vectors_agree_with_tflite(device, family):
     labels = [label for label in suite.builtin_labels() if label.startswith(f"{family}/") and "tf.int8" not in label]
-    prepared = [prepare(Rule(), suite.build(label)) for label in labels]
+    prepared = [prepare(Criteria(), suite.build(label)) for label in labels]
     executions = execute(device, *(each.whole.case for each in prepared))
     assert {judge(*pair, {}).judgement.outcome for pair in zip(prepared, executions, strict=True)} == {Outcome.PASS}
 

@@ -4,12 +4,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness.cases.case import family_of
+from harness.cases.kind import family_of
 from harness.errors import InputError
 from harness.execute.selection import run_recipes, select
 from harness.graph.model import Graph, Model
 from harness.graph.tflite_writer import write_tflite
-from harness.judge.record import Selection
+from harness.options import Selection
 from tests.cases.samples import add_model, pack, tensor, zip_test
 
 

@@ -1,13 +1,13 @@
 """A known cause excuses in a module the models that it excuses in a run, and no others."""
 
 import pytest
+from tests.reduce.test_known import CAUSES, EXCUSED, RED
 
 from harness.export import causes
 from harness.export.names import name_of
-from harness.judge.record import Policy
-from tests.analysis.reduction.planted import device_spec, save
-from tests.analysis.reduction.test_known import CAUSES, EXCUSED, RED
+from harness.options import Policy
 from tests.export.tradefed import parse, start
+from tests.reduce.planted import device_spec, save
 from tests.support import profile
 
 MORE_EXCUSED = {

@@ -15,7 +15,7 @@ from harness.export.module import export
 from harness.files import shipped
 from harness.graph.buffers import dtype_of
 from harness.judge.bounds import Bounds, find_deviation
-from harness.judge.record import Policy, Selection
+from harness.options import Policy, Selection
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 400))
 TYPES = "float16 float32 float64 complex64 complex128 bool int8 uint8 int16 uint16 int32 uint32 int64 uint64".split()

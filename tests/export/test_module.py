@@ -13,7 +13,7 @@ from harness.execute.batches import Item
 from harness.export import module
 from harness.export.module import export
 from harness.export.names import name_of
-from harness.judge.workers import Failure
+from harness.workers.pool import Failure
 from tests.devices.models import chain
 from tests.export.tradefed import DELEGATION, parse, start
 from tests.support import cli, profile

@@ -14,10 +14,10 @@ from harness.files import shipped
 from harness.judge.judgement import cuts_to_run, judge
 from harness.judge.outcome import Outcome
 from harness.judge.prepare import prepare
-from harness.judge.prepared import Rule
-from harness.judge.record import Backend
+from harness.judge.prepared import Criteria
 from harness.lists.entry import Kind, ListFile, Scope, parse_line
-from harness.lists.verdict import rule
+from harness.lists.verdict import decide_verdict
+from harness.options import Backend
 from tests.devices.models import chain
 
 LINES = ["", "x", "x pass", "x partial cpu=0", "x unsupported", "x crash timeout", "x invalid", "x mismatch cpu=0"]
@@ -44,7 +44,7 @@ def script(ending, plan, values):
 
 
 def test_the_runner_and_the_host_agree_on_every_outcome_and_line(tmp_path):
-    prepared = prepare(Rule(), chain("RELU", "RELU6", inputs=[np.array(1, np.float32)]))
+    prepared = prepare(Criteria(), chain("RELU", "RELU6", inputs=[np.array(1, np.float32)]))
     files = [ListFile(Path(kind), kind, scope) for kind in Kind for scope in (Scope.TARGET, Scope.SHARED)]
     entries = [parse_line(text, file, 1) for text, file in (*product(LINES, files), *product(CAUSES, files[:1]))]
     tests = (data.ModuleTest("", "", "", "", prepared, [Allowance(line_of(e, 2))], [Excuse()], {}) for e in entries)
@@ -61,6 +61,6 @@ def test_the_runner_and_the_host_agree_on_every_outcome_and_line(tmp_path):
     for (whole, first), line in zip(events, lines.splitlines(), strict=True):
         cuts = {0: execution(*first)} if 0 in cuts_to_run(prepared, execution(*whole)) else {}
         judgement = judge(prepared, execution(*whole), cuts).judgement
-        allowed = "".join(str(int(not rule([judgement], entry).red)) for entry in entries)
+        allowed = "".join(str(int(not decide_verdict([judgement], entry).red)) for entry in entries)
         assert line == f"{judgement.outcome} {allowed}", (whole, first)
     assert {line.split()[0] for line in lines.splitlines()} == set(Outcome)

@@ -8,7 +8,7 @@ import pytest
 
 from harness.devices.build import runner_binary
 from harness.export import data
-from harness.judge.record import Selection
+from harness.options import Selection
 from tests.export.tradefed import DELEGATION, parse, parse_list, start
 from tests.support import profile
 

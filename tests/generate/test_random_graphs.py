@@ -14,7 +14,7 @@ from harness.generate.coverage import kind_of
 from harness.generate.labels import parse_label
 from harness.generate.random_graphs import MAX_COUNT, random_labels
 from harness.graph.patterns import parse_pattern
-from harness.judge.model_rule import trace
+from harness.judge.model_bounds import trace
 from tests.generate.pins import digest
 from tests.graphs import occurs
 

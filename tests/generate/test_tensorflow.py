@@ -4,13 +4,14 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from harness.cases.case import Recipe, family_of
+from harness.cases.case import Recipe
+from harness.cases.kind import family_of
 from harness.errors import InputError
 from harness.generate import suite, tensorflow_extra
 from harness.generate.tensorflow_models import convert
 from harness.generate.write import Route, for_tensorflow, write_tests
 from harness.judge import reference
-from harness.judge.node_rule import Rule
+from harness.judge.node_bounds import Criteria
 from harness.judge.prepare import prepare
 from tests.cases.samples import listed, load
 from tests.support import require
@@ -57,7 +58,7 @@ def test_converted_cases_agree_with_tensorflow_and_nothing_is_logged(tf, familie
         case = recipe.load()
         assert "min_runtime_version" in case.model.metadata
         assert all(invocation.expected for invocation in case.invocations)
-        prepare(Rule(), case)
+        prepare(Criteria(), case)
 
 
 def test_saved_models_and_keras_files_are_inputs(tf, tmp_path):

@@ -6,34 +6,34 @@ from hypothesis.extra.numpy import arrays
 
 from harness.graph.model import DType, Quantization, Tensor
 from harness.judge.bounds import Bounds, find_deviation
-from harness.judge.node_rule import plain_bounds
+from harness.judge.node_bounds import plain_bounds
 from harness.judge.outcome import UNBOUNDED
-from harness.judge.prepared import Rule
-from harness.judge.record import Tolerance
+from harness.judge.prepared import Criteria
+from harness.options import Tolerance
 
 FLOAT = Tensor("y", DType.FLOAT32, ())
-RULES = [Rule(tolerance, fp16) for tolerance in Tolerance for fp16 in (False, True)]
+RULES = [Criteria(tolerance, fp16) for tolerance in Tolerance for fp16 in (False, True)]
 any_floats = arrays(np.float32, st.integers(1, 12), elements=st.floats(width=32))
 ordinary_floats = arrays(np.float32, st.integers(1, 12), elements=st.floats(-1e4, 1e4, width=32))
 
 
-def deviation(expected, actual, rule=RULES[0], tensor=FLOAT):
+def deviation(expected, actual, criteria=RULES[0], tensor=FLOAT):
     with np.errstate(all="ignore"):
-        bounds = plain_bounds(tensor, np.array(expected, tensor.dtype.numpy), rule)
+        bounds = plain_bounds(tensor, np.array(expected, tensor.dtype.numpy), criteria)
     return find_deviation([[bounds]], [[np.array(actual, tensor.dtype.numpy)]])
 
 
 @given(any_floats, st.sampled_from(RULES))
-def test_the_reference_agrees_with_itself(values, rule):
-    assert deviation(values, values, rule) is None
+def test_the_reference_agrees_with_itself(values, criteria):
+    assert deviation(values, values, criteria) is None
 
 
 @given(ordinary_floats, st.data(), st.sampled_from([np.nan, np.inf, -np.inf]), st.sampled_from(RULES))
-def test_one_value_that_is_not_finite_is_a_mismatch_either_way(values, data, special, rule):
+def test_one_value_that_is_not_finite_is_a_mismatch_either_way(values, data, special, criteria):
     index = data.draw(st.integers(0, len(values) - 1))
     changed = values.copy()
     changed[index] = special
-    for found in (deviation(values, changed, rule), deviation(changed, values, rule)):
+    for found in (deviation(values, changed, criteria), deviation(changed, values, criteria)):
         assert (found.worst.index, found.worst.wrong, found.error) == ((index,), 1, UNBOUNDED)
 
 
@@ -51,15 +51,15 @@ def test_an_infinity_does_not_loosen_its_neighbours():
 
 
 def test_the_zip_rule_misses_what_the_default_catches():
-    assert deviation([100], [100.9], Rule(Tolerance.ZIP)) is None
-    assert deviation([100], [101.1], Rule(Tolerance.ZIP))
-    assert deviation([100], [100.001], Rule(Tolerance.CTS))
+    assert deviation([100], [100.9], Criteria(Tolerance.ZIP)) is None
+    assert deviation([100], [101.1], Criteria(Tolerance.ZIP))
+    assert deviation([100], [100.001], Criteria(Tolerance.CTS))
     assert deviation([100], [100.001]) is None
 
 
 @given(st.integers(-(2**63), 2**63 - 2), st.sampled_from(RULES))
-def test_integers_are_exact_however_large(value, rule):
-    assert deviation([value], [value + 1], rule, Tensor("y", DType.INT64, ())).error >= 1
+def test_integers_are_exact_however_large(value, criteria):
+    assert deviation([value], [value + 1], criteria, Tensor("y", DType.INT64, ())).error >= 1
 
 
 @given(st.integers(0, 255), st.integers(0, 255))

@@ -10,7 +10,7 @@ from harness.graph.model import DType, Graph, Model, Node, Tensor
 from harness.judge.judgement import cuts_to_run, judge
 from harness.judge.outcome import NodeRef, Outcome
 from harness.judge.prepare import prepare
-from harness.judge.prepared import Rule
+from harness.judge.prepared import Criteria
 
 DELEGATED = Plan(1, ())
 INPUTS = ([0.5, 1.25, 2.0, 3.5], [4.0, 0.75, 1.5, 2.25])
@@ -37,7 +37,7 @@ def judged(prepared, whole, **wrong_cuts):
 
 @pytest.fixture(scope="module")
 def model():
-    return prepare(Rule(), chain("EXP", "SQRT", "NEG"))
+    return prepare(Criteria(), chain("EXP", "SQRT", "NEG"))
 
 
 @pytest.mark.parametrize("plan", [None, Plan(0, (0, 1, 2)), Plan(0, ()), Plan(1, (7,)), Plan(1, (0, 1, 2))])
@@ -82,7 +82,7 @@ def test_a_wrong_second_compilation_fails_the_case(model):
 
 
 def test_an_output_behind_a_step_function_may_step_but_not_be_nan():
-    prepared = prepare(Rule(), chain("SQRT", "FLOOR"))
+    prepared = prepare(Criteria(), chain("SQRT", "FLOOR"))
     stepped = ran(prepared.whole)
     stepped.outputs[1][0][0] -= 1  # sqrt(4), one ulp low
     assert judged(prepared, stepped).outcome is Outcome.PASS
@@ -90,13 +90,13 @@ def test_an_output_behind_a_step_function_may_step_but_not_be_nan():
 
 
 def test_a_step_function_with_no_check_alone_makes_the_case_weak():
-    prepared = prepare(Rule(), chain("SQRT", "FLOOR"))
+    prepared = prepare(Criteria(), chain("SQRT", "FLOOR"))
     assert not judged(prepared, ran(prepared.whole)).weak
     assert judged(prepared, ran(prepared.whole), node1=Execution(Ending.FAILED)).weak
 
 
 def test_a_step_function_of_an_exact_input_is_judged_whole():
-    prepared = prepare(Rule(), chain("FLOOR", "NEG"))
+    prepared = prepare(Criteria(), chain("FLOOR", "NEG"))
     assert judged(prepared, ran(prepared.whole, scale=2)).outcome is Outcome.MISMATCH
 
 
@@ -105,7 +105,7 @@ def test_a_step_function_of_an_exact_input_is_judged_whole():
     [("RELU", INPUTS, False), ("RELU", ([-1], [-2]), True), ("SQRT", ([-1], [-2]), True), ("ABS", ([1], [-1]), True)],
 )
 def test_a_case_is_weak_where_an_unwritten_output_would_look_right(op, inputs, weak):
-    assert prepare(Rule(), chain(op, inputs=inputs)).weak is weak
+    assert prepare(Criteria(), chain(op, inputs=inputs)).weak is weak
 
 
 def test_a_long_dot_product_may_be_summed_in_any_order():
@@ -117,7 +117,7 @@ def test_a_long_dot_product_may_be_summed_in_any_order():
     data, out = Tensor("x", DType.FLOAT32, (1, 1024)), Tensor("y", DType.FLOAT32, (1, 1))
     node = Node("FULLY_CONNECTED", [data, Tensor("w", DType.FLOAT32, (1, 1024), weights.tobytes()), None], [out])
     case = Case.of("dot", Model([Graph([node], [data], [out])]), [Invocation([x[None]])])
-    ((bounds,),) = prepare(Rule(), case).whole.bounds
+    ((bounds,),) = prepare(Criteria(), case).whole.bounds
     for _ in range(200):
         assert not bounds.wrong(np.cumsum(random.permutation(x * weights))[-1].reshape(1, 1)).any()
     assert bounds.wrong(bounds.expected + np.float32(0.01)).all()
@@ -130,7 +130,8 @@ def test_a_long_dot_product_may_be_summed_in_any_order():
 def test_a_zip_test_that_contradicts_the_cpu_cannot_be_judged(claim):
     case = chain("NEG", inputs=([1],))
     prepare(
-        Rule(), replace(case, invocations=[replace(case.invocations[0], expected={0: Expected(np.float32([-1.005]))})])
+        Criteria(),
+        replace(case, invocations=[replace(case.invocations[0], expected={0: Expected(np.float32([-1.005]))})]),
     )
     with pytest.raises(InputError, match="contradicts"):
-        prepare(Rule(), replace(case, invocations=[replace(case.invocations[0], expected={0: claim})]))
+        prepare(Criteria(), replace(case, invocations=[replace(case.invocations[0], expected={0: claim})]))

@@ -9,9 +9,9 @@ import pytest
 from harness.cases.execution import Ending, Execution
 from harness.errors import LabError
 from harness.judge import shelf
-from harness.judge.parcels import pack, receive, send
 from harness.judge.shelf import Shelf
-from harness.judge.workers import Workers
+from harness.workers.ipc import pack, receive, send
+from harness.workers.pool import Workers
 
 MB = 1 << 20
 

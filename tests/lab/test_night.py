@@ -263,7 +263,7 @@ def test_a_lost_device_is_rebooted_only_if_that_is_allowed(tmp_path, monkeypatch
 
 
 def test_a_phone_that_keeps_hanging_is_set_aside_and_its_twin_finishes(tmp_path, monkeypatch):
-    monkeypatch.setattr("harness.execute.tester.HANGS_BEFORE_PROBE", 1)
+    monkeypatch.setattr("harness.execute.target_runner.HANGS_BEFORE_PROBE", 1)
     sound, hanging = profile(tmp_path, SLOW), profile(tmp_path, {"ops": ["ABS"], "effect": "hang"})
     stand_in(monkeypatch, good=[sound], bad=[hanging, posing_as(sound)])
     run = run_lab(write_config(tmp_path, devices=["good", "bad"], inputs=labels(20), options={"timeout": 2.5})).run

@@ -4,7 +4,8 @@ import msgspec
 
 from harness.execute.folder import RESULTS, Run
 from harness.judge.outcome import Judgement, Outcome, Result, Verdict
-from harness.judge.record import Accelerator, Backend, DeviceInfo, RunInfo, Target
+from harness.judge.record import Accelerator, DeviceInfo, RunInfo, Target
+from harness.options import Backend
 
 
 def target(device="phone", accelerator="npu", fingerprint="build/1", driver="1.0", **backend):

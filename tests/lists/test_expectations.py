@@ -4,13 +4,13 @@ from hypothesis import strategies as st
 
 from harness.cases.wildcard import matches
 from harness.errors import InputError
-from harness.judge.record import Delegate
 from harness.lists import expectations
 from harness.lists.document import Document
 from harness.lists.entry import Kind, ListFile, Scope
 from harness.lists.expectations import Expectations, stack, vanished
 from harness.lists.index import Index
-from harness.lists.verdict import rule
+from harness.lists.verdict import decide_verdict
+from harness.options import Delegate
 from tests.lists.runs import PHONE, attempt, target, write
 
 
@@ -73,8 +73,8 @@ def test_the_aosp_lists_work_as_they_are(data):
     labels = (data / "aosp-2019" / "not_supported.txt").read_text().split()
     assert len(labels) == 536
     for label in labels:
-        assert not rule([attempt("error")], lists.lookup(label)).red
-        assert rule([attempt("mismatch")], lists.lookup(label)).red
+        assert not decide_verdict([attempt("error")], lists.lookup(label)).red
+        assert decide_verdict([attempt("mismatch")], lists.lookup(label)).red
 
 
 @given(st.lists(st.text("ab*", min_size=1, max_size=6), max_size=20), st.text("ab", max_size=6))

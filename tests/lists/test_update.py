@@ -12,7 +12,7 @@ from harness.judge.outcome import Verdict
 from harness.lists.document import HEADERS
 from harness.lists.expectations import Expectations
 from harness.lists.update import plan_update
-from harness.lists.verdict import KNOWN_CAUSE, rule
+from harness.lists.verdict import KNOWN_CAUSE, decide_verdict
 from tests.lists.runs import PHONE, attempt, result, save_run, snapshot, target, write
 
 KNOWN, DECLINED = "phone/npu/known_failures.txt", "phone/npu/not_supported.txt"
@@ -43,7 +43,7 @@ class Desk:
 
     def is_red(self, label, attempts):
         entry = Expectations.load(self.lists, PHONE).lookup(label)
-        return rule([attempt(text) for text in attempts.split(",")], entry, strict=True).red
+        return decide_verdict([attempt(text) for text in attempts.split(",")], entry, strict=True).red
 
 
 @pytest.fixture

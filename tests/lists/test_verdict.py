@@ -1,7 +1,7 @@
 import pytest
 
 from harness.lists.expectations import Expectations
-from harness.lists.verdict import KNOWN_CAUSE, rule
+from harness.lists.verdict import KNOWN_CAUSE, decide_verdict
 from tests.lists.runs import PHONE, attempt, write
 
 FILES = {
@@ -71,8 +71,8 @@ def load(folder, lists):
 
 
 def ruled(attempts, entry, **options):
-    ruling = rule([attempt(text) for text in attempts.split(",")], entry, **options)
-    return ruling.verdict + " red" * ruling.red
+    decision = decide_verdict([attempt(text) for text in attempts.split(",")], entry, **options)
+    return decision.verdict + " red" * decision.red
 
 
 @pytest.mark.parametrize(("lists", "attempts", "expected"), RULES, ids=str)
@@ -95,11 +95,11 @@ def test_strict_fails_on_a_stale_line_of_the_target(tmp_path, lists, attempts, e
 
 def test_a_known_cause_excuses_its_own_kind_of_failure_only(tmp_path):
     cause = load(tmp_path, {"known": "CONV_2D[stride_w=2] > ADD mismatch"}).causes[0]
-    assert rule([attempt("mismatch")], cause).reason.startswith(f"{KNOWN_CAUSE} CONV_2D[stride_w=2] > ADD")
+    assert decide_verdict([attempt("mismatch")], cause).reason.startswith(f"{KNOWN_CAUSE} CONV_2D[stride_w=2] > ADD")
     assert [ruled(each, cause) for each in ("mismatch", "crash")] == ["expected", "unexpected red"]
 
 
 def test_the_reason_names_the_line_and_what_got_worse(tmp_path):
     entry = load(tmp_path, {"known": "\na mismatch error=0.1"}).lookup("a")
-    reason = rule([attempt("mismatch error=0.5")], entry).reason
+    reason = decide_verdict([attempt("mismatch error=0.5")], entry).reason
     assert reason == f"the error went from 0.1 to 0.5 ({tmp_path / FILES['known']}:2)"

@@ -2,7 +2,8 @@ import shlex
 
 import pytest
 
-from harness.judge.record import Night, RunInfo, Selection
+from harness.judge.record import Night, RunInfo
+from harness.options import Selection
 from harness.report.commands import case_command, quote
 from harness.report.summary import summarize
 from tests.lists.runs import result, save_run

@@ -8,7 +8,8 @@ from typer.testing import CliRunner
 
 from harness.cli.app import app
 from harness.errors import InputError
-from harness.judge.record import Accelerator, Delegate
+from harness.judge.record import Accelerator
+from harness.options import Delegate
 from harness.report.compare import compare, pair_targets
 from harness.report.compare_text import comparison_lines
 from tests.lists.runs import result, save_run, target

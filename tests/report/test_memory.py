@@ -8,9 +8,9 @@ import pytest
 
 from harness import scratch
 from harness.cli.commands import compare, report, update
-from harness.judge.record import Selection
 from harness.lists import expectations
 from harness.lists.expectations import Expectations
+from harness.options import Selection
 from harness.report import overview
 from harness.report.html import details, table
 from tests.lists.runs import PHONE, result, save_run, write

@@ -7,9 +7,9 @@ import pytest
 from harness import api
 from harness.errors import InputError
 from harness.execute.selection import select
-from harness.judge.record import Selection
+from harness.options import Selection
 from harness.report.reductions import reduce, reduce_run
-from tests.analysis.reduction.planted import device_spec, save
+from tests.reduce.planted import device_spec, save
 from tests.support import cli
 
 

@@ -7,7 +7,7 @@ from harness import api
 from harness.analysis.stored import stored_findings
 from harness.errors import InputError
 from harness.execute.folder import Run
-from harness.judge.record import Selection
+from harness.options import Selection
 from harness.report.digest import Status
 from harness.report.overview import MAX_DRIFTS
 from harness.report.rewrite import report

@@ -35,7 +35,7 @@ def command(
     """Write an AOSP test module, which runs under Tradefed with no host."""
     from harness.cli.output import print_json
     from harness.export.module import export
-    from harness.judge.record import Backend, Policy, Tolerance
+    from harness.options import Backend, Policy, Tolerance
     from harness.report.progress_bar import ProgressBar
     from harness.text import counted, printable
 

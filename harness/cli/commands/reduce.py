@@ -32,7 +32,7 @@ def command(
     """Find the smallest model that still fails, and who is to blame. A run supplies its device and options."""
     from harness.cli.output import print_json
     from harness.execute.folder import INFO
-    from harness.judge.record import Backend, Delegate, Tolerance
+    from harness.options import Backend, Delegate, Tolerance
     from harness.report.bug_report import reduction_lines
     from harness.report.reductions import reduce, reduce_run
     from harness.text import printable

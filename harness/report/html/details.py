@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.cases.case import Recipe, family_of
+from harness.cases.case import Recipe
 from harness.cases.ziptest import MODEL
 from harness.errors import InputError
 from harness.execute.evidence import CASE, LOG, OUTPUTS
@@ -80,7 +80,7 @@ def _ranked(overview: Overview) -> Iterator[tuple[bool, int, bool, int, Result]]
         trace = overview.trace(result)
         if trace or result.outcome is not Outcome.PASS or result.verdict is not Verdict.EXPECTED:
             cause, regressed = overview.grouping.of(result), bool(trace and trace.shift is Shift.REGRESSED)
-            group = result.target, family_of(result.case), result.outcome, result.red, regressed
+            group = result.target, result.family, result.outcome, result.red, regressed
             turns[group] += 1
             turn = 0 if cause and cause.example.case == result.case else turns[group]
             yield not result.red, turn, not regressed, position, result

@@ -10,7 +10,6 @@ from itertools import islice
 import msgspec
 from markupsafe import Markup
 
-from harness.cases.case import family_of
 from harness.judge.outcome import Outcome, Result, Verdict
 from harness.report.history import Shift, Trace
 from harness.report.overview import Overview
@@ -70,7 +69,7 @@ def tabulate(overview: Overview) -> Table:
     table = Table()
     urgency = {cause.number: place for place, cause in enumerate(overview.causes)}
     for position, result in enumerate(overview.run.results()):
-        family, cause = family_of(result.case)[:MAX_LABEL], overview.grouping.of(result)
+        family, cause = result.family[:MAX_LABEL], overview.grouping.of(result)
         cell = table.matrix[family][result.target]
         cell.cases += 1
         cell.red += result.red

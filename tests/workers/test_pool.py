@@ -7,7 +7,7 @@ import time
 import pytest
 
 from harness.errors import LabError
-from harness.judge.workers import Failure, Workers
+from harness.workers.pool import Failure, Workers
 
 
 def test_results_keep_their_order_across_workers():

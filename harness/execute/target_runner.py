@@ -3,28 +3,27 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 
 from msgspec.structs import asdict
 
-from harness.cases.case import family_of, is_model
+from harness.cases.kind import CaseKind, family_of
 from harness.execute.batches import Item
-from harness.execute.bench import Bench
 from harness.execute.evidence import Evidence
+from harness.execute.executor import Executor
 from harness.execute.followup import LOOK_BACK, FollowUps, Toggled
 from harness.execute.limits import HANGS_BEFORE_PROBE, MAX_SECONDS_HANGING, RetrySampler
+from harness.execute.oracle import Oracle
 from harness.judge.judgement import Attempt
 from harness.judge.outcome import Judgement, Outcome, Result
-from harness.judge.prepared import Prepared, Rule
-from harness.judge.record import Policy, Target
-from harness.judge.workers import Failure, Workers
+from harness.judge.prepared import Criteria, Prepared
+from harness.judge.record import Target
 from harness.lists.expectations import Expectations
-from harness.lists.verdict import Ruling, rule
-
-KnownCauses = Callable[[Prepared, Sequence[Judgement]], Ruling | None]
-"""Rules on a failing model by the lists' graph patterns, if any of them shows in it. It may use the device."""
+from harness.lists.verdict import Decision, decide_verdict
+from harness.options import Policy
+from harness.workers.pool import Failure, Workers
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +34,7 @@ class Finished:
 
 
 @dataclass(eq=False, slots=True)
-class _Entrant:
+class PendingCase:
     item: Item
     prepared: Prepared
     toggled: Toggled
@@ -43,7 +42,7 @@ class _Entrant:
     telling: Attempt = field(init=False)
     """The first attempt that failed, else the first that did not pass, else the first. Only its outputs are kept."""
     before: Sequence[Prepared] = ()
-    by_cause: Ruling | None = None
+    by_cause: Decision | None = None
 
     def add(self, attempt: Attempt) -> None:
         if not self.judgements or _gravity(attempt.judgement.outcome) > _gravity(self.outcome):
@@ -59,23 +58,24 @@ def _gravity(outcome: Outcome) -> tuple[bool, bool]:
     return outcome.faulty, outcome is not Outcome.PASS
 
 
-class Tester:
+class TargetRunner:
     def __init__(
         self,
-        bench: Bench,
+        executor: Executor,
         target: Target,
         expectations: Expectations,
         policy: Policy,
         workers: Workers,
-        known_causes: KnownCauses | None = None,
     ) -> None:
         self.target = target
         self.stopped = ""
         """Why this target takes no more cases."""
         self.failures = 0
-        self._bench, self._backend, self._policy = bench, target.backend, policy
-        self._expectations, self._known_causes = expectations, known_causes
-        self._follow_ups = FollowUps(bench, target.backend, Rule(policy.tolerance, target.backend.fp16), workers)
+        self._executor, self._backend, self._policy = executor, target.backend, policy
+        self._expectations = expectations
+        criteria = Criteria(policy.tolerance, target.backend.fp16)
+        self._oracle = Oracle(executor, target.backend, criteria, workers)
+        self._follow_ups = FollowUps(executor, target.backend, criteria, workers)
         self._sampler = RetrySampler()
         self._hangs = 0
         self._probe: Prepared | None = None
@@ -87,12 +87,12 @@ class Tester:
         pending = []
         for item in batch:
             if not isinstance(item.prepared, Failure):
-                pending.append(_Entrant(item, item.prepared, self._follow_ups.toggled(item.prepared)))
+                pending.append(PendingCase(item, item.prepared, self._follow_ups.toggled(item.prepared)))
             elif not self.stopped:
                 judgement = Judgement(outcome=Outcome.INVALID, message=item.prepared.message)
                 yield Finished(self._result(item, judgement, [judgement]))
         while pending and not self.stopped:
-            suspects: list[_Entrant] = []
+            suspects: list[PendingCase] = []
             yield from self._first_attempts(pending, suspects)
             pending = [entrant for entrant in pending if len(entrant.judgements) < self._policy.repeat]
             if self._hangs and self._hangs % HANGS_BEFORE_PROBE == 0:
@@ -101,12 +101,12 @@ class Tester:
             yield from self._settle_declined([entrant for entrant in suspects if entrant.outcome.declined])
             yield from map(self._settle_fault, faults)
 
-    def _first_attempts(self, entrants: list[_Entrant], suspects: list[_Entrant]) -> Iterator[Finished]:
+    def _first_attempts(self, entrants: list[PendingCase], suspects: list[PendingCase]) -> Iterator[Finished]:
         """Those that need the device again go to `suspects`. It ends early when they call for a decision."""
         repeat = self._policy.repeat
         queue = [entrant for entrant in entrants for _ in range(repeat - len(entrant.judgements))]
         cases = [entrant.prepared for entrant in queue]
-        with closing(self._bench.attempts(cases, self._backend)) as attempts:
+        with closing(self._executor.attempts(cases, self._backend)) as attempts:
             for position, attempt in attempts:
                 entrant, outcome = queue[position], attempt.judgement.outcome
                 entrant.add(attempt)
@@ -115,7 +115,7 @@ class Tester:
                 if len(entrant.judgements) < repeat:
                     continue
                 settled = entrant.outcome in (Outcome.PASS, Outcome.INVALID)
-                if settled or not self._ruling(entrant.item, entrant.judgements).red:
+                if settled or not self._decide(entrant.item, entrant.judgements).red:
                     yield self._finish(entrant)
                 else:
                     entrant.before = cases[max(0, position - LOOK_BACK) : position]
@@ -131,26 +131,26 @@ class Tester:
         if (rank := (not judgement.delegated, prepared.whole.size)) < self._probe_rank:
             self._probe, self._probe_rank = prepared.without_cuts(), rank
 
-    def _check_for_life(self, pending: list[_Entrant]) -> None:
+    def _check_for_life(self, pending: list[PendingCase]) -> None:
         """Many hangs in a row are one operation's fault, or the target is gone for good."""
         family = family_of(pending[0].item.label) if pending else ""
         probe = self._probe or next((e.prepared for e in pending if family_of(e.item.label) != family), None)
         too_long = self._hangs * self._backend.timeout >= MAX_SECONDS_HANGING
-        if too_long or not probe or self._bench.attempt(probe, self._backend).judgement.outcome is Outcome.TIMEOUT:
+        if too_long or not probe or self._executor.attempt(probe, self._backend).judgement.outcome is Outcome.TIMEOUT:
             self.stopped = f"it keeps hanging ({self._hangs} cases in a row). Reboot the device, or list those cases"
 
-    def _settle_declined(self, entrants: list[_Entrant]) -> Iterator[Finished]:
+    def _settle_declined(self, entrants: list[PendingCase]) -> Iterator[Finished]:
         """A driver that is restarting declines everything. There can be thousands, so they are retried together."""
-        for position, attempt in self._bench.attempts([entrant.prepared for entrant in entrants], self._backend):
+        for position, attempt in self._executor.attempts([entrant.prepared for entrant in entrants], self._backend):
             entrants[position].add(attempt)
             yield self._finish(entrants[position])
 
-    def _settle_fault(self, entrant: _Entrant) -> Finished:
+    def _settle_fault(self, entrant: PendingCase) -> Finished:
         """An unexpected failure is run again alone before it is believed."""
         label, first = entrant.item.label, entrant.telling.judgement
         if self.stopped and first.outcome is Outcome.TIMEOUT:
             return self._finish(entrant)
-        retry = self._bench.attempt(entrant.prepared, self._backend) if self._sampler.wants(label, first) else None
+        retry = self._executor.attempt(entrant.prepared, self._backend) if self._sampler.wants(label, first) else None
         if retry:
             entrant.add(retry)
             self._sampler.note(label, first, retry.judgement)
@@ -160,15 +160,18 @@ class Tester:
             return self._finish(
                 entrant, self._follow_ups.earlier_cause(entrant.prepared, first.outcome, entrant.before)
             )
-        right_on = self._follow_ups.right_on(entrant.prepared, entrant.toggled) if is_model(entrant.item.label) else ()
+        is_model = entrant.item.kind is CaseKind.MODEL or family_of(label) == "random"
+        right_on = self._follow_ups.right_on(entrant.prepared, entrant.toggled) if is_model else ()
         return self._finish(entrant, right_on=right_on)
 
-    def _excuse(self, entrant: _Entrant) -> bool:
-        if self._known_causes and self._expectations.causes_for(entrant.item.label):
-            entrant.by_cause = self._known_causes(entrant.prepared, entrant.judgements)
+    def _excuse(self, entrant: PendingCase) -> bool:
+        if causes := self._expectations.causes_for(entrant.item.label):
+            from harness.execute.known_causes import diagnose  # It loads rustworkx, which most runs do not need.
+
+            entrant.by_cause = diagnose(self._oracle, causes, entrant.prepared.whole.case, entrant.judgements).decision
         return entrant.by_cause is not None and not entrant.by_cause.red
 
-    def _finish(self, entrant: _Entrant, after: str = "", right_on: tuple[str, ...] = ()) -> Finished:
+    def _finish(self, entrant: PendingCase, after: str = "", right_on: tuple[str, ...] = ()) -> Finished:
         attempt = entrant.telling
         result = self._result(entrant.item, attempt.judgement, entrant.judgements, entrant.by_cause)
         result.after, result.right_on = after, right_on
@@ -179,23 +182,25 @@ class Tester:
         evidence = Evidence.of(entrant.prepared, attempt) if result.outcome.faulty else None
         return Finished(result, evidence, entrant.prepared.outline)
 
-    def _ruling(self, item: Item, judgements: list[Judgement]) -> Ruling:
-        return rule(judgements, self._expectations.lookup(item.label), strict=self._policy.strict)
+    def _decide(self, item: Item, judgements: list[Judgement]) -> Decision:
+        return decide_verdict(judgements, self._expectations.lookup(item.label), strict=self._policy.strict)
 
     def _result(
-        self, item: Item, judgement: Judgement, judgements: list[Judgement], by_cause: Ruling | None = None
+        self, item: Item, judgement: Judgement, judgements: list[Judgement], by_cause: Decision | None = None
     ) -> Result:
-        ruling = by_cause or self._ruling(item, judgements)
-        self.failures += ruling.red
+        decision = by_cause or self._decide(item, judgements)
+        self.failures += decision.red
         if self._policy.max_failures and self.failures >= self._policy.max_failures:
             self.stopped = self.stopped or f"it reached --max-failures {self._policy.max_failures}"
         return Result(
             **asdict(judgement),
             case=item.label,
             target=self.target.name,
-            verdict=ruling.verdict,
+            verdict=decision.verdict,
             attempts=tuple(each.outcome for each in judgements),
-            red=ruling.red,
-            reason=ruling.reason,
+            red=decision.red,
+            reason=decision.reason,
             origin=item.origin,
+            kind=item.kind,
+            cause=decision.cause,
         )

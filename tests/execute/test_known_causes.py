@@ -2,7 +2,7 @@ import pytest
 
 from harness import api
 from harness.report.reductions import reduce_run
-from tests.analysis.reduction.planted import device_spec, save
+from tests.reduce.planted import device_spec, save
 
 CAUSES = """
 EXP mismatch

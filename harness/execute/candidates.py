@@ -10,10 +10,10 @@ from harness.errors import InputError
 from harness.graph.cuts import Cutter, unpacking_nodes
 from harness.graph.model import Model
 from harness.graph.rewrites import fuse_transposes
-from harness.judge.growth import Values
-from harness.judge.model_rule import cutter_for, trace
+from harness.judge.error_propagation import Values
+from harness.judge.model_bounds import cutter_for, trace
 from harness.judge.prepare import prepare
-from harness.judge.prepared import Prepared, Rule
+from harness.judge.prepared import Criteria, Prepared
 
 LABEL = "reduced"
 
@@ -72,14 +72,14 @@ def rewritten(model: Model, invocations: list[Invocation]) -> Case:
     return Case.of(LABEL, model, invocations)
 
 
-def prepare_some(rule: Rule, case: Case, room: int, makers: Sequence[Maker]) -> list[Prepared | None]:
+def prepare_some(criteria: Criteria, case: Case, room: int, makers: Sequence[Maker]) -> list[Prepared | None]:
     """The first candidates, until they fill `room` bytes. None is one that the host cannot make or judge."""
     source = Source(case)
     made: list[Prepared | None] = []
     for maker in makers:
         try:
             # A candidate is judged as a whole: its nodes alone are other candidates.
-            prepared = prepare(rule, maker(source)).without_cuts()
+            prepared = prepare(criteria, maker(source)).without_cuts()
         except InputError:
             made.append(None)
             continue

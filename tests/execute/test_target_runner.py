@@ -4,16 +4,17 @@ import pytest
 
 from harness.cases.execution import Ending, Execution, Plan
 from harness.errors import DeviceLost, LostMidCase
-from harness.execute import tester as testing
+from harness.execute import runner as testing
 from harness.execute.batches import Item
-from harness.execute.bench import Bench
+from harness.execute.executor import Executor
 from harness.generate import suite
 from harness.judge.outcome import Outcome, Verdict
 from harness.judge.prepare import prepare
-from harness.judge.prepared import Rule
-from harness.judge.record import Backend, DeviceInfo, Policy, Target
-from harness.judge.workers import Failure
+from harness.judge.prepared import Criteria
+from harness.judge.record import DeviceInfo, Target
 from harness.lists.expectations import Expectations
+from harness.options import Backend, Policy
+from harness.workers.pool import Failure
 
 INFO = DeviceInfo(spec="scripted", kind="virtual", name="scripted")
 CRASH, HANG, KILLED = (
@@ -26,7 +27,9 @@ DECLINED = Execution(Ending.DECLINED)
 
 @pytest.fixture(scope="module")
 def items():
-    prepared = [prepare(Rule(), recipe.load()) for name in ("avg_pool", "max_pool") for recipe in suite.recipes(name)]
+    prepared = [
+        prepare(Criteria(), recipe.load()) for name in ("avg_pool", "max_pool") for recipe in suite.recipes(name)
+    ]
     return [Item(each.label, each.label, each) for each in prepared if not each.cuts]
 
 
@@ -55,16 +58,16 @@ class Scripted:
             raise DeviceLost("gone")
 
 
-def make_tester(device, **policy):
-    return testing.Tester(Bench(device, 0), Target(INFO, Backend()), Expectations(), Policy(**policy), None)
+def TargetRunner(device, **policy):
+    return testing.TargetRunner(Executor(device, 0), Target(INFO, Backend()), Expectations(), Policy(**policy), None)
 
 
 def results(items, script, **policy):
     device = Scripted(items, script)
-    tester = make_tester(device, **policy)
-    finished = [each.result for each in tester.test(items)]
+    runner = TargetRunner(device, **policy)
+    finished = [each.result for each in runner.test(items)]
     assert len({result.case for result in finished}) == len(finished)
-    return {device.numbers[result.case]: result for result in finished}, tester
+    return {device.numbers[result.case]: result for result in finished}, runner
 
 
 def lose():
@@ -124,7 +127,7 @@ def test_a_refusal_that_does_not_repeat_is_a_flake(items):
 def test_results_before_a_device_stays_away_are_delivered(items):
     delivered = []
     with pytest.raises(DeviceLost):
-        delivered.extend(make_tester(Scripted(items, lambda number, *_: number == 3 and lose(), False)).test(items))
+        delivered.extend(TargetRunner(Scripted(items, lambda number, *_: number == 3 and lose(), False)).test(items))
     assert [finished.result.case for finished in delivered] == [item.label for item in items[:3]]
 
 
@@ -139,22 +142,22 @@ def test_only_a_sample_is_retried_where_many_fail_alike(items, monkeypatch):
 
 
 def test_a_target_that_hangs_on_everything_is_given_up(items):
-    found, tester = results(items, lambda *_: HANG)
+    found, runner = results(items, lambda *_: HANG)
     assert len(found) == 10
-    assert "keeps hanging" in tester.stopped
+    assert "keeps hanging" in runner.stopped
 
 
 def test_a_target_that_hangs_on_one_operator_is_not(items):
     hanging = [item for item in items if item.label.startswith("avg_pool")][:22]
     batch = [*hanging, *items[-3:]]
-    found, tester = results(batch, lambda number, *_: number < 22 and HANG)
-    assert (len(found), set(failing(found)), tester.stopped) == (25, set(range(22)), "")
+    found, runner = results(batch, lambda number, *_: number < 22 and HANG)
+    assert (len(found), set(failing(found)), runner.stopped) == (25, set(range(22)), "")
 
 
 def test_max_failures_stops_at_that_many(items):
-    found, tester = results(items, lambda number, *_: number % 2 and CRASH, max_failures=3)
+    found, runner = results(items, lambda number, *_: number % 2 and CRASH, max_failures=3)
     assert sorted(failing(found)) == [1, 3, 5]
-    assert "--max-failures" in tester.stopped
+    assert "--max-failures" in runner.stopped
 
 
 def test_repeat_keeps_every_attempt(items):
@@ -164,5 +167,5 @@ def test_repeat_keeps_every_attempt(items):
 
 
 def test_a_case_that_the_host_cannot_judge_is_invalid_and_red(items):
-    (finished,) = make_tester(Scripted(items, lose)).test([Item("m.tflite", "m.tflite", Failure("it crashed"))])
+    (finished,) = TargetRunner(Scripted(items, lose)).test([Item("m.tflite", "m.tflite", Failure("it crashed"))])
     assert (finished.result.outcome, finished.result.red) == (Outcome.INVALID, True)

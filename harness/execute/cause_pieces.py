@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from harness.analysis.reduction.search import CHAIN, Nodes, Wiring, by_size
 from harness.cases.case import Case
 from harness.errors import InputError
+from harness.graph.connectivity import CHAIN, Nodes, Wiring, by_size
 from harness.graph.matching import find_matches
 from harness.graph.model import Graph, Model
 from harness.judge.outcome import Outcome

@@ -11,24 +11,27 @@ from pathlib import Path
 
 import msgspec
 
-from harness.analysis.blame import assign_blame
-from harness.analysis.reduction import privacy
-from harness.analysis.reduction.candidates import Maker, Source, subgraph, with_fused_transposes
-from harness.analysis.reduction.known import diagnose
-from harness.analysis.reduction.oracle import FLAKE_ATTEMPTS, CountingBench, Observation, Oracle
-from harness.analysis.reduction.privacy import Private
-from harness.analysis.reduction.search import Nodes, Wiring, smallest
-from harness.analysis.reduction.shapes import smaller_shapes
 from harness.analysis.results import Blame
-from harness.cases.case import Case, Recipe, has_parameters
+from harness.cases.case import Case, Recipe
+from harness.cases.kind import CaseKind
 from harness.devices.device import Device
+from harness.execute.candidates import Maker, Source, subgraph, with_fused_transposes
+from harness.execute.known_causes import diagnose
+from harness.execute.oracle import FLAKE_ATTEMPTS, CountingExecutor, Observation, Oracle
+from harness.graph.connectivity import Nodes, Wiring
 from harness.judge.judgement import judge
 from harness.judge.outcome import Outcome
 from harness.judge.prepare import prepare_recipe
-from harness.judge.prepared import Prepared, Rule
-from harness.judge.record import Backend, Policy, Target, Tolerance
-from harness.judge.workers import Failure, Workers
+from harness.judge.prepared import Criteria, Prepared
+from harness.judge.record import Target
 from harness.lists.entry import Entry
+from harness.options import Backend, Policy, Tolerance
+from harness.reduce import privacy
+from harness.reduce.blame import assign_blame
+from harness.reduce.privacy import Private
+from harness.reduce.search import smallest
+from harness.reduce.shapes import smaller_shapes
+from harness.workers.pool import Failure, Workers
 
 _CONFIRMATIONS = 10
 _HANG_CONFIRMATIONS = 2
@@ -90,22 +93,22 @@ class Reducer:
         self, recipe: Recipe, backend: Backend, wanted: Outcome | None = None, causes: Sequence[Entry] = ()
     ) -> Reduced:
         """`wanted` is the failure to look for, by default the first. One that the known `causes` hide is preferred."""
-        target, rule = Target(self.device.info, backend), Rule(self.policy.tolerance, backend.fp16)
+        target, criteria = Target(self.device.info, backend), Criteria(self.policy.tolerance, backend.fp16)
         report = partial(Reduction, case=recipe.label, target=target.name)
-        prepared = self.workers.call(partial(prepare_recipe, rule), recipe)
+        prepared = self.workers.call(partial(prepare_recipe, criteria), recipe)
         if isinstance(prepared, Failure):
             return Reduced(report(outcome=Outcome.INVALID, message=f"it cannot be judged: {prepared.message}"), target)
-        bench = CountingBench(self.device, self.policy.reconnect)
-        oracle = Oracle(bench, backend, rule, self.workers, self.deadline)
+        executor = CountingExecutor(self.device, self.policy.reconnect)
+        oracle = Oracle(executor, backend, criteria, self.workers, self.deadline)
         first, attempts = _reproduce(oracle, prepared, wanted)
         outcome = first.symptom.outcome
         if not _is_wanted(outcome, wanted):
-            why, trips = _why_not(first, attempts, wanted), bench.batches
+            why, trips = _why_not(first, attempts, wanted), executor.batches
             return Reduced(report(outcome=outcome, message=why, round_trips=trips, total_round_trips=trips), target)
 
-        generated, everything = _is_generated(recipe), frozenset(range(len(first.case.graph.nodes)))
+        generated, everything = recipe.kind is CaseKind.GENERATED, frozenset(range(len(first.case.graph.nodes)))
         start = diagnose(oracle, causes, first.case, [first.attempt.judgement]).new_failure or (everything, first)
-        job = _Job(oracle, bench, first.case, *start)
+        job = _Job(oracle, executor, first.case, *start)
         job.find_nodes(passes=attempts - 1)
         job.polish(generated)
         complete = not oracle.out_of_time
@@ -119,7 +122,7 @@ class Reducer:
             outcome=best.symptom.outcome,
             blame=blame,
             round_trips=job.round_trips,
-            total_round_trips=bench.batches,
+            total_round_trips=executor.batches,
             message=best.attempt.judgement.message,
             original_nodes=len(everything),
             checks=checks,
@@ -130,11 +133,6 @@ class Reducer:
             complete=complete,
         )
         return Reduced(reduction, target, best, self.policy.tolerance, self.runtime)
-
-
-def _is_generated(recipe: Recipe) -> bool:
-    """An older run gives a file in the working directory as its own origin too, but its label has no family."""
-    return recipe.origin == recipe.label and "/" in recipe.label and has_parameters(recipe.label)
 
 
 def _is_wanted(outcome: Outcome, wanted: Outcome | None) -> bool:
@@ -163,11 +161,13 @@ def _why_not(seen: Observation, attempts: int, wanted: Outcome | None) -> str:
 class _Job:
     """`best` has always been seen to fail."""
 
-    def __init__(self, oracle: Oracle, bench: CountingBench, original: Case, nodes: Nodes, first: Observation) -> None:
-        self._oracle, self._bench, self._original, self._symptom = oracle, bench, original, first.symptom
+    def __init__(
+        self, oracle: Oracle, executor: CountingExecutor, original: Case, nodes: Nodes, first: Observation
+    ) -> None:
+        self._oracle, self._executor, self._original, self._symptom = oracle, executor, original, first.symptom
         self._hangs = first.symptom.outcome is Outcome.TIMEOUT
         self.best, self.nodes = first, nodes
-        self.round_trips = bench.batches
+        self.round_trips = executor.batches
         self.failed = self.attempts = 1
         self.copies = 1
         """How often each candidate runs."""
@@ -215,7 +215,7 @@ class _Job:
         return original
 
     def _blame(self, seen: Observation) -> tuple[Blame, dict[str, Outcome]]:
-        return assign_blame(self._bench, self._oracle.backend, seen.prepared, seen.attempt.judgement, self.copies)
+        return assign_blame(self._executor, self._oracle.backend, seen.prepared, seen.attempt.judgement, self.copies)
 
     def _take_culprit(self, position: int) -> None:
         """The first attempt ran this node alone already."""
@@ -234,7 +234,7 @@ class _Job:
     def _first_failing(self, candidates: Sequence[Nodes]) -> int | None:
         makers = [partial(subgraph, nodes) for nodes in candidates]
         found = self._oracle.first_like(self._symptom, self._original, makers, self.copies)
-        self.round_trips = self._bench.batches
+        self.round_trips = self._executor.batches
         if found is None:
             return None
         position, self.best = found

@@ -3,7 +3,7 @@ import tracemalloc
 
 import numpy as np
 
-from harness.judge.parcels import pack, receive, send
+from harness.workers.ipc import pack, receive, send
 
 GRID = np.arange(120_000, dtype=np.float32).reshape(300, 400)
 

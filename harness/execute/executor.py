@@ -9,8 +9,8 @@ from harness.devices.device import Device
 from harness.errors import DeviceLost, LostMidCase
 from harness.judge.judgement import Attempt, cuts_to_run, judge
 from harness.judge.prepared import Prepared, Trial
-from harness.judge.record import Backend, Delegate
 from harness.judge.shelf import Shelf
+from harness.options import Backend, Delegate
 
 MAX_PUSH_BYTES = 64 << 20
 
@@ -18,7 +18,7 @@ _LOSSES_IN_A_ROW = 3
 _OUTSIDE_SIGNALS = ("SIGKILL", "SIGTERM", "SIGHUP", "SIGINT")
 
 
-class Bench:
+class Executor:
     """What the lab does to a case is never recorded. What the case does to the device is."""
 
     def __init__(self, device: Device, reconnect: float) -> None:

@@ -7,20 +7,20 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from harness.analysis.reduction.candidates import prepare_some, subgraph
-from harness.analysis.reduction.oracle import FLAKE_ATTEMPTS, Oracle, Symptom
-from harness.analysis.reduction.runs import stored_recipe
 from harness.analysis.results import Blame, Finding
 from harness.cases.case import Recipe
 from harness.errors import InputError
-from harness.execute.bench import Bench
+from harness.execute.candidates import prepare_some, subgraph
+from harness.execute.executor import Executor
 from harness.execute.folder import Run
+from harness.execute.oracle import FLAKE_ATTEMPTS, Oracle, Symptom
 from harness.judge.outcome import Judgement, Outcome, Result
 from harness.judge.prepare import prepare
-from harness.judge.prepared import Prepared, Rule
-from harness.judge.record import AUTO, REFERENCE_ACCELERATOR, Backend, Delegate
-from harness.judge.workers import Failure, Workers
+from harness.judge.prepared import Criteria, Prepared
 from harness.lists.verdict import is_flake
+from harness.options import AUTO, REFERENCE_ACCELERATOR, Backend, Delegate
+from harness.reduce.runs import stored_recipe
+from harness.workers.pool import Failure, Workers
 
 CPU = "cpu"
 _COPIES = 3
@@ -40,19 +40,19 @@ def decide(failure: Judgement, cpu: Judgement, reference: Judgement | None) -> B
 
 
 def assign_blame(
-    bench: Bench, backend: Backend, prepared: Prepared, failure: Judgement, copies: int = 1
+    executor: Executor, backend: Backend, prepared: Prepared, failure: Judgement, copies: int = 1
 ) -> tuple[Blame, dict[str, Outcome]]:
     """The blame for a failure on `backend`, and the outcome of each check. Each runs until it fails, `copies` times."""
 
     def check(other: Backend) -> Judgement:
-        with closing(bench.attempts([prepared] * copies, other)) as attempts:
+        with closing(executor.attempts([prepared] * copies, other)) as attempts:
             for _, attempt in attempts:
                 if attempt.judgement.outcome.faulty:
                     break
         return attempt.judgement
 
     checks = {CPU: check(replace(backend, delegate=Delegate.CPU, accelerator=AUTO))}
-    offered = any(found.name == REFERENCE_ACCELERATOR for found in bench.device.info.accelerators)
+    offered = any(found.name == REFERENCE_ACCELERATOR for found in executor.device.info.accelerators)
     if backend.delegate is Delegate.NNAPI and offered:
         is_reference = backend.accelerator == REFERENCE_ACCELERATOR
         reference = replace(backend, accelerator=REFERENCE_ACCELERATOR)
@@ -62,7 +62,7 @@ def assign_blame(
 
 
 def blame_findings(
-    run: Run, bench: Bench, workers: Workers, findings: Sequence[Finding], deadline: float = math.inf
+    run: Run, executor: Executor, workers: Workers, findings: Sequence[Finding], deadline: float = math.inf
 ) -> None:
     """Sets each finding's blame in turn, from its smallest cases. Those that prove anything must agree.
 
@@ -73,7 +73,7 @@ def blame_findings(
     backends = {target.name: target.backend for target in run.info.targets}
     for finding in findings:
         backend = backends[finding.target]
-        oracle = Oracle(bench, backend, Rule(run.info.policy.tolerance, backend.fp16), workers, deadline)
+        oracle = Oracle(executor, backend, Criteria(run.info.policy.tolerance, backend.fp16), workers, deadline)
         if oracle.out_of_time:
             return
         labels = finding.examples[:1] if finding.outcome is Outcome.TIMEOUT else finding.examples
@@ -83,20 +83,20 @@ def blame_findings(
 
 def _blame_result(run: Run, result: Result, oracle: Oracle) -> Blame:
     try:
-        suspect = oracle.workers.call(partial(_suspect, oracle.rule, result), stored_recipe(run, result))
+        suspect = oracle.workers.call(partial(_suspect, oracle.criteria, result), stored_recipe(run, result))
     except InputError:
         return Blame.UNKNOWN
     if isinstance(suspect, Failure):
         return Blame.UNKNOWN
     copies = FLAKE_ATTEMPTS if is_flake(result.attempts) else _COPIES
-    return assign_blame(oracle.bench, oracle.backend, *suspect, copies)[0]
+    return assign_blame(oracle.executor, oracle.backend, *suspect, copies)[0]
 
 
-def _suspect(rule: Rule, result: Result, recipe: Recipe) -> tuple[Prepared, Judgement]:
+def _suspect(criteria: Criteria, result: Result, recipe: Recipe) -> tuple[Prepared, Judgement]:
     """What to check, and how it failed. A culprit goes alone, as the rest may hold someone else's fault."""
     case = recipe.load()
     if result.culprit:
-        (alone,) = prepare_some(rule, case, 0, [partial(subgraph, frozenset([result.culprit.index]))])
+        (alone,) = prepare_some(criteria, case, 0, [partial(subgraph, frozenset([result.culprit.index]))])
         if alone:
             return alone, Judgement(outcome=result.outcome)
-    return prepare(rule, case), result
+    return prepare(criteria, case), result

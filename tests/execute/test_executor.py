@@ -3,14 +3,14 @@ import numpy as np
 from harness.cases.case import Case, Invocation
 from harness.cases.execution import Ending, Execution
 from harness.devices.device import open_device
-from harness.execute import bench
+from harness.execute import executor
 from harness.generate.random_graphs import random_labels
 from harness.generate.suite import build
 from harness.judge.outcome import Outcome
 from harness.judge.prepare import prepare
-from harness.judge.prepared import Prepared, Rule, Trial
-from harness.judge.record import Backend, Delegate
+from harness.judge.prepared import Criteria, Prepared, Trial
 from harness.judge.shelf import Shelf
+from harness.options import Backend, Delegate
 
 
 class Declining:
@@ -23,18 +23,18 @@ class Declining:
 
 
 def test_copies_of_a_large_model_are_pushed_in_batches_of_a_bounded_size():
-    half = np.broadcast_to(np.uint8(0), bench.MAX_PUSH_BYTES // 2)
+    half = np.broadcast_to(np.uint8(0), executor.MAX_PUSH_BYTES // 2)
     prepared = Prepared(
         Trial(Case("large", b"", [Invocation([half])]), []), Shelf(), 0, {0: ["ABS"]}, "uint8", False, b""
     )
-    attempts = bench.Bench(device := Declining(), 0).attempts([prepared] * 5, Backend())
+    attempts = executor.Executor(device := Declining(), 0).attempts([prepared] * 5, Backend())
     assert [position for position, _ in attempts] == [0, 1, 2, 3, 4]
     assert device.batches == [2, 2, 1]
 
 
 def test_the_devices_own_cpu_can_pass_a_model_whole_and_node_by_node():
-    model = prepare(Rule(), build(next(iter(random_labels(1, 0)))))
+    model = prepare(Criteria(), build(next(iter(random_labels(1, 0)))))
     with open_device("virtual") as device:
-        attempt = bench.Bench(device, 0).attempt(model, Backend(delegate=Delegate.CPU))
+        attempt = executor.Executor(device, 0).attempt(model, Backend(delegate=Delegate.CPU))
     assert (attempt.judgement.outcome, attempt.judgement.unjudged) == (Outcome.PASS, 0)
     assert list(attempt.cuts) == list(model.cuts) != []

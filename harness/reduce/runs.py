@@ -4,16 +4,17 @@ import heapq
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from harness.analysis.reduction.oracle import Symptom
 from harness.analysis.results import EXAMPLES, Finding
-from harness.cases.case import Recipe, family_of, is_model
+from harness.cases.case import Recipe
+from harness.cases.kind import CaseKind
 from harness.cases.wildcard import matches
 from harness.errors import InputError
 from harness.execute.evidence import CASE
 from harness.execute.folder import Run
+from harness.execute.oracle import Symptom
 from harness.execute.selection import select
 from harness.judge.outcome import Result
-from harness.judge.record import Selection
+from harness.options import Selection
 from harness.scratch import ScratchDict, ScratchSet
 
 
@@ -22,7 +23,7 @@ def stored_recipe(run: Run, result: Result) -> Recipe:
     if not (folder := run.evidence_folder(result.evidence)):
         raise InputError(f"{run.path}: it has no folder {result.evidence}. Run the case again.")
     recipe = select(Selection(inputs=(str((folder / CASE).absolute()),)))[0]
-    return replace(recipe, label=result.case, origin=result.origin or result.case)
+    return replace(recipe, label=result.case, origin=result.origin or result.case, kind=result.kind)
 
 
 def distinct_failures(
@@ -71,4 +72,4 @@ def _suspect(result: Result) -> str:
         return result.case
     if result.culprit:
         return result.culprit.op
-    return result.case if is_model(result.case) else family_of(result.case)
+    return result.case if result.kind is CaseKind.MODEL or result.family == "random" else result.family

@@ -9,20 +9,24 @@ from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
-from harness.analysis.reduction.candidates import Maker, prepare_some
 from harness.cases.case import Case
 from harness.cases.execution import Execution
-from harness.execute.bench import MAX_PUSH_BYTES, Bench
+from harness.execute.executor import MAX_PUSH_BYTES, Executor
 from harness.judge.judgement import Attempt
 from harness.judge.outcome import Judgement, Outcome
-from harness.judge.prepared import Prepared, Rule
-from harness.judge.record import Backend
-from harness.judge.workers import Failure, Workers
+from harness.judge.prepared import Criteria, Prepared
+from harness.options import Backend
+from harness.workers.pool import Failure, Workers, deferred
+
+if TYPE_CHECKING:
+    from harness.execute.candidates import Maker
 
 FLAKE_ATTEMPTS = 20
 """How often a case must pass before it is believed not to be a flake."""
 
+_prepare_some = deferred("harness.execute.candidates", "prepare_some")
 _NAMES_AND_NUMBERS = re.compile(r"'.*'|\".*\"|\d+")
 
 
@@ -55,7 +59,7 @@ class Observation:
         return Symptom.of(self.attempt.judgement)
 
 
-class CountingBench(Bench):
+class CountingExecutor(Executor):
     batches = 0
 
     def execute(self, cases: Sequence[Case], backend: Backend) -> Generator[Execution, None, None]:
@@ -65,9 +69,9 @@ class CountingBench(Bench):
 
 @dataclass(frozen=True, slots=True)
 class Oracle:
-    bench: Bench
+    executor: Executor
     backend: Backend
-    rule: Rule
+    criteria: Criteria
     workers: Workers
     deadline: float = math.inf
     """By `time.monotonic`. After it no candidate is tried."""
@@ -77,7 +81,7 @@ class Oracle:
         return time.monotonic() >= self.deadline
 
     def repeat(self, prepared: Prepared, copies: int) -> Generator[Observation, None, None]:
-        with closing(self.bench.attempts([prepared] * copies, self.backend)) as attempts:
+        with closing(self.executor.attempts([prepared] * copies, self.backend)) as attempts:
             yield from (Observation(prepared, attempt) for _, attempt in attempts)
 
     def observe(
@@ -89,7 +93,7 @@ class Oracle:
         while start < len(makers) and not self.out_of_time:
             made = self.prepare(case, makers[start:], room // copies)
             queue = [(position, each) for position, each in enumerate(made, start) if each for _ in range(copies)]
-            with closing(self.bench.attempts([prepared for _, prepared in queue], self.backend)) as attempts:
+            with closing(self.executor.attempts([prepared for _, prepared in queue], self.backend)) as attempts:
                 for place, attempt in attempts:
                     position, prepared = queue[place]
                     yield position, Observation(prepared, attempt)
@@ -106,7 +110,7 @@ class Oracle:
 
     def prepare(self, case: Case, makers: Sequence[Maker], room: int) -> list[Prepared | None]:
         """At least the first. One that kills the worker is found by halving, and costs only itself."""
-        made = self.workers.call(partial(prepare_some, self.rule, case, room), makers)
+        made = self.workers.call(partial(_prepare_some, self.criteria, case, room), makers)
         if not isinstance(made, Failure):
             return made
         if len(makers) == 1:

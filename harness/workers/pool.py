@@ -21,8 +21,8 @@ from functools import partial
 from typing import Any, TypeVar
 
 from harness.errors import HarnessError, LabError
-from harness.judge.parcels import Parcel, pack, receive, send
-from harness.judge.watchdog import LOOPED, TIMED_OUT, Watchdog
+from harness.workers.ipc import Parcel, pack, receive, send
+from harness.workers.watchdog import LOOPED, TIMED_OUT, Watchdog
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -43,7 +43,7 @@ _BLOATING_BYTES = 128 << 20
 _START = """
 import pickle, sys
 sys.path[:], preload, timeouts = pickle.load(sys.stdin.buffer)
-from harness.judge.workers import serve
+from harness.workers.pool import serve
 serve(preload, *timeouts)
 """
 

@@ -2,16 +2,16 @@ import numpy as np
 import pytest
 
 from harness import api
-from harness.analysis import blame
-from harness.analysis.blame import decide
 from harness.analysis.results import Blame
 from harness.analysis.stored import stored_findings
 from harness.errors import DeviceLost
 from harness.graph.model import DType, Tensor
 from harness.judge.outcome import Judgement, NodeRef, Outcome
+from harness.reduce import blame
+from harness.reduce.blame import decide
 from harness.report.reductions import reduce
-from tests.analysis.reduction.planted import device_spec, save
 from tests.graphs import wire
+from tests.reduce.planted import device_spec, save
 
 
 @pytest.mark.parametrize(

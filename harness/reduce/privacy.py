@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from harness.analysis.reduction.candidates import Maker, Source, rewritten
-from harness.analysis.reduction.settings import settings
 from harness.cases.case import Case, Invocation
+from harness.execute.candidates import Maker, Source, rewritten
 from harness.graph.model import Array, Graph, Model, Tensor
+from harness.reduce.settings import settings
 
 _DRAWS = 4
 _STREAM = 1 << 30

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.analysis.reduction.search import Wiring, smallest
+from harness.graph.connectivity import Wiring
+from harness.reduce.search import smallest
 from tests.graphs import chain, ladder, random_graph, wire
 
 

@@ -10,10 +10,10 @@ from harness.cases.case import Case
 from harness.graph.attributes import attributes
 from harness.graph.cuts import called_graphs
 from harness.graph.model import Array, DType, Node, Tensor
-from harness.judge import twins
+from harness.judge import variants
 from harness.judge.bounds import Bounds, difference, largest
-from harness.judge.prepared import Rule
-from harness.judge.record import Tolerance
+from harness.judge.prepared import Criteria
+from harness.options import Tolerance
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,23 +56,23 @@ def zip_slack(expected: Array) -> Array:
     return np.where(magnitudes < 0.01, 1e-4, 0.01 * magnitudes)
 
 
-def plain_bounds(tensor: Tensor, expected: Array, rule: Rule) -> Bounds:
+def plain_bounds(tensor: Tensor, expected: Array, criteria: Criteria) -> Bounds:
     """For an output about whose producer nothing more is known."""
     if expected.dtype.kind in "fc":
-        return Bounds.around(expected, _float_slack(expected, 0.0, rule))
+        return Bounds.around(expected, _float_slack(expected, 0.0, criteria))
     return Bounds.around(expected, 1) if tensor.quantization else Bounds(expected)
 
 
-def node_bounds(case: Case, expected: list[list[Array]], rule: Rule) -> list[list[Bounds]]:
+def node_bounds(case: Case, expected: list[list[Array]], criteria: Criteria) -> list[list[Bounds]]:
     """`case` has one node, and `expected` is what the reference gives for it."""
     (node,) = case.graph.nodes
     hybrid = is_hybrid(node)
     floats = any(tensor.dtype is DType.FLOAT32 for tensor in node.operands)
     summing = node.op in _SUMMING and floats and not hybrid
     settled = node.op in _SETTLED_EXACTLY and node.outputs[0].quantization
-    sums = twins.summed_magnitudes(case) if summing else None
-    real = twins.unquantized(case) if hybrid or settled else None
-    rounded = twins.on_fp16_operands(case) if rule.fp16 and floats and not summing else None
+    sums = variants.summed_magnitudes(case) if summing else None
+    real = variants.unquantized(case) if hybrid or settled else None
+    rounded = variants.on_fp16_operands(case) if criteria.fp16 and floats and not summing else None
 
     def bounds(invocation: int, output: int, tensor: Tensor) -> Bounds:
         values = expected[invocation][output]
@@ -81,14 +81,14 @@ def node_bounds(case: Case, expected: list[list[Array]], rule: Rule) -> list[lis
         others = [twin[invocation][output] for twin in (real, rounded) if twin]
         others = [other for other in others if other.shape == values.shape]
         if node.op in INDEXING and tensor is node.outputs[-1]:
-            return Bounds(values, keys=_keys(node, _operands(case, invocation), rule))
+            return Bounds(values, keys=_keys(node, _operands(case, invocation), criteria))
         if tensor.quantization and values.dtype.kind in "iu":
             stored = [tensor.quantization.quantize(o, tensor.dtype) if o.dtype.kind == "f" else o for o in others]
             return Bounds.around(values, _STEPS.get(node.op, 1), *stored)
         if values.dtype.kind not in "fc":
             return Bounds.around(values, 0, *others) if others else Bounds(values)
-        terms = sums[invocation][output] if sums else _terms(node, _operands(case, invocation), values, rule)
-        slack = _float_slack(values, _finite_magnitudes(terms) if sums else terms, rule)
+        terms = sums[invocation][output] if sums else _terms(node, _operands(case, invocation), values, criteria)
+        slack = _float_slack(values, _finite_magnitudes(terms) if sums else terms, criteria)
         if hybrid:
             slack = slack + HYBRID_OF_LARGEST * largest(values)
         if _is_opaque(node):
@@ -111,16 +111,16 @@ def _finite_magnitudes(values: Array | float) -> Array:
     return np.where(np.isfinite(magnitudes), magnitudes, 0)
 
 
-def _precision(rule: Rule) -> Precision:
-    return FP16 if rule.fp16 else FP32
+def _precision(criteria: Criteria) -> Precision:
+    return FP16 if criteria.fp16 else FP32
 
 
-def _float_slack(expected: Array, terms: Array | float, rule: Rule) -> Array:
-    if rule.tolerance is Tolerance.ZIP:
+def _float_slack(expected: Array, terms: Array | float, criteria: Criteria) -> Array:
+    if criteria.tolerance is Tolerance.ZIP:
         return zip_slack(expected)
     magnitudes = _finite_magnitudes(expected).astype(np.float64)
-    half = rule.fp16 or expected.dtype == np.float16
-    if rule.tolerance is Tolerance.CTS:
+    half = criteria.fp16 or expected.dtype == np.float16
+    if criteria.tolerance is Tolerance.CTS:
         return 5 * 2**-10 * (1 + magnitudes) if half else 1e-5 + 5 * 2**-23 * magnitudes
     p = FP16 if half else FP32
     return p.of_value * magnitudes + (p.of_largest * magnitudes.max(initial=0) + p.floor) + p.of_terms * terms
@@ -133,7 +133,7 @@ def _operands(case: Case, invocation: int) -> list[Array]:
     return [np.zeros(0) if values is None else values for values in found]
 
 
-def _terms(node: Node, operands: list[Array], expected: Array, rule: Rule) -> Array | float:
+def _terms(node: Node, operands: list[Array], expected: Array, criteria: Criteria) -> Array | float:
     """The size of what a kernel adds up or cancels on its way, where the node is not linear."""
     if _is_opaque(node):
         return 4 * max(1.0, largest(expected))
@@ -144,23 +144,23 @@ def _terms(node: Node, operands: list[Array], expected: Array, rule: Rule) -> Ar
     if node.op == "RESIZE_BILINEAR":
         # Each source coordinate is a float32 product, so its error grows with the image.
         coordinate_error = max(operands[0].shape[1:3]) * 2**-22
-        return largest(operands[0]) * (1 + coordinate_error / _precision(rule).of_terms)
+        return largest(operands[0]) * (1 + coordinate_error / _precision(criteria).of_terms)
     if node.op == "LOCAL_RESPONSE_NORMALIZATION":
-        return _normalization_terms(node, operands[0], expected, rule)
+        return _normalization_terms(node, operands[0], expected, criteria)
     return 0.0
 
 
-def _normalization_terms(node: Node, data: Array, expected: Array, rule: Rule) -> Array:
+def _normalization_terms(node: Node, data: Array, expected: Array, criteria: Criteria) -> Array:
     """x / (bias + alpha·Σx²)^beta has a pole where bias and alpha differ in sign. Next to it any result is right."""
     radius, bias, alpha, beta = (node.options.get(name, 0) for name in ("radius", "bias", "alpha", "beta"))
     channels = np.arange(data.shape[-1])
     squares = np.square(data, dtype=np.float64) @ (np.abs(channels[:, None] - channels) <= radius)
     condition = (abs(bias) + abs(alpha) * squares) / np.abs(bias + alpha * squares)
-    at_pole = condition * _precision(rule).of_terms > 0.25
+    at_pole = condition * _precision(criteria).of_terms > 0.25
     return np.where(at_pole, np.inf, abs(beta) * np.nan_to_num(condition) * _finite_magnitudes(expected))
 
 
-def _keys(node: Node, operands: list[Array], rule: Rule) -> Array:
-    keys = twins.to_fp16(operands[0]) if rule.fp16 else operands[0]
+def _keys(node: Node, operands: list[Array], criteria: Criteria) -> Array:
+    keys = variants.to_fp16(operands[0]) if criteria.fp16 else operands[0]
     axis = -1 if node.op == "TOPK_V2" else int(operands[1].ravel()[0])
     return np.moveaxis(keys, axis, -1).reshape(-1, keys.shape[axis])

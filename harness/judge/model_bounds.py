@@ -9,9 +9,17 @@ from harness.graph.cuts import Cutter
 from harness.graph.model import Array, Graph, Tensor
 from harness.judge import reference
 from harness.judge.bounds import Bounds, difference, largest
-from harness.judge.growth import DisturbedRuns, Step, Values, by_invocation, by_tensor, carry_bounds, is_exact
-from harness.judge.node_rule import INDEXING, node_bounds, plain_bounds
-from harness.judge.prepared import Rule, Trial
+from harness.judge.error_propagation import (
+    DisturbedRuns,
+    Step,
+    Values,
+    by_invocation,
+    by_tensor,
+    carry_bounds,
+    is_exact,
+)
+from harness.judge.node_bounds import INDEXING, node_bounds, plain_bounds
+from harness.judge.prepared import Criteria, Trial
 from harness.judge.reference import Kernels, Reference, Unrunnable
 from harness.judge.shelf import Shelf
 
@@ -34,10 +42,10 @@ def cutter_for(case: Case, values: Values) -> Cutter:
     return Cutter(case.model, case.graph, {tensor: arrays[0] for tensor, arrays in values.items()})
 
 
-def model_trials(case: Case, rule: Rule) -> tuple[Trial, Shelf[Trial], int]:
+def model_trials(case: Case, criteria: Criteria) -> tuple[Trial, Shelf[Trial], int]:
     """The whole model, each node that the host can run alone, and how many nodes were folded into constants."""
     values = trace(case)
-    cutter, whole = cutter_for(case, values), _WholeBounds(case, values, rule)
+    cutter, whole = cutter_for(case, values), _WholeBounds(case, values, criteria)
     positions = {node: index for index, node in enumerate(case.graph.nodes)}
     cuts = Shelf[Trial]()
     for node in cutter.nodes:
@@ -50,7 +58,7 @@ def model_trials(case: Case, rule: Rule) -> tuple[Trial, Shelf[Trial], int]:
             runner, expected = reference.start(alone)
         except Unrunnable:
             continue
-        bounds = node_bounds(alone, expected, rule)
+        bounds = node_bounds(alone, expected, criteria)
         cuts.put(positions[node], Trial(alone, bounds))
         columns = {tensor: [row[position] for row in bounds] for position, tensor in enumerate(cut.outputs)}
         whole.advance(Step(node, cut.inputs, runner, columns))
@@ -60,8 +68,8 @@ def model_trials(case: Case, rule: Rule) -> tuple[Trial, Shelf[Trial], int]:
 class _WholeBounds:
     """Bounds on the tensors of a model that runs in one piece, worked out node by node."""
 
-    def __init__(self, case: Case, values: Values, rule: Rule) -> None:
-        self._case, self._values, self._rule = case, values, rule
+    def __init__(self, case: Case, values: Values, criteria: Criteria) -> None:
+        self._case, self._values, self._criteria = case, values, criteria
         self._inputs, self._outputs = set(case.graph.inputs), set(case.graph.outputs)
         self._disturbed = DisturbedRuns(case.graph, values)
         self._other_kernels = _on_other_kernels(case)
@@ -77,14 +85,14 @@ class _WholeBounds:
 
     def of_outputs(self) -> list[list[Bounds]]:
         graph = self._case.graph
-        stepped = behind_step_functions(graph, self._rule)
+        stepped = behind_step_functions(graph, self._criteria)
         columns = []
         for tensor in graph.outputs:
             expected = self._values[tensor]
             if tensor in stepped:
                 columns.append(list(map(_any_number, expected)))
             else:
-                plain = (plain_bounds(tensor, array, self._rule) for array in expected)
+                plain = (plain_bounds(tensor, array, self._criteria) for array in expected)
                 columns.append(self._known.get(tensor) or self._pooled(tensor, list(plain)))
         return [[column[invocation] for column in columns] for invocation in range(len(self._case.invocations))]
 
@@ -99,9 +107,9 @@ class _WholeBounds:
         return list(map(Bounds.joined, spreads, floors))
 
 
-def behind_step_functions(graph: Graph, rule: Rule) -> set[Tensor]:
+def behind_step_functions(graph: Graph, criteria: Criteria) -> set[Tensor]:
     """The tensors that a legal error in an earlier node can change by any amount."""
-    inexact = {tensor for tensor in graph.tensors() if rule.fp16 and tensor.dtype.is_float}
+    inexact = {tensor for tensor in graph.tensors() if criteria.fp16 and tensor.dtype.is_float}
     stepped: set[Tensor] = set()
     for node in graph.nodes:
         uncertain = not inexact.isdisjoint(node.operands)

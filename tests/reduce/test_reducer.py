@@ -5,20 +5,20 @@ import numpy as np
 import pytest
 
 from benchmarks.reduction import haystack
-from harness.analysis.reduction.candidates import Source, subgraph
-from harness.analysis.reduction.oracle import Oracle
-from harness.analysis.reduction.privacy import Private, remaining, replacements
-from harness.analysis.reduction.reducer import Reducer
 from harness.analysis.results import Blame
 from harness.devices.device import open_device
-from harness.execute.bench import Bench
+from harness.execute.candidates import Source, subgraph
+from harness.execute.executor import Executor
+from harness.execute.oracle import Oracle
 from harness.execute.selection import select
 from harness.judge.outcome import Outcome
-from harness.judge.prepared import Rule
-from harness.judge.record import Backend, Selection
-from harness.judge.workers import Workers, deferred
-from tests.analysis.reduction.planted import device_spec, save
+from harness.judge.prepared import Criteria
+from harness.options import Backend, Selection
+from harness.reduce.privacy import Private, remaining, replacements
+from harness.reduce.reducer import Reducer
+from harness.workers.pool import Workers, deferred
 from tests.graphs import transposes
+from tests.reduce.planted import device_spec, save
 
 NPU = Backend(accelerator="virtual-npu")
 
@@ -138,16 +138,16 @@ def test_weights_that_cannot_be_replaced_are_owned_up_to(data, name):
 
 def test_a_candidate_that_kills_the_worker_costs_only_itself(reducer, tmp_path):
     case = recipe(save(tmp_path / "m.tflite", "a=SIN(x) b=NEG(a)")).load()
-    oracle = Oracle(Bench(reducer.device, 1), NPU, Rule(), reducer.workers)
+    oracle = Oracle(Executor(reducer.device, 1), NPU, Criteria(), reducer.workers)
     makers = [deferred("sys", "exit"), partial(subgraph, frozenset([1]))]
     assert [(position, seen.symptom.outcome) for position, seen in oracle.observe(case, makers)] == [(1, Outcome.PASS)]
 
 
 def test_a_step_that_changes_the_blame_is_undone(reduce, monkeypatch):
-    def assign_blame(bench, backend, prepared, failure, copies):
+    def assign_blame(executor, backend, prepared, failure, copies):
         return Blame.DRIVER if prepared.whole.case.graph.inputs[0].size == 16 else Blame.NNAPI, {}
 
-    monkeypatch.setattr("harness.analysis.reduction.reducer.assign_blame", assign_blame)
+    monkeypatch.setattr("harness.reduce.reducer.assign_blame", assign_blame)
     reduced = reduce("a=SIN(x) b=EXP(a)")
     assert (reduced.reduction.blame, reduced.reduction.private) == (Blame.DRIVER, ())
     assert reduced.failure.case.graph.inputs[0].shape == (2, 8)

@@ -7,19 +7,19 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 
-from harness.analysis.reduction.candidates import subgraph
-from harness.analysis.reduction.oracle import FLAKE_ATTEMPTS, Observation, Oracle, Symptom
-from harness.analysis.reduction.pieces import clears_region, is_new_failure, name_nodes, occurrences, rest_of
-from harness.analysis.reduction.search import Nodes
 from harness.cases.case import Case
+from harness.execute.candidates import subgraph
+from harness.execute.cause_pieces import clears_region, is_new_failure, name_nodes, occurrences, rest_of
+from harness.execute.oracle import FLAKE_ATTEMPTS, Observation, Oracle, Symptom
+from harness.graph.connectivity import Nodes
 from harness.judge.outcome import Judgement, NodeRef, Outcome, Verdict
 from harness.lists.entry import Entry
-from harness.lists.verdict import Ruling, is_flake, rule
+from harness.lists.verdict import Decision, decide_verdict, is_flake
 
 
 @dataclass(frozen=True, slots=True)
 class Diagnosis:
-    ruling: Ruling | None = None
+    decision: Decision | None = None
     """None where no known cause shows in the model."""
     new_failure: tuple[Nodes, Observation] | None = None
     """Nodes that fail, and that no line accounts for."""
@@ -32,7 +32,7 @@ def diagnose(oracle: Oracle, causes: Sequence[Entry], case: Case, attempts: Sequ
     unexplained = {Symptom.of(attempt) for attempt in attempts if attempt.outcome.faulty}
     shown: list[Entry] = []
     for nodes, seen in failing.items():
-        fitting = [cause for cause in found[nodes] if not rule([seen.attempt.judgement], cause).red]
+        fitting = [cause for cause in found[nodes] if not decide_verdict([seen.attempt.judgement], cause).red]
         if not fitting:
             return _new(case, found[nodes][0], nodes, seen)
         shown += fitting
@@ -44,11 +44,11 @@ def diagnose(oracle: Oracle, causes: Sequence[Entry], case: Case, attempts: Sequ
     if unexplained:
         return Diagnosis(_red(shown[0], "that fails in another way"))
     # The model's own error and placement must be within the line's limits too.
-    return Diagnosis(min((rule(attempts, cause) for cause in shown), key=lambda ruling: ruling.red))
+    return Diagnosis(min((decide_verdict(attempts, cause) for cause in shown), key=lambda decision: decision.red))
 
 
-def _red(cause: Entry, why: str) -> Ruling:
-    return Ruling(Verdict.UNEXPECTED, True, f"it holds {cause.label} ({cause.place}), but {why}")
+def _red(cause: Entry, why: str) -> Decision:
+    return Decision(Verdict.UNEXPECTED, True, f"it holds {cause.label} ({cause.place}), but {why}")
 
 
 def _new(case: Case, cause: Entry, nodes: Nodes, seen: Observation) -> Diagnosis:

@@ -7,11 +7,11 @@ from math import prod
 
 import numpy as np
 
-from harness.analysis.reduction.candidates import Maker, Source, rewritten
-from harness.analysis.reduction.settings import settings
 from harness.cases.case import Case, Invocation
 from harness.errors import InputError
+from harness.execute.candidates import Maker, Source, rewritten
 from harness.graph.model import Array, Graph, Node, Shape, Tensor
+from harness.reduce.settings import settings
 
 Sizes = Mapping[int, int]
 """The new size for each old one that changes."""

@@ -1,0 +1,1 @@
+"""Experiments on a device that explain a failure: reduction and blame."""
