@@ -9,8 +9,8 @@ from harness.devices.device import Device
 from harness.errors import DeviceLost, LostMidCase
 from harness.judge.judgement import Attempt, cuts_to_run, judge
 from harness.judge.prepared import Prepared, Trial
-from harness.judge.shelf import Shelf
 from harness.options import Backend, Delegate
+from harness.workers.spill import SpillStore
 
 MAX_PUSH_BYTES = 64 << 20
 
@@ -36,7 +36,7 @@ class Executor:
         cuts = (batch[position].cuts[index] for position, _, indices in waiting for index in indices)
         with closing(self._execute_trials(cuts, backend)) as executions:
             for position, execution, indices in waiting:
-                alone = Shelf[Execution]()
+                alone = SpillStore[Execution]()
                 for index in indices:
                     alone.put(index, next(executions))
                 yield position, judge(batch[position], execution, alone)

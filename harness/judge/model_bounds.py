@@ -21,7 +21,7 @@ from harness.judge.error_propagation import (
 from harness.judge.node_bounds import INDEXING, node_bounds, plain_bounds
 from harness.judge.prepared import Criteria, Trial
 from harness.judge.reference import Kernels, Reference, Unrunnable
-from harness.judge.shelf import Shelf
+from harness.workers.spill import SpillStore
 
 SPREAD_FACTOR = 4
 
@@ -42,12 +42,12 @@ def cutter_for(case: Case, values: Values) -> Cutter:
     return Cutter(case.model, case.graph, {tensor: arrays[0] for tensor, arrays in values.items()})
 
 
-def model_trials(case: Case, criteria: Criteria) -> tuple[Trial, Shelf[Trial], int]:
+def model_trials(case: Case, criteria: Criteria) -> tuple[Trial, SpillStore[Trial], int]:
     """The whole model, each node that the host can run alone, and how many nodes were folded into constants."""
     values = trace(case)
     cutter, whole = cutter_for(case, values), _WholeBounds(case, values, criteria)
     positions = {node: index for index, node in enumerate(case.graph.nodes)}
-    cuts = Shelf[Trial]()
+    cuts = SpillStore[Trial]()
     for node in cutter.nodes:
         cut = cutter.cut([node])
         if not cut.outputs or not all(tensor in values for tensor in (*cut.inputs, *cut.outputs)):

@@ -16,7 +16,7 @@ from harness.judge.model_bounds import behind_step_functions, model_trials
 from harness.judge.node_bounds import is_hybrid, node_bounds
 from harness.judge.prepared import Criteria, Prepared, Trial
 from harness.judge.script_check import check_script
-from harness.judge.shelf import Shelf
+from harness.workers.spill import SpillStore
 
 
 def prepare_recipe(criteria: Criteria, recipe: Recipe) -> Prepared:
@@ -27,7 +27,7 @@ def prepare(criteria: Criteria, case: Case) -> Prepared:
     """Raises InputError where the case cannot be judged."""
     if not case.invocations:
         raise reference.Unrunnable("it is never invoked, so there is nothing to compare")
-    cuts, folded = Shelf[Trial](), 0
+    cuts, folded = SpillStore[Trial](), 0
     with np.errstate(all="ignore"):
         if len(case.graph.nodes) == 1:
             whole = Trial(case, node_bounds(case, reference.outputs(case), criteria))

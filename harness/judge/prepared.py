@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from harness.cases.case import Case
 from harness.judge.bounds import Bounds
-from harness.judge.shelf import Shelf
 from harness.options import Tolerance
+from harness.workers.spill import SpillStore
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +35,7 @@ class Trial:
 @dataclass(frozen=True, slots=True)
 class Prepared:
     whole: Trial
-    cuts: Shelf[Trial]
+    cuts: SpillStore[Trial]
     """Each node alone, where the host can run it so. A model of one node has none."""
     graph: int
     """The index of the subgraph that is invoked."""
@@ -63,4 +63,4 @@ class Prepared:
         return self.whole.size + self.cuts.size
 
     def without_cuts(self) -> Prepared:
-        return replace(self, cuts=Shelf())
+        return replace(self, cuts=SpillStore())

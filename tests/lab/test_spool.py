@@ -5,13 +5,13 @@ from types import SimpleNamespace
 import pytest
 
 from harness.errors import LabError
-from harness.judge import shelf
 from harness.lab.spool import Spool
+from harness.workers import spill as shelf
 
 
 def test_a_large_models_cuts_come_back_in_any_order_and_again(tmp_path, monkeypatch):
     monkeypatch.setattr(shelf, "MAX_HELD_BYTES", 1)
-    cuts = shelf.Shelf()
+    cuts = shelf.SpillStore()
     for index in range(3):
         cuts.put(index, SimpleNamespace(size=1, data=bytes([index]) * 100_000))
     with closing(Spool(tmp_path)) as spool:

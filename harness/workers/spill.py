@@ -17,7 +17,7 @@ class _Weighed(Protocol):
 V = TypeVar("V", bound=_Weighed)
 
 
-class Shelf(Mapping[int, V]):
+class SpillStore(Mapping[int, V]):
     """By the node's index. Past the first few MB the values lie on disk, so read them one at a time.
 
     Send it in a parcel: plain pickle cannot take its file.

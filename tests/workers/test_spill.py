@@ -8,16 +8,16 @@ import pytest
 
 from harness.cases.execution import Ending, Execution
 from harness.errors import LabError
-from harness.judge import shelf
-from harness.judge.shelf import Shelf
+from harness.workers import spill as shelf
 from harness.workers.ipc import pack, receive, send
 from harness.workers.pool import Workers
+from harness.workers.spill import SpillStore
 
 MB = 1 << 20
 
 
 def filled(count, size=MB):
-    executions = Shelf()
+    executions = SpillStore()
     for index in range(count):
         executions.put(2 * index, Execution(Ending.FINISHED, outputs=[[np.full(size, index, np.uint8)]]))
     return executions
