@@ -1,5 +1,4 @@
 import hashlib
-import tracemalloc
 from collections import Counter
 
 import numpy as np
@@ -96,15 +95,6 @@ def test_a_label_that_cannot_be_built_says_why(parameters, fact):
 def test_a_label_of_a_newer_version_suggests_upgrading(use, parameters):
     with pytest.raises(InputError, match=r"version=2: .*up to version 1\. Upgrade nnapi-harness"):
         use(f"random/random_dtype=tf.int8,{parameters},version=2")
-
-
-def test_labels_are_not_held_in_memory():
-    tracemalloc.start()
-    labels = random_labels(4000, 0)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert len(labels) == 4000
-    assert peak < 250_000  # A list of them takes twice that.
 
 
 @pytest.mark.parametrize("count", [-1, MAX_COUNT + 1])

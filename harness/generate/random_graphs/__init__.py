@@ -3,8 +3,7 @@
 Every draw, weight and limit in this package is part of what version 1 means. A change needs a new version beside it.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterator
 from typing import Annotated
 
 from msgspec import Meta
@@ -16,7 +15,6 @@ from harness.generate.labels import MAX_NUMBER, Label
 from harness.generate.random_graphs.growth import grow
 from harness.generate.registry import SHUFFLED, family
 from harness.graph.model import DType, Tensor
-from harness.scratch import ScratchList, ScratchSet
 
 FAMILY = "random"
 VERSION = 1
@@ -28,20 +26,24 @@ _TYPES = (DType.FLOAT32, DType.FLOAT32, DType.UINT8, DType.INT8)
 _MOST_NODES = (6, 10, 16, 24, MAX_NODES, MAX_NODES)
 
 
-def random_labels(count: int, seed: int) -> Sequence[str]:
+def random_labels(count: int, seed: int, version: int = VERSION) -> list[str]:
     """Distinct labels. A larger count gives the same ones first."""
     if not 0 <= count <= MAX_COUNT:
         raise InputError(
             f"--random {count}: a run takes up to {MAX_COUNT:,} random graphs. Give a count in that range."
         )
-    return ScratchList(islice(filter(ScratchSet().add_new, _drawn_labels(seed)), count))
+    labels: dict[str, None] = {}
+    drawn = _drawn_labels(seed, version)
+    while len(labels) < count:
+        labels[next(drawn)] = None
+    return list(labels)
 
 
-def _drawn_labels(seed: int) -> Iterator[str]:
+def _drawn_labels(seed: int, version: int) -> Iterator[str]:
     draws = Draws(f"random graphs {seed}")
     while True:
         nodes = MIN_NODES + draws.below(draws.choice(_MOST_NODES) - MIN_NODES + 1)
-        parameters = {"dtype": draws.choice(_TYPES), "id": draws.below(MAX_NUMBER), "nodes": nodes, "version": VERSION}
+        parameters = {"dtype": draws.choice(_TYPES), "id": draws.below(MAX_NUMBER), "nodes": nodes, "version": version}
         yield str(Label(FAMILY, parameters | ({} if draws.below(6) else {SHUFFLED: True})))
 
 
