@@ -38,6 +38,10 @@ def unreadable(path: object, error: OSError) -> InputError:
     return InputError(f"{path}: {error.strerror}. Check the path.")
 
 
+def no_room(error: Exception) -> LabError:
+    return LabError(f"The temporary folder cannot be used ({error}). Make room there, or set TMPDIR to another.")
+
+
 def not_utf8(path: object) -> InputError:
     return InputError(f"{path}: the name is not UTF-8, so a run cannot record it. Rename it.")
 

@@ -15,7 +15,7 @@ from collections.abc import ItemsView, Iterable, Iterator, MutableMapping, Mutab
 from itertools import islice
 from typing import Any, Generic, TypeVar, cast, overload
 
-from harness.errors import LabError
+from harness.errors import no_room
 
 K = TypeVar("K", str, int, float)
 V = TypeVar("V")
@@ -75,10 +75,6 @@ class _Table:
             self._failure = error
             self._connection.close()
         return no_room(self._failure) if self._failure else error
-
-
-def no_room(error: Exception) -> LabError:
-    return LabError(f"The temporary folder cannot be used ({error}). Make room there, or set TMPDIR to another.")
 
 
 def _encode(key: str) -> bytes:

@@ -16,7 +16,6 @@ from harness.errors import InputError
 from harness.files import read_text, write_atomically
 from harness.judge.outcome import Result
 from harness.judge.record import FORMAT_VERSION, RunInfo
-from harness.scratch import ScratchSet
 
 INFO = "run.json"
 RESULTS = "results.jsonl"
@@ -84,7 +83,7 @@ class Run:
 
     def began_with(self, labels: Iterable[str]) -> bool:
         """Whether these can be the cases that it was started on."""
-        known = ScratchSet(labels)
+        known = set(labels)
         return len(known) == self.info.cases and all(result.case in known for result in self.results())
 
     def results(self) -> Iterator[Result]:

@@ -15,7 +15,6 @@ from harness.execute.folder import Run
 from harness.generate import suite
 from harness.graph.model import DType
 from harness.options import Selection
-from harness.scratch import ScratchDict, ScratchList, ScratchSet
 from harness.workers.pool import EVERY_CORE, Failure, Workers, deferred
 
 SMOKE_CASES = 3
@@ -25,7 +24,7 @@ _FILE_ENDINGS = (".tflite", ".bin", ".txt", ".zip", ".tar", ".gz", ".tgz", ".ker
 _TYPES = (*(dtype.value for dtype in DType if not dtype.numpy.hasobject), "string", "hybrid")
 
 
-def select(selection: Selection, directory: Path = Path()) -> Sequence[Recipe]:
+def select(selection: Selection, directory: Path = Path()) -> list[Recipe]:
     """Each label once, in the order given. Paths are relative to `directory`."""
     selection = Selection.of([selection])
     models = ModelFiles(selection.seed, selection.shapes)
@@ -34,28 +33,28 @@ def select(selection: Selection, directory: Path = Path()) -> Sequence[Recipe]:
     return recipes
 
 
-def run_recipes(run: Run) -> Sequence[Recipe]:
+def run_recipes(run: Run) -> list[Recipe]:
     """A run's cases again. Those that came from files need the files to be where they were."""
     selection, directory = run.info.selection, Path(os.path.relpath(run.info.directory or "."))
     # A stored run may hold shapes that no model uses.
     return _select(selection, directory, ModelFiles(selection.seed, selection.shapes))
 
 
-def _select(selection: Selection, directory: Path, models: ModelFiles) -> Sequence[Recipe]:
+def _select(selection: Selection, directory: Path, models: ModelFiles) -> list[Recipe]:
     earlier = Run.open(directory / selection.failed_from) if selection.failed_from else None
     if earlier and not selection.inputs and not selection.random:
         recipes = run_recipes(earlier)
     else:
-        recipes = ScratchList(_distinct(_each_input(selection, directory, models)))
+        recipes = list(_distinct(_each_input(selection, directory, models)))
     if earlier:
-        failed = ScratchSet(result.case for result in earlier.results() if result.red)
+        failed = {result.case for result in earlier.results() if result.red}
         recipes = _some((r for r in recipes if r.label in failed), f"--failed-from {earlier.path}")
     if selection.only:
         recipes = _only(recipes, selection.only)
     if selection.dtypes:
         recipes = _of_types(recipes, selection.dtypes)
     if selection.smoke:
-        recipes = ScratchList(_sample(recipes))
+        recipes = list(_sample(recipes))
     if selection.shard:
         number, count = selection.shard
         if not 1 <= number <= count:
@@ -95,10 +94,11 @@ def _convert(path: Path) -> Path:
 
 def _distinct(inputs: Iterable[Iterable[Recipe]]) -> Iterator[Recipe]:
     """A generated case may come twice, and so may a file, from two INPUTs. Other namesakes would hide each other."""
-    firsts: ScratchDict[tuple[int, str]] = ScratchDict()
+    firsts: dict[str, tuple[int, str]] = {}
     for number, recipes in enumerate(inputs):
         for recipe in recipes:
-            if firsts.add_new(recipe.label, (number, recipe.origin)):
+            if recipe.label not in firsts:
+                firsts[recipe.label] = number, recipe.origin
                 yield recipe
                 continue
             first_number, first_origin = firsts[recipe.label]
@@ -111,19 +111,19 @@ def _distinct(inputs: Iterable[Iterable[Recipe]]) -> Iterator[Recipe]:
                 raise InputError(f"{recipe.origin}: two cases have the label {recipe.label}. Rename one.")
 
 
-def _some(recipes: Iterable[Recipe], option: str) -> Sequence[Recipe]:
-    if kept := ScratchList(recipes):
+def _some(recipes: Iterable[Recipe], option: str) -> list[Recipe]:
+    if kept := list(recipes):
         return kept
     raise InputError(f"{option}: it leaves no case to run. Widen the selection.")
 
 
-def _only(recipes: Iterable[Recipe], patterns: tuple[str, ...]) -> Sequence[Recipe]:
+def _only(recipes: Iterable[Recipe], patterns: tuple[str, ...]) -> list[Recipe]:
     exact, wild = set(patterns), [pattern for pattern in patterns if "*" in pattern]
     kept = (r for r in recipes if r.label in exact or any(matches(pattern, r.label) for pattern in wild))
     return _some(kept, f"--only {patterns[0]}")
 
 
-def _of_types(recipes: Sequence[Recipe], dtypes: tuple[str, ...]) -> Sequence[Recipe]:
+def _of_types(recipes: Sequence[Recipe], dtypes: tuple[str, ...]) -> list[Recipe]:
     if unknown := [dtype for dtype in dtypes if dtype not in _TYPES]:
         raise InputError(f"--dtype {unknown[0]}: not a type. Use float32, uint8, int8, int32, bool or hybrid, say.")
     with Workers(EVERY_CORE) as workers:
@@ -135,13 +135,11 @@ def _of_types(recipes: Sequence[Recipe], dtypes: tuple[str, ...]) -> Sequence[Re
 
 def _sample(recipes: Sequence[Recipe]) -> Iterator[Recipe]:
     """A few of each family, spread evenly over it."""
-    sizes: ScratchDict[int] = ScratchDict()
-    positions: ScratchDict[int] = ScratchDict()
-    for position, recipe in enumerate(recipes):
+    families: dict[str, list[Recipe]] = {}
+    for recipe in recipes:
         # Each model is a family of its own here: a folder of models is not one test with many parameters.
         family = recipe.label if recipe.kind is CaseKind.MODEL else recipe.family
-        number = sizes.get(family, 0)
-        sizes[family], positions[f"{number} {family}"] = number + 1, position
-    for family, size in sizes.items():
-        for number in range(size // (2 * SMOKE_CASES), size, max(1, size // SMOKE_CASES))[:SMOKE_CASES]:
-            yield recipes[positions[f"{number} {family}"]]
+        families.setdefault(family, []).append(recipe)
+    for members in families.values():
+        first, step = len(members) // (2 * SMOKE_CASES), max(1, len(members) // SMOKE_CASES)
+        yield from members[first::step][:SMOKE_CASES]

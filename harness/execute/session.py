@@ -13,7 +13,6 @@ from harness.execute.recorder import Recorder, now
 from harness.execute.target_runner import TargetRunner
 from harness.execute.targets import vanished_problems
 from harness.judge.prepared import Criteria
-from harness.scratch import ScratchList, ScratchSet
 from harness.workers.pool import Workers
 
 
@@ -43,19 +42,17 @@ def run_remaining(
     conclude(recorder, [*reasons, *(f"{t.target.name}: {t.stopped}." for t in runners if t.stopped)])
 
 
-def finished_labels(run: Run) -> dict[str, ScratchSet]:
+def finished_labels(run: Run) -> dict[str, set[str]]:
     """By the target's name."""
-    done: dict[str, ScratchSet] = defaultdict(ScratchSet)
+    done: dict[str, set[str]] = defaultdict(set)
     for result in run.results():
         done[result.target].add(result.case)
     return done
 
 
-def unfinished(recipes: Sequence[Recipe], done: Sequence[ScratchSet]) -> Sequence[Recipe]:
+def unfinished(recipes: Sequence[Recipe], done: Sequence[set[str]]) -> Sequence[Recipe]:
     """Those that some target has no result for. `done` holds each target's finished labels."""
-    if not all(done):
-        return recipes
-    return ScratchList(recipe for recipe in recipes if any(recipe.label not in labels for labels in done))
+    return [recipe for recipe in recipes if any(recipe.label not in labels for labels in done)]
 
 
 def conclude(

@@ -5,11 +5,9 @@ from __future__ import annotations
 import math
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
-
-from harness.scratch import ScratchList
+from typing import TypeVar
 
 T = TypeVar("T")
 
@@ -36,37 +34,17 @@ class Job:
     doubts: list[Doubt] = field(default_factory=list)
 
 
-class _Queue(Generic[T]):
-    """On disk, but for the few values that were put back."""
-
-    def __init__(self, values: Iterable[T] = ()) -> None:
-        self._front: deque[T] = deque()
-        self._rest = ScratchList(values)
-        self._next = 0
-
-    def __len__(self) -> int:
-        return len(self._front) + len(self._rest) - self._next
-
-    def add(self, value: T) -> None:
-        self._rest.append(value)
-
-    def put_back(self, values: Sequence[T]) -> None:
-        self._front.extendleft(reversed(values))
-
-    def take(self, most: int) -> list[T]:
-        front = [self._front.popleft() for _ in range(min(most, len(self._front)))]
-        rest = self._rest[self._next : self._next + most - len(front)]
-        self._next += len(rest)
-        return front + rest
+def _take(queue: deque[T], most: int) -> list[T]:
+    return [queue.popleft() for _ in range(min(most, len(queue)))]
 
 
 class Backlog:
     def __init__(self, cases: Mapping[str, Iterable[int]], devices: Iterable[str]) -> None:
         """`cases` are those that remain, by the target's name."""
-        self._cases = {target: _Queue(numbers) for target, numbers in cases.items()}
+        self._cases = {target: deque(numbers) for target, numbers in cases.items()}
         ids = set(devices)
         self._able = {target: set(ids) for target in cases}
-        self._doubts: dict[tuple[str, str], _Queue[Doubt]] = {}
+        self._doubts: dict[tuple[str, str], deque[Doubt]] = {}
         """By target and finder."""
         self._jobs: set[Job] = set()
         self._changed = threading.Condition()
@@ -84,7 +62,7 @@ class Backlog:
     def shorten(self, job: Job, count: int) -> None:
         """Gives back all but the first so many cases. They go first: later ones may not be prepared yet."""
         with self._changed:
-            self._cases[job.target].put_back(job.cases[count:])
+            self._cases[job.target].extendleft(reversed(job.cases[count:]))
             del job.cases[count:]
             self._changed.notify_all()
 
@@ -92,8 +70,7 @@ class Backlog:
         """What is left goes last: it may hold the case that took the device down."""
         with self._changed:
             self._jobs.remove(job)
-            for number in job.cases:
-                self._cases[job.target].add(number)
+            self._cases[job.target].extend(job.cases)
             for doubt in job.doubts:
                 self.add_doubt(doubt)
             self._changed.notify_all()
@@ -109,9 +86,7 @@ class Backlog:
 
     def add_doubt(self, doubt: Doubt) -> None:
         with self._changed:
-            if (key := (doubt.target, doubt.finder)) not in self._doubts:
-                self._doubts[key] = _Queue()
-            self._doubts[key].add(doubt)
+            self._doubts.setdefault((doubt.target, doubt.finder), deque()).append(doubt)
             self._changed.notify_all()
 
     def withdraw(self, device: str, target: str | None = None) -> None:
@@ -138,13 +113,13 @@ class Backlog:
         with self._changed:
             for (target, finder), doubts in self._doubts.items():
                 if doubts and not self.has_twin(finder, target):
-                    return doubts.take(1)[0]
+                    return doubts.popleft()
         return None
 
     def _targets_of(self, device: str) -> list[str]:
         return [target for target, devices in self._able.items() if device in devices]
 
-    def _waiting_for(self, device: str) -> Iterator[_Queue[Doubt]]:
+    def _waiting_for(self, device: str) -> Iterator[deque[Doubt]]:
         for (target, finder), doubts in self._doubts.items():
             if finder != device and device in self._able[target] and doubts:
                 yield doubts
@@ -156,7 +131,7 @@ class Backlog:
 
     def _doubts_for(self, device: str) -> Job | None:
         for waiting in self._waiting_for(device):
-            doubts = waiting.take(_MOST_DOUBTS)
+            doubts = _take(waiting, _MOST_DOUBTS)
             return Job(doubts[0].target, doubts=doubts)
         return None
 
@@ -167,4 +142,4 @@ class Backlog:
         # Jobs shrink towards the end, so that twins finish together.
         twins = len(self._able[target])
         share = math.ceil(len(cases) / (2 * twins - 1))
-        return Job(target, cases.take(min(most, share)))
+        return Job(target, _take(cases, min(most, share)))

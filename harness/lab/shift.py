@@ -20,7 +20,6 @@ from harness.lab.roster import Team, describe
 from harness.lab.spool import Spool
 from harness.lab.station import Floor, Station
 from harness.lists.expectations import Expectations
-from harness.scratch import ScratchSet
 from harness.workers.pool import Workers
 
 INTERRUPTED = "The night was interrupted."
@@ -91,8 +90,6 @@ class Shift:
         self._ledger.close()
 
 
-def _numbers(remaining: Sequence[Recipe], done: ScratchSet) -> Iterable[int]:
+def _numbers(remaining: Sequence[Recipe], done: set[str]) -> Iterable[int]:
     """The places of the cases that one target still has to run."""
-    if not done:
-        return range(len(remaining))
     return (number for number, recipe in enumerate(remaining) if recipe.label not in done)

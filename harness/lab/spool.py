@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from harness.errors import LabError
-from harness.scratch import ScratchList
 from harness.workers.ipc import pack, receive, send
 
 T = TypeVar("T")
@@ -22,7 +21,7 @@ class Spool(Generic[T]):
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
-        self._places = ScratchList[range]()
+        self._places: list[range] = []
         self._changed = threading.Condition()
 
     def put(self, value: T) -> int:

@@ -22,15 +22,9 @@ DEFAULT_OUT = Path("report")
 _OURS = re.compile(r'<meta name="generator" content="nnapi-harness">|<testsuites name="nnapi-harness"|^## [✅❌⚠]')
 
 
-def report(*paths: str | Path, out: str | Path | None = None, on_disk: bool = False) -> Report:
-    """Each path is a run folder, or a folder of them. No result is changed.
-
-    With `on_disk`, `cases` is a read-only sequence in a temporary file.
-    """
-    written = _write([Path(path) for path in paths], Path(out) if out else None)
-    if not on_disk:
-        written.cases = list(written.cases)
-    return written
+def report(*paths: str | Path, out: str | Path | None = None) -> Report:
+    """Writes the reports of runs again. Each path is a run folder, or a folder of them. No result is changed."""
+    return _write([Path(path) for path in paths], Path(out) if out else None)
 
 
 def _write(given: list[Path], out: Path | None) -> Report:

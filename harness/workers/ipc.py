@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import IO, Any
 
-from harness.scratch import no_room
+from harness.errors import no_room
 
 Pieces = deque[bytes | pickle.PickleBuffer]
 

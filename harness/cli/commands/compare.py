@@ -21,7 +21,7 @@ def command(
     from harness.report.compare_text import comparison_lines
     from harness.text import printable
 
-    comparison = compare(old, new, old_target=old_target, new_target=new_target, on_disk=True)
+    comparison = compare(old, new, old_target=old_target, new_target=new_target)
     if json:
         print_json(comparison)
     else:

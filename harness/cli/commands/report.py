@@ -21,7 +21,7 @@ def command(
     from harness.report.rewrite import report
     from harness.text import printable
 
-    written = report(*runs, out=out, on_disk=True)
+    written = report(*runs, out=out)
     if json:
         print_json(written)
     else:

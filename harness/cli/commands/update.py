@@ -31,7 +31,7 @@ def command(
     from harness.lists.update import plan_update
     from harness.text import printable
 
-    update = plan_update([Run.open(path) for path in runs], lists, shared=shared, suite=builtin_labels(), on_disk=True)
+    update = plan_update([Run.open(path) for path in runs], lists, shared=shared, suite=builtin_labels())
     written = bool(update.changes) and not (check or dry_run)
     if written:
         update.apply()
