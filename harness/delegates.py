@@ -2,8 +2,17 @@
 
 from __future__ import annotations
 
+import re
+import zlib
+from collections.abc import Sequence
 from enum import StrEnum
+from pathlib import PurePath
 from typing import NamedTuple
+
+from harness.errors import InputError
+
+MAX_OPTIONS = 256
+"""The runner has the same limit."""
 
 
 class Traits(NamedTuple):
@@ -24,6 +33,8 @@ class Delegate(StrEnum):
     NNAPI = "nnapi", Traits(has_accelerators=True, has_compilation_cache=True, has_package_lists=True)
     XNNPACK = "xnnpack", Traits(has_package_lists=True)
     GPU = "gpu", Traits(has_compilation_cache=True, has_package_lists=True)
+    EXTERNAL = "external", Traits()
+    """A vendor's library, through `tflite_plugin_create_delegate`."""
     CPU = "cpu", Traits()
     """No delegate: the device's own TFLite kernels. Only the harness chooses it, to find whose fault a failure is."""
 
@@ -43,3 +54,38 @@ class Delegate(StrEnum):
 
 CHOICES = tuple(delegate.value for delegate in Delegate if delegate is not Delegate.CPU)
 """What `--delegate` takes."""
+
+
+def target_name(delegate: Delegate, libraries: Sequence[str] = (), options: Sequence[str] = ()) -> str:
+    """What stands for the accelerator in the name of a target that has none.
+
+    An external delegate's options are part of it, since they often choose the hardware.
+    """
+    if delegate is not Delegate.EXTERNAL or not libraries:
+        return f"delegate-{delegate}"
+    library = PurePath(libraries[0]).name.removeprefix("lib").removesuffix(".so")
+    settings = "".join(f"+{option}" for option in sorted(options))
+    if not re.fullmatch(r"[\w.=+-]{0,60}", settings, re.ASCII):
+        settings = f"+options-{zlib.crc32(settings.encode(errors='replace')):08x}"
+    return f"delegate-external-{library}{settings}"
+
+
+def check_settings(delegate: Delegate, libraries: Sequence[str], options: Sequence[str]) -> None:
+    """Raises InputError unless `--delegate-library` and `--delegate-option` suit the delegate."""
+    if delegate is not Delegate.EXTERNAL:
+        if libraries or options:
+            flag = "--delegate-library" if libraries else "--delegate-option"
+            raise InputError(f"{flag}: --delegate {delegate} does not take it. Add --delegate external, or drop it.")
+        return
+    if not libraries:
+        raise InputError("--delegate external: no library is named. Add --delegate-library LIB.so.")
+    if len(options) > MAX_OPTIONS:
+        raise InputError(f"--delegate-option: there are {len(options):,}. Give at most {MAX_OPTIONS}.")
+    keys = set()
+    for option in options:
+        key, equals, _ = option.partition("=")
+        if not equals or not key or key != key.strip() or not option.isprintable():
+            raise InputError(f"--delegate-option: {option!r} is not KEY=VALUE. Write it like backend_type=htp.")
+        if key in keys:
+            raise InputError(f"--delegate-option: {key!r} is given twice. Keep one.")
+        keys.add(key)
