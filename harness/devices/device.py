@@ -102,6 +102,10 @@ class Device:
             raise LabError(f"{self._spec}: {problem}")
         checks.check_accelerator(self._spec, self.info.api, self.info.accelerators, backend.accelerator)
 
+    def driver(self, backend: Backend) -> str:
+        """What a delegate without accelerators computes on, where that is not part of the device's build."""
+        return ""
+
     def execute(self, cases: Sequence[Case], backend: Backend) -> Generator[Execution, None, None]:
         """One execution for each case, in order, as each finishes. A crash or a hang costs only its own case."""
         self.require(backend)
