@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness.graph.model import Graph, Model, Node, Shape, Tensor
+from harness.graph.operators import Role, Trait, operator
 
 MAX_NESTING = 16
 
@@ -41,27 +42,8 @@ _POSITIVE = Span(0.25, 4, open_ended=True)
 _FEW = Span(1, 4)
 _STEPS = Span(-8, 8, typical=True)
 
-_POSITIVE_OPERANDS = {
-    **dict.fromkeys(("DIV", "FLOOR_DIV", "FLOOR_MOD"), 1),
-    **dict.fromkeys(("LOG", "SQRT", "RSQRT", "POW"), 0),
-}
-_SIZES = {
-    **dict.fromkeys(("FILL", "RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL"), (0,)),
-    **dict.fromkeys(("RESHAPE", "TILE", "BROADCAST_TO", "PAD", "PADV2", "MIRROR_PAD", "TOPK_V2", "ONE_HOT"), (1,)),
-    **dict.fromkeys(("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"), (1,)),
-    **dict.fromkeys(("SLICE", "STRIDED_SLICE"), (2,)),
-    "RANGE": (0, 1, 2),
-}
-"""Operands that hold sizes. One that is itself an input gets exact values instead (see `operands`)."""
 _INDICES_INTO_FIRST_AXIS = {"EMBEDDING_LOOKUP": (0, 1), "EMBEDDING_LOOKUP_SPARSE": (0, 4)}
 _STARTS = {"SLICE": 1, "STRIDED_SLICE": 1, "DYNAMIC_UPDATE_SLICE": 2}
-_MOVES_FIRST = {
-    *("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "TILE", "BROADCAST_TO", "UNPACK"),
-    *("GATHER", "GATHER_ND", "REVERSE_V2", "SPLIT_V", "PAD", "CAST", "QUANTIZE", "DEQUANTIZE", "RELU", "ABS"),
-}
-_MOVES_ALL = {"CONCATENATION", "PACK", "MAXIMUM", "MINIMUM"}
-_KEEPS_POSITIVE = {"ADD", "ADD_N", "MUL", "DIV", "MEAN", "SUM", "AVERAGE_POOL_2D", "MAX_POOL_2D"}
-_READS_NO_VALUE_THROUGH = {"SHAPE", "RANK", "ZEROS_LIKE", "ARG_MAX", "ARG_MIN", "TOPK_V2", "WHERE", "FLOOR_MOD"}
 
 
 def spans(model: Model, graph: Graph, sized: Mapping[Tensor, Shape]) -> dict[Tensor, Span]:
@@ -86,11 +68,12 @@ class _Analysis:
     def own(self, node: Node) -> Iterator[tuple[int, Span]]:
         """What the operator itself asks of each operand."""
         op, output = node.op, node.outputs[0] if node.outputs else None
-        if op in _POSITIVE_OPERANDS:
-            yield _POSITIVE_OPERANDS[op], _POSITIVE
+        row = operator(op)
+        if row.positive is not None:
+            yield row.positive, _POSITIVE
         if op == "POW":
             yield 1, Span(0, 3)
-        elif op in ("FLOOR", "CEIL", "ROUND") or (op == "CAST" and output and _is_integer(output)):
+        elif Trait.ROUNDS in row.traits or (op == "CAST" and output and _is_integer(output)):
             if any(tensor.dtype.is_float for tensor in node.operands):
                 yield 0, _STEPS
         elif op == "QUANTIZE" and output and output.quantization and _is_integer(output):
@@ -101,7 +84,9 @@ class _Analysis:
         elif indexed := self.indexed(node):
             position, sizes = indexed
             yield position, Span(0, max(min(sizes, default=1) - 1, 0))
-        yield from ((position, _FEW) for position in _SIZES.get(op, ()))
+        # A size that is itself an input of the model gets exact values instead (see `operands`).
+        for position in row.positions(Role.SHAPE, Role.COUNT):
+            yield position, _FEW
 
     def indexed(self, node: Node) -> tuple[int, Shape] | None:
         """The operand that holds indices, and the sizes that they must stay below."""
@@ -147,17 +132,16 @@ class _Analysis:
 
 def _passed_back(node: Node, found: Mapping[Tensor, Span]) -> Iterator[tuple[int, Span]]:
     """What the operator's readers ask of it, in terms of its operands."""
+    row, positions = operator(node.op), range(len(node.inputs))
     for output in node.outputs:
         if (span := found.get(output)) is None:
             continue
-        if node.op in _MOVES_FIRST or node.op == "SPLIT":
-            yield 1 if node.op == "SPLIT" else 0, span
-        elif node.op in _MOVES_ALL or (span.open_ended and node.op in _KEEPS_POSITIVE):
-            yield from ((position, span) for position in range(len(node.inputs)))
+        if Trait.KEEPS_RANGE in row.traits or (span.open_ended and Trait.KEEPS_POSITIVE in row.traits):
+            yield from ((position, span) for position in positions if row.role(position) is Role.DATA)
         elif _is_integer(output) and not output.quantization and not span.typical:
             # An index or a size that is computed: the least values are the likeliest to keep it in range.
             least = Span(1, 2) if span.low > 0 else Span(0, 1)
-            if node.op not in _READS_NO_VALUE_THROUGH:
+            if Trait.HIDES_RANGE not in row.traits:
                 yield from ((n, least) for n, tensor in enumerate(node.inputs) if tensor and _is_integer(tensor))
 
 

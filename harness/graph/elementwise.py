@@ -4,9 +4,10 @@ import msgspec
 
 from harness.errors import InputError
 from harness.graph.model import Graph, Model, Node, Tensor
+from harness.graph.operators import Trait, operators_with
 
-PRODUCTS = frozenset(("MatMul", "FULLY_CONNECTED", "BATCH_MATMUL"))
-ELEMENTWISE = frozenset(("Add", "Sub", "Mul", "Div", "Pow", "Erf", "ADD", "SUB", "MUL", "DIV", "POW", "FlexErf"))
+PRODUCTS = operators_with(Trait.MATRIX_PRODUCT)
+ELEMENTWISE = operators_with(Trait.FUSES)
 MAX_STEPS = 2_000_000
 """The walk takes every path, and their number can be exponential."""
 
