@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import insort
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -15,23 +14,15 @@ from harness.judge.record import DeviceInfo, Target
 from harness.lists.document import exists
 from harness.lists.entry import Entry, Kind, ListFile, Scope, parse_lines
 from harness.lists.index import Index, specificity, winner
-from harness.lists.overflow import Overflow
 from harness.options import AUTO, Backend, Delegate
-
-MAX_HELD = 5_000
-"""Exact lines after this many are kept on disk. The built-in suite has fewer cases."""
 
 
 class Expectations:
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
-        self._overflow = Overflow()
-        held: list[Entry] = []
-        for entry in entries:
-            if len(held) < MAX_HELD or entry.pattern or "*" in entry.label or not self._overflow.add_new(entry):
-                held.append(entry)
-        self.causes = sorted((entry for entry in held if entry.pattern), key=specificity)
+        entries = list(entries)
+        self.causes = sorted((entry for entry in entries if entry.pattern), key=specificity)
         """The lines that hold a graph `pattern`, the most specific first."""
-        self._index = Index(entry for entry in held if not entry.pattern)
+        self._index = Index(entry for entry in entries if not entry.pattern)
 
     @classmethod
     def load(cls, folder: Path, target: Target) -> Expectations:
@@ -39,10 +30,7 @@ class Expectations:
 
     def lookup(self, label: str) -> Entry | None:
         """The most specific line that matches."""
-        lines = self._index.matching(label)
-        if line := self._overflow.get(label):
-            insort(lines, line, key=specificity)
-        return winner(lines)
+        return winner(self._index.matching(label))
 
     def causes_for(self, label: str) -> list[Entry]:
         """The known causes that may excuse a case. A line that says `pass` outranks them."""

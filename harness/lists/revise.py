@@ -10,7 +10,6 @@ from harness.lists.entry import Entry, Kind, Scope, Terms, format_line, reword
 from harness.lists.index import Index, winner
 from harness.lists.narrow import narrow
 from harness.lists.observation import Observation, is_handwritten, largest
-from harness.lists.pool import Pool
 from harness.lists.verdict import ERROR_GROWTH, decide_verdict
 
 STEADY_ATTEMPTS = 20
@@ -26,11 +25,11 @@ class Revision:
         self._record_cpu = record_cpu
         self._edits: dict[Kind, Edits] = defaultdict(Edits)
 
-    def revise(self, pool: Pool, suite: frozenset[str]) -> None:
-        while self._narrow_wildcards(pool, suite):
+    def revise(self, cases: dict[str, Observation], suite: frozenset[str]) -> None:
+        while self._narrow_wildcards(cases, suite):
             self._commit()
         index = self._index()
-        for label, seen in pool:
+        for label, seen in cases.items():
             lines = index.matching(label)
             if lines or seen.outcomes != {Outcome.PASS}:
                 self._revise_case(label, seen, lines)
@@ -47,27 +46,25 @@ class Revision:
             self.documents[kind] = self.documents[kind].edited(edits)
         self._edits.clear()
 
-    def _narrow_wildcards(self, pool: Pool, suite: frozenset[str]) -> bool:
+    def _narrow_wildcards(self, cases: dict[str, Observation], suite: frozenset[str]) -> bool:
         """Only where all that a wildcard covers is known and ran. Elsewhere a fixed case gets a line of its own."""
         if not any(map(_is_own_wildcard, self._own())):
             return False
         index = self._index()
         verdicts: dict[Entry, dict[str, Verdict | None]] = defaultdict(dict)  # None where another line decides.
         uncertain: set[Entry] = set()
-        not_run = set(suite)
-        for label, seen in pool:
-            not_run.discard(label)
+        for label, seen in cases.items():
             lines = index.matching(label)
             for wildcard in filter(_is_own_wildcard, lines):
                 if label in suite:
                     verdicts[wildcard][label] = _verdict(seen, lines) if lines[0] is wildcard else None
                 else:
                     uncertain.add(wildcard)
-        uncertain.update(line for label in not_run for line in index.matching(label))
-        for wildcard, cases in verdicts.items():
-            if wildcard not in uncertain and Verdict.FIXED in cases.values():
-                keep = {label for label, verdict in cases.items() if verdict is Verdict.EXPECTED}
-                labels = narrow(wildcard.label, keep, cases.keys() - keep)
+        uncertain.update(line for label in suite - cases.keys() for line in index.matching(label))
+        for wildcard, by_label in verdicts.items():
+            if wildcard not in uncertain and Verdict.FIXED in by_label.values():
+                keep = {label for label, verdict in by_label.items() if verdict is Verdict.EXPECTED}
+                labels = narrow(wildcard.label, keep, by_label.keys() - keep)
                 self._replace(wildcard, [format_line(label, wildcard.terms, wildcard.reason) for label in labels])
         return bool(self._edits)
 

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from harness.errors import InputError
+from harness.judge.outcome import Result
 from harness.lists.changes import Change, Workspace
 from harness.lists.entry import Entry, ListFile, Scope
 from harness.lists.expectations import read_entries, stack, vanished
 from harness.lists.index import Index
-from harness.lists.pool import Pool, RecordedRun, gather
+from harness.lists.observation import Observation
+from harness.lists.results import RecordedRun, gather
 from harness.lists.revise import Revision
-from harness.scratch import ScratchList
 
 
 @dataclass
@@ -27,7 +27,7 @@ class Update:
     changes: list[Change] = field(default_factory=list)
     unmatched: list[Entry] = field(default_factory=list)
     """The user's lines that match no case of the runs or of the suite. They are kept."""
-    disputed: Sequence[str] = field(default_factory=list)
+    disputed: list[str] = field(default_factory=list)
     """For the shared lists: the cases that the runs do not agree on."""
     notes: list[str] = field(default_factory=list)
 
@@ -36,32 +36,31 @@ class Update:
 
 
 def plan_update(
-    runs: Sequence[RecordedRun],
-    folder: Path | str,
-    *,
-    shared: bool = False,
-    suite: Iterable[str] = (),
-    on_disk: bool = False,
+    runs: Sequence[RecordedRun], folder: Path | str, *, shared: bool = False, suite: Iterable[str] = ()
 ) -> Update:
-    """`suite` is the built-in suite's labels. A wildcard is only ever replaced where it lies within them.
-
-    With `on_disk`, `disputed` is a read-only sequence in a temporary file.
-    """
+    """`suite` is the built-in suite's labels. A wildcard is only ever replaced where it lies within them."""
     if not isinstance(runs, Sequence) or not all(hasattr(run, "results") for run in runs):
         raise InputError("runs: not a list of runs. Pass [api.Run.open(folder)].")
     folder, suite = Path(folder), frozenset(suite)
-    pools = gather(runs, shared=shared)
+    result_sets = gather(runs, shared=shared)
     update = Update(Workspace(folder), notes=_notes(runs, folder))
     entries = []
-    for pool in pools:
-        stacks = [stack(folder, target) for target in pool.targets.values()]
+    for each in result_sets:
+        stacks = [stack(folder, target) for target in each.targets.values()]
         if shared:
-            update.disputed = ScratchList(pool.disputed()) if on_disk else list(pool.disputed())
-            entries += _revise(update, _shared_files(folder, stacks), Scope.SHARED, pool, suite)
+            update.disputed = each.disputed()
+            cases = _observations(each.cases, left_out=set(update.disputed))
+            entries += _revise(update, _shared_files(folder, stacks), Scope.SHARED, cases, suite)
         else:
-            entries += _revise(update, stacks[0], Scope.TARGET, pool, suite)
-    update.unmatched = _unmatched(entries, chain(suite, chain.from_iterable(pool.labels() for pool in pools)))
+            entries += _revise(update, stacks[0], Scope.TARGET, _observations(each.cases, set()), suite)
+    update.unmatched = _unmatched(entries, suite.union(*(each.cases for each in result_sets)))
     return update
+
+
+def _observations(cases: dict[str, list[Result]], left_out: set[str]) -> dict[str, Observation]:
+    """The cases that the lists must account for. A result that a known cause excused needs no line."""
+    unexcused = {label: [result for result in results if not result.cause] for label, results in cases.items()}
+    return {label: Observation(results) for label, results in unexcused.items() if results and label not in left_out}
 
 
 def _shared_files(folder: Path, stacks: list[list[ListFile]]) -> list[ListFile]:
@@ -72,13 +71,15 @@ def _shared_files(folder: Path, stacks: list[list[ListFile]]) -> list[ListFile]:
     return files
 
 
-def _revise(update: Update, files: list[ListFile], scope: Scope, pool: Pool, suite: frozenset[str]) -> list[Entry]:
+def _revise(
+    update: Update, files: list[ListFile], scope: Scope, cases: dict[str, Observation], suite: frozenset[str]
+) -> list[Entry]:
     """Plans the changes to the files of one scope. Returns the user's entries as they will be."""
     workspace = update.workspace
     documents = [workspace.open(replace(file, scope=Scope.TARGET)) for file in files if file.scope is scope]
     wider = [entry for file in files if file.scope > scope for entry in read_entries(file)]
     revision = Revision(documents, wider, record_cpu=scope is Scope.TARGET)
-    revision.revise(pool, suite)
+    revision.revise(cases, suite)
     revised = revision.documents.values()
     update.changes += filter(None, map(workspace.change_to, revised))
     own = [entry for document in revised for entry in document.entries]

@@ -10,7 +10,6 @@ from harness.analysis.results import BLAMED, Finding
 from harness.cases.kind import family_of
 from harness.judge.outcome import Outcome, Result
 from harness.report.history import Shift, Trace
-from harness.scratch import ScratchDict
 
 _TITLES = {
     Outcome.UNSUPPORTED: "Declined by the accelerator",
@@ -46,11 +45,10 @@ class Cause(msgspec.Struct):
 class Causes:
     def __init__(self, findings: Sequence[Finding]) -> None:
         self._findings = findings
-        self._explained: ScratchDict[int] = ScratchDict(
-            (f"{finding.target} {case}", index)
-            for index, finding in reversed(list(enumerate(findings)))
-            for case in finding.cases
-        )
+        self._explained: dict[tuple[str, str], int] = {}
+        for index, finding in enumerate(findings):
+            for case in finding.cases:
+                self._explained.setdefault((finding.target, case), index)
         self._causes: dict[_Key, Cause] = {}
 
     def add(self, result: Result, trace: Trace | None) -> None:
@@ -77,7 +75,7 @@ class Causes:
         )
 
     def _key(self, result: Result) -> _Key:
-        if self._findings and (index := self._explained.get(f"{result.target} {result.case}")) is not None:
+        if (index := self._explained.get((result.target, result.case))) is not None:
             return index
         return result.target, result.outcome, "" if result.outcome in _TITLES else result.family
 

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from itertools import groupby
-from operator import itemgetter
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -15,15 +12,8 @@ from harness.errors import InputError
 from harness.execute.folder import Run
 from harness.judge.outcome import Result
 from harness.judge.record import Target
-from harness.report.differences import LATENCIES, Aspect, Change, Direction, Latency, changes_of_case
+from harness.report.differences import LATENCIES, Aspect, Change, Direction, changes_of_case, compare_latency
 from harness.report.drivers import accelerator_of, driver_of
-from harness.scratch import ScratchList, ScratchSorter
-
-_OLD, _NEW = 0, 1
-_DECODER = msgspec.json.Decoder(Result)
-
-_Results = ScratchSorter[str, tuple[int, bytes]]
-"""Those of a pair of targets, by label: the side, and the result as JSON."""
 
 
 class Identity(msgspec.Struct, frozen=True):
@@ -40,11 +30,11 @@ class TargetComparison(msgspec.Struct):
     old: Identity
     new: Identity
     compared: int
-    only_old: Sequence[str]
-    only_new: Sequence[str]
+    only_old: list[str]
+    only_new: list[str]
     median_ms: dict[Aspect, tuple[float, float]]
     """Old and new, over the cases that ended alike."""
-    changes: Sequence[Change]
+    changes: list[Change]
 
 
 class Comparison(msgspec.Struct):
@@ -62,14 +52,9 @@ class Comparison(msgspec.Struct):
 
 
 def compare(
-    old: Run | Path | str,
-    new: Run | Path | str,
-    *,
-    old_target: str | None = None,
-    new_target: str | None = None,
-    on_disk: bool = False,
+    old: Run | Path | str, new: Run | Path | str, *, old_target: str | None = None, new_target: str | None = None
 ) -> Comparison:
-    """With `on_disk`, each target's lists are read-only sequences in temporary files."""
+    """Pairs the targets of two runs, and says what changed for each pair."""
     old, new = Run.of(old), Run.of(new)
     olds, news = _chosen(old, old_target), _chosen(new, new_target)
     pairs = pair_targets(olds, news)
@@ -78,9 +63,9 @@ def compare(
             f"{old.path} has {_names(olds)}, and {new.path} has {_names(news)}: none of them pair up. "
             "Choose with --old-target and --new-target."
         )
-    results = _by_pair(old, new, pairs)
+    before, after = _by_target(old), _by_target(new)
     return Comparison(
-        [_compare_targets(a, b, each, on_disk) for (a, b), each in zip(pairs, results, strict=True)],
+        [_compare_targets(a, b, before[a.name], after[b.name]) for a, b in pairs],
         [target.name for target in olds if all(target != a for a, _ in pairs)],
         [target.name for target in news if all(target != b for _, b in pairs)],
     )
@@ -119,15 +104,10 @@ def _names(targets: Sequence[Target]) -> str:
     return ", ".join(target.name for target in targets) or "no target"
 
 
-def _by_pair(old: Run, new: Run, pairs: list[tuple[Target, Target]]) -> list[_Results]:
-    results = [_Results() for _ in pairs]
-    for side, run in ((_OLD, old), (_NEW, new)):
-        homes = defaultdict(list)
-        for pair, home in zip(pairs, results, strict=True):
-            homes[pair[side].name].append(home)
-        for result in run.results():
-            for home in homes[result.target]:
-                home.add(result.case, (side, msgspec.json.encode(result)))
+def _by_target(run: Run) -> dict[str, dict[str, Result]]:
+    results: dict[str, dict[str, Result]] = defaultdict(dict)
+    for result in run.results():
+        results[result.target][result.case] = result
     return results
 
 
@@ -136,26 +116,13 @@ def _identity(target: Target) -> Identity:
     return Identity(target.name, device.kind, device.model, device.fingerprint, device.api, driver, device.runtime)
 
 
-def _compare_targets(old: Target, new: Target, results: _Results, on_disk: bool) -> TargetComparison:
-    only_old, only_new, changes = _new_list(on_disk), _new_list(on_disk), _new_list(on_disk)
-    latencies, compared = [Latency(aspect) for aspect in LATENCIES], 0
-    for label, rows in groupby(results, itemgetter(0)):
-        sides = dict(row for _, row in rows)
-        if len(sides) == 1:
-            (only_old if _OLD in sides else only_new).append(label)
-            continue
-        compared += 1
-        before, after = _DECODER.decode(sides[_OLD]), _DECODER.decode(sides[_NEW])
-        for change in changes_of_case(before, after):
-            changes.append(change)
-        for latency in latencies:
-            latency.add(before, after)
-    for latency in latencies:
-        for change in latency.changes():
-            changes.append(change)
-    medians = {latency.aspect: pair for latency in latencies if (pair := latency.medians())}
-    return TargetComparison(_identity(old), _identity(new), compared, only_old, only_new, medians, changes)
-
-
-def _new_list(on_disk: bool) -> ScratchList[Any] | list[Any]:
-    return ScratchList() if on_disk else []
+def _compare_targets(old: Target, new: Target, before: dict[str, Result], after: dict[str, Result]) -> TargetComparison:
+    pairs = [(before[label], after[label]) for label in sorted(before.keys() & after.keys())]
+    changes = [change for pair in pairs for change in changes_of_case(*pair)]
+    medians = {}
+    for aspect in LATENCIES:
+        if latency := compare_latency(aspect, pairs):
+            medians[aspect], slower_or_quicker = latency
+            changes += slower_or_quicker
+    only_old, only_new = sorted(before.keys() - after.keys()), sorted(after.keys() - before.keys())
+    return TargetComparison(_identity(old), _identity(new), len(pairs), only_old, only_new, medians, changes)

@@ -2,13 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import islice
 
 from harness.cases.kind import family_of
 from harness.judge.outcome import UNBOUNDED
 from harness.report.compare import Comparison, Identity, TargetComparison
 from harness.report.differences import Aspect, Change, Direction
-from harness.scratch import ScratchSorter
 
 EXAMPLES = 3
 FAMILIES = 6
@@ -19,32 +17,6 @@ _TITLES = {
     Aspect.INVOKE: ("slower to run (ms)", "quicker to run (ms)"),
     Aspect.COMPILE: ("slower to compile (ms)", "quicker to compile (ms)"),
 }
-
-
-class _Group:
-    """Changes of one kind."""
-
-    def __init__(self) -> None:
-        self._count = 0
-        self._families = Counter[str]()
-        self._examples: ScratchSorter[float, str] = ScratchSorter()
-
-    def add(self, change: Change) -> None:
-        self._count += 1
-        self._families[family_of(change.case)] += change.cases
-        self._examples.add(-_size(change), _example(change))
-
-    def tally(self) -> str:
-        named = [f"{family} {count}" for family, count in self._families.most_common(FAMILIES)]
-        if len(self._families) > FAMILIES:
-            named.append(f"{len(self._families) - FAMILIES} more families")
-        return f"{self._families.total()} ({', '.join(named)})"
-
-    def examples(self, limit: int | None) -> Iterator[str]:
-        """The largest first."""
-        yield from (example for _, example in islice(self._examples, limit))
-        if limit is not None and self._count > limit:
-            yield f"and {self._count - limit} more (--all shows them)"
 
 
 def comparison_lines(comparison: Comparison, *, everything: bool = False) -> Iterator[str]:
@@ -65,14 +37,26 @@ def _target(comparison: TargetComparison, limit: int | None) -> Iterator[str]:
     for aspect, (old, new) in comparison.median_ms.items():
         yield f"Median time to {aspect.removesuffix('_ms')}: {_value(old)} -> {_value(new)} ms"
     yield ""
-    groups: dict[tuple[Direction, Aspect, str], _Group] = defaultdict(_Group)
+    groups: dict[tuple[Direction, Aspect, str], list[Change]] = defaultdict(list)
     for change in comparison.changes:
-        groups[change.direction, change.aspect, _title(change)].add(change)
+        groups[change.direction, change.aspect, _title(change)].append(change)
     for (direction, _, title), group in sorted(groups.items(), key=lambda entry: _urgency(*entry[0][:2])):
-        yield f"{direction.capitalize()}: {title}: {group.tally()}"
-        yield from (f"    {example}" for example in group.examples(limit))
+        yield f"{direction.capitalize()}: {title}: {_tally(group)}"
+        yield from (f"    {_example(change)}" for change in sorted(group, key=_size, reverse=True)[:limit])
+        if limit is not None and len(group) > limit:
+            yield f"    and {len(group) - limit} more (--all shows them)"
     if not groups:
         yield "No changes." if comparison.compared else "No case is in both runs."
+
+
+def _tally(changes: list[Change]) -> str:
+    families = Counter[str]()
+    for change in changes:
+        families[family_of(change.case)] += change.cases
+    named = [f"{family} {count}" for family, count in families.most_common(FAMILIES)]
+    if len(families) > FAMILIES:
+        named.append(f"{len(families) - FAMILIES} more families")
+    return f"{families.total()} ({', '.join(named)})"
 
 
 def _identity(identity: Identity) -> str:

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
+from statistics import median
 from typing import NamedTuple
 
 import msgspec
-import numpy as np
 
-from harness.cases.kind import family_of
-from harness.graph.model import Array
 from harness.judge.outcome import Outcome, Result
 from harness.lists.verdict import ERROR_GROWTH, cpu_count, is_flake
-from harness.scratch import ScratchList
 
 ROUNDING_ERROR = 1e-6
 """Errors below this are float32's own."""
@@ -64,6 +60,8 @@ _ONE_CASE = {Aspect.INVOKE: _Threshold(2, 10), Aspect.COMPILE: _Threshold(3, 250
 _FAMILY = {Aspect.INVOKE: _Threshold(1.5, 1), Aspect.COMPILE: _Threshold(1.5, 5)}
 _SEVERITY = {Outcome.PASS: 0, Outcome.PARTIAL: 1, Outcome.UNSUPPORTED: 2}
 _FAULT = 3
+_Times = tuple[float, float]
+"""Milliseconds in the old run and in the new."""
 
 
 def changes_of_case(old: Result, new: Result) -> Iterator[Change]:
@@ -80,47 +78,38 @@ def changes_of_case(old: Result, new: Result) -> Iterator[Change]:
         yield Change(new.case, Aspect.ERROR, _direction(old.error, new.error), old.error, new.error)
 
 
-class Latency:
-    """One aspect's times, over the cases that ended alike."""
-
-    def __init__(self, aspect: Aspect) -> None:
-        self.aspect = aspect
-        self._families: dict[str, array[float]] = defaultdict(lambda: array("d"))
-        """Old and new times, in turns."""
-        self._outliers: ScratchList[Change] = ScratchList()
-
-    def add(self, old: Result, new: Result) -> None:
-        before, after = getattr(old, self.aspect), getattr(new, self.aspect)
+def compare_latency(aspect: Aspect, pairs: Sequence[tuple[Result, Result]]) -> tuple[_Times, list[Change]] | None:
+    """The medians and the changes, over the cases that ended alike. A family that moved as a whole is one change."""
+    families: dict[str, dict[str, _Times]] = defaultdict(dict)
+    for old, new in pairs:
+        before, after = getattr(old, aspect), getattr(new, aspect)
         is_alike = old.outcome is new.outcome and old.delegated == new.delegated > 0
         if is_alike and before is not None and after is not None:
-            self._families[new.family].extend((before, after))
-            if _ONE_CASE[self.aspect].is_crossed(before, after):
-                self._outliers.append(Change(new.case, self.aspect, _direction(before, after), before, after))
-
-    def medians(self) -> tuple[float, float] | None:
-        return _medians(np.concatenate(list(self._families.values()))) if self._families else None
-
-    def changes(self) -> Iterator[Change]:
-        """A family that moved as a whole speaks for its cases."""
-        moved = {family: change for family in self._families if (change := self._change_of_family(family))}
-        yield from moved.values()
-        yield from (change for change in self._outliers if family_of(change.case) not in moved)
-
-    def _change_of_family(self, family: str) -> Change | None:
-        times = self._families[family]
-        cases = len(times) // 2
-        if cases < MIN_FAMILY:
-            return None
-        old, new = _medians(times)
-        if not _FAMILY[self.aspect].is_crossed(old, new):
-            return None
-        direction = _direction(old, new)
-        agreeing = sum(_direction(*pair) is direction for pair in zip(times[::2], times[1::2], strict=True))
-        return Change(family, self.aspect, direction, old, new, cases) if agreeing >= MIN_AGREEING * cases else None
+            families[new.family][new.case] = before, after
+    if not families:
+        return None
+    of_families, of_cases = [], []
+    for family, cases in families.items():
+        if change := _change_of_family(aspect, family, list(cases.values())):
+            of_families.append(change)
+            continue
+        for case, (before, after) in cases.items():
+            if _ONE_CASE[aspect].is_crossed(before, after):
+                of_cases.append(Change(case, aspect, _direction(before, after), before, after))
+    return _medians([times for cases in families.values() for times in cases.values()]), of_families + of_cases
 
 
-def _medians(times: Sequence[float] | Array) -> tuple[float, float]:
-    return float(np.median(times[::2])), float(np.median(times[1::2]))
+def _change_of_family(aspect: Aspect, family: str, times: list[_Times]) -> Change | None:
+    old, new = _medians(times)
+    direction = _direction(old, new)
+    agreeing = sum(_direction(*pair) is direction for pair in times)
+    if len(times) < MIN_FAMILY or agreeing < MIN_AGREEING * len(times) or not _FAMILY[aspect].is_crossed(old, new):
+        return None
+    return Change(family, aspect, direction, old, new, len(times))
+
+
+def _medians(times: list[_Times]) -> _Times:
+    return median(old for old, _ in times), median(new for _, new in times)
 
 
 def _outcome(result: Result) -> str:

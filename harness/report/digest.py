@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import hashlib
-from array import array
 from collections import defaultdict
 from contextlib import suppress
 from enum import StrEnum
+from statistics import median
 
 import msgspec
 import numpy as np
@@ -116,38 +116,37 @@ def _checksum(data: bytes | memoryview) -> bytes:
 
 
 def _build(run: Run, stamp: tuple[int, ...]) -> Digest:
-    columns: dict[str, _Columns] = defaultdict(_Columns)
+    results: dict[str, list[Result]] = defaultdict(list)
     for result in run.results():
-        columns[result.target].add(result)
-    targets = {target.name: target for target in run.info.targets}
-    figures = {name: columns[name].figures(target, run.info.cases) for name, target in targets.items()}
+        results[result.target].append(result)
+    figures = {target.name: _figures(target, results[target.name], run.info.cases) for target in run.info.targets}
     whole = any(each.cases for each in figures.values()) and all(each.whole for each in figures.values())
-    return Digest(stamp, Status.of(run.exit_code, whole), figures, {name: columns[name].pack() for name in targets})
+    return Digest(stamp, Status.of(run.exit_code, whole), figures, {name: _states(results[name]) for name in figures})
 
 
-class _Columns:
-    def __init__(self) -> None:
-        self.keys, self.states = array("Q"), array("B")
-        self.invoke_ms, self.compile_ms = array("d"), array("d")
-        self.accelerated = 0
+def _figures(target: Target, results: list[Result], selected: int) -> Figures:
+    passed = [result for result in results if result.outcome is Outcome.PASS]
+    computed = [result for result in results if result.outcome in (Outcome.PASS, Outcome.MISMATCH)]
+    return Figures(
+        kind=target.device.kind,
+        build=target.device.fingerprint,
+        driver=driver_of(target),
+        cases=len(results),
+        whole=len(results) >= selected,
+        red=sum(result.red for result in results),
+        flaky=sum(is_flake(result.attempts) for result in results),
+        accelerated=sum(result.delegated == result.nodes for result in computed),
+        invoke_ms=_median([result.invoke_ms for result in passed]),
+        compile_ms=_median([result.compile_ms for result in passed]),
+    )
 
-    def add(self, result: Result) -> None:
-        self.keys.append(case_key(result.case))
-        self.states.append(CODES[result.outcome] | RED * result.red | FLAKY * is_flake(result.attempts))
-        self.accelerated += result.outcome in (Outcome.PASS, Outcome.MISMATCH) and result.delegated == result.nodes
-        if result.outcome is Outcome.PASS:
-            if result.invoke_ms is not None:
-                self.invoke_ms.append(result.invoke_ms)
-            if result.compile_ms is not None:
-                self.compile_ms.append(result.compile_ms)
 
-    def figures(self, target: Target, selected: int) -> Figures:
-        red, flaky = (int(np.count_nonzero(np.asarray(self.states) & bit)) for bit in (RED, FLAKY))
-        invoke, compiling = (float(np.median(times)) if times else None for times in (self.invoke_ms, self.compile_ms))
-        identity = target.device.kind, target.device.fingerprint, driver_of(target)
-        cases = len(self.keys)
-        return Figures(*identity, cases, cases >= selected, red, flaky, self.accelerated, invoke, compiling)
+def _median(times: list[float | None]) -> float | None:
+    known = [time for time in times if time is not None]
+    return median(known) if known else None
 
-    def pack(self) -> States:
-        keys, first = np.unique(np.asarray(self.keys, "<u8"), return_index=True)
-        return States(keys.tobytes(), np.asarray(self.states)[first].tobytes())
+
+def _states(results: list[Result]) -> States:
+    states = [CODES[result.outcome] | RED * result.red | FLAKY * is_flake(result.attempts) for result in results]
+    keys, first = np.unique(np.array([case_key(result.case) for result in results], "<u8"), return_index=True)
+    return States(keys.tobytes(), np.array(states, np.uint8)[first].tobytes())

@@ -1,21 +1,15 @@
 """junit.xml, as Jenkins and GitLab read it: a suite for each target, and a class for each family on it."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
 from enum import StrEnum
-from itertools import groupby
-from operator import itemgetter
 from pathlib import Path
-from typing import IO
-from xml.etree.ElementTree import Element, SubElement, tostring
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from harness.execute.folder import Run
-from harness.files import writing_atomically
+from harness.files import write_atomically
 from harness.judge.outcome import Outcome, Result, Verdict
 from harness.judge.record import Target
-from harness.scratch import ScratchSorter
 
 JUNIT = "junit.xml"
 MAX_TEXT = 10_000
@@ -29,35 +23,24 @@ class _Status(StrEnum):
     SKIPPED = "skipped"
 
 
-@dataclass
-class _Suite:
-    position: int
-    properties: dict[str, str] = field(default_factory=dict)
-    counts: Counter[str] = field(default_factory=Counter)
-    seconds: float = 0
-
-    def add(self, case: Element) -> None:
-        self.counts.update(("tests", *(child.tag for child in case)))
-        self.seconds += float(case.get("time", 0))
-
-
 def write_junit(run: Run, out: Path | None = None) -> None:
-    """The cases wait on disk, since a suite's counts come first and the results of targets are interleaved."""
+    """Writes junit.xml into the run's folder, unless `out` is another."""
+    suites: dict[str, list[Element]] = defaultdict(list)
+    for number, problem in enumerate(_problems(run), 1):
+        case = Element("testcase", classname="nnapi-harness", name=f"problem {number}: {problem[:200]}")
+        SubElement(case, _Status.ERROR, type="run", message=problem[:MAX_TEXT]).text = problem[:MAX_TEXT]
+        suites["nnapi-harness"].append(case)
+    for result in run.results():
+        suites[result.target].append(_case(result))
     properties = {target.name: _properties(target) for target in run.info.targets}
-    suites: dict[str, _Suite] = {}
-    lines = ScratchSorter[int, bytes]()
-    for name, case in _cases(run):
-        if name not in suites:
-            suites[name] = _Suite(len(suites), properties.get(name, {}))
-        suites[name].add(case)
-        lines.add(suites[name].position, _serialize(case) + b"\n")
-    with writing_atomically((out or run.path) / JUNIT) as file:
-        totals = sum((suite.counts for suite in suites.values()), Counter[str]())
-        file.write(b'<?xml version="1.0" encoding="UTF-8"?>\n')
-        file.write(_opening(Element("testsuites", _counts("nnapi-harness", totals))))
-        for (name, suite), (_, own) in zip(suites.items(), groupby(lines, itemgetter(0)), strict=True):
-            _write_suite(file, name, suite, (line for _, line in own))
-        file.write(b"</testsuites>\n")
+    root = Element("testsuites", name="nnapi-harness")
+    root.extend([_suite(name, cases, properties.get(name, {})) for name, cases in suites.items()])
+    for key in ("tests", "failures", "errors"):
+        root.set(key, str(sum(int(suite.attrib[key]) for suite in root)))
+    indent(root, space="")
+    # Characters that XML cannot hold in any form are spelled as escapes.
+    text = _NOT_XML.sub(lambda found: ascii(found[0])[1:-1], tostring(root, "unicode"))
+    write_atomically((out or run.path) / JUNIT, f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'.encode())
 
 
 def explain(result: Result) -> str:
@@ -73,15 +56,6 @@ def explain(result: Result) -> str:
     }
     lines += [f"{name}: {value}" for name, value in facts.items() if value and name not in result.message]
     return "\n".join(line[:MAX_TEXT] for line in lines if line)
-
-
-def _cases(run: Run) -> Iterator[tuple[str, Element]]:
-    for number, problem in enumerate(_problems(run), 1):
-        case = Element("testcase", classname="nnapi-harness", name=f"problem {number}: {problem[:200]}")
-        SubElement(case, _Status.ERROR, type="run", message=problem[:MAX_TEXT]).text = problem[:MAX_TEXT]
-        yield "nnapi-harness", case
-    for result in run.results():
-        yield result.target, _case(result)
 
 
 def _problems(run: Run) -> list[str]:
@@ -117,27 +91,13 @@ def _properties(target: Target) -> dict[str, str]:
     return properties | {"runtime": device.runtime} | drivers
 
 
-def _write_suite(out: IO[bytes], name: str, suite: _Suite, cases: Iterable[bytes]) -> None:
-    attributes = _counts(name, suite.counts)
-    attributes |= {"skipped": str(suite.counts[_Status.SKIPPED]), "time": f"{suite.seconds:.3f}"}
-    out.write(_opening(Element("testsuite", attributes)))
-    properties = Element("properties")
-    properties.extend([Element("property", name=key, value=value) for key, value in suite.properties.items() if value])
-    if len(properties):
-        out.write(_serialize(properties) + b"\n")
-    out.writelines(cases)
-    out.write(b"</testsuite>\n")
-
-
-def _counts(name: str, counts: Counter[str]) -> dict[str, str]:
-    numbers = {"tests": counts["tests"], "failures": counts[_Status.FAILURE], "errors": counts[_Status.ERROR]}
-    return {"name": name} | {key: str(number) for key, number in numbers.items()}
-
-
-def _opening(empty: Element) -> bytes:
-    return _serialize(empty).removesuffix(b" />") + b">\n"
-
-
-def _serialize(element: Element) -> bytes:
-    """Characters that XML cannot hold in any form are spelled as escapes."""
-    return _NOT_XML.sub(lambda found: ascii(found[0])[1:-1], tostring(element, "unicode")).encode()
+def _suite(name: str, cases: list[Element], properties: dict[str, str]) -> Element:
+    counts = Counter(child.tag for case in cases for child in case)
+    suite = Element("testsuite", name=name, tests=str(len(cases)))
+    for key, status in (("failures", _Status.FAILURE), ("errors", _Status.ERROR), ("skipped", _Status.SKIPPED)):
+        suite.set(key, str(counts[status]))
+    suite.set("time", f"{sum(float(case.get('time', 0)) for case in cases):.3f}")
+    if known := [Element("property", name=key, value=value) for key, value in properties.items() if value]:
+        SubElement(suite, "properties").extend(known)
+    suite.extend(cases)
+    return suite

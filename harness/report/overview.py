@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import heapq
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -34,6 +33,7 @@ KINDS = {"virtual": "the virtual device", "qemu": "Android's NNAPI under qemu", 
 @dataclass
 class Overview:
     run: Run
+    results: list[Result]
     summary: Summary
     history: History | None
     """None unless there are earlier runs."""
@@ -45,8 +45,6 @@ class Overview:
     """The highest rates first."""
     drifts: list[tuple[str, Change]] = field(default_factory=list)
     """By target: changes of delegation, error and latency in cases whose outcome stayed. The worse first."""
-    drift_count: int = 0
-    """Also those that `drifts` leaves out."""
 
     def trace(self, result: Result) -> Trace | None:
         return self.history.trace(result) if self.history else None
@@ -64,10 +62,6 @@ class Overview:
         return sum(target.red for target in self.summary.targets)
 
     @property
-    def results(self) -> int:
-        return sum(target.cases for target in self.summary.targets)
-
-    @property
     def not_run(self) -> int:
         return sum(target.not_run for target in self.summary.targets)
 
@@ -79,14 +73,14 @@ class Overview:
     def headline(self) -> str:
         parts = [
             self.shifts[Shift.REGRESSED] and counted(self.shifts[Shift.REGRESSED], "regression"),
-            self.red and f"{self.red:,} of {counted(self.results, 'result')} unexpected",
+            self.red and f"{self.red:,} of {counted(len(self.results), 'result')} unexpected",
             self.not_run and f"{self.not_run:,} not run",
             self.summary.problems and counted(len(self.summary.problems), "problem"),
         ]
         if not self.results and not any(parts):
             return "nothing ran"
         rest = "nothing unexpected" + " so far" * (self.status is not Status.PASSED)
-        return ", ".join(map(str, filter(None, parts))) or f"{counted(self.results, 'result')}, {rest}"
+        return ", ".join(map(str, filter(None, parts))) or f"{counted(len(self.results), 'result')}, {rest}"
 
     @property
     def simulated(self) -> str:
@@ -138,40 +132,33 @@ class Overview:
 
 def survey(run: Run, history: History | None = None) -> Overview:
     """`history` ends with this run."""
+    previous = history.previous if history else None
+    drifts = _drifts(Run.open(previous.folder), run) if previous else []
+    if history and len(history.nights) < 2:
+        history = None
     summary = summarize(run)
-    overview = Overview(run, summary, history if history and history.nights[1:] else None, Causes(summary.findings))
-    flakes = _tally(overview)
-    overview.flakes = heapq.nlargest(MAX_FLAKES, flakes, key=lambda e: (e[1].flakes / e[1].ran, e[1].flakes))
-    overview.causes = overview.grouping.by_urgency()
-    for cause in overview.causes[:MAX_CAUSES]:
-        cause.command = overview.command(cause.example)
-    if history and history.previous:
-        drifts = _drifts(overview, Run.open(history.previous.folder))
-        overview.drifts = heapq.nsmallest(MAX_DRIFTS, drifts, key=lambda e: list(Direction).index(e[1].direction))
-    return overview
-
-
-def _tally(overview: Overview) -> Iterator[tuple[Result, Trace]]:
-    """Yields the flaky cases."""
-    for result in overview.run.results():
+    overview = Overview(run, list(run.results()), summary, history, Causes(summary.findings), drifts=drifts)
+    for result in overview.results:
         if trace := overview.trace(result):
             overview.shifts[trace.shift] += 1
             if trace.flakes:
-                yield result, trace
+                overview.flakes.append((result, trace))
         if result.red:
             overview.grouping.add(result, trace)
+    overview.flakes.sort(key=lambda flake: (flake[1].flakes / flake[1].ran, flake[1].flakes), reverse=True)
+    overview.causes = overview.grouping.by_urgency()
+    for cause in overview.causes[:MAX_CAUSES]:
+        cause.command = overview.command(cause.example)
+    return overview
 
 
-def _drifts(overview: Overview, previous: Run) -> Iterator[tuple[str, Change]]:
+def _drifts(previous: Run, run: Run) -> list[tuple[str, Change]]:
     try:
-        pairs = compare(previous, overview.run, on_disk=True).targets
+        pairs = [pair for pair in compare(previous, run).targets if pair.old.target == pair.new.target]
     except InputError:  # The two runs share no target.
-        return
-    for pair in pairs:
-        for change in pair.changes if pair.old.target == pair.new.target else ():
-            if change.aspect is not Aspect.OUTCOME:
-                overview.drift_count += 1
-                yield pair.new.target, change
+        return []
+    drifts = [(pair.new.target, each) for pair in pairs for each in pair.changes if each.aspect is not Aspect.OUTCOME]
+    return sorted(drifts, key=lambda drift: list(Direction).index(drift[1].direction))
 
 
 def _gaps(history: History) -> Iterator[str]:

@@ -16,7 +16,6 @@ from harness.report.history import History, PastRun, Shift, Trace, read_history,
 from harness.report.html.page import REPORT, Page
 from harness.report.markdown import markdown_summary, unreadable_summary
 from harness.report.overview import Overview, survey
-from harness.scratch import ScratchList
 
 INDEX = "index.html"
 SUMMARY = "summary.md"
@@ -36,7 +35,7 @@ class Report(msgspec.Struct):
     files: list[str]
     notices: list[str]
     nights: list[PastRun] = []
-    cases: Sequence[CaseHistory] = []
+    cases: list[CaseHistory] = []
     """Those that are unexpected, have recovered, or were flaky of late."""
     missing_shards: list[int] = []
 
@@ -97,9 +96,9 @@ def _notices(overview: Overview) -> list[str]:
     return [*filter(None, [overview.simulated]), *overview.notices]
 
 
-def _cases(overview: Overview) -> Sequence[CaseHistory]:
-    return ScratchList(
+def _cases(overview: Overview) -> list[CaseHistory]:
+    return [
         CaseHistory(result.case, result.target, trace)
-        for result in (overview.run.results() if overview.history else ())
+        for result in overview.results
         if (trace := overview.trace(result)) and (trace.shift is not Shift.NONE or trace.flakes)
-    )
+    ]

@@ -71,7 +71,7 @@ class Summary(msgspec.Struct):
 
 
 def summarize(run: Run) -> Summary:
-    """One pass, in memory that does not grow with the number of cases."""
+    """Counts a run's results by target, and says what to do next."""
     info = run.info
     tallies = {target.name: _Tally(target) for target in info.targets}
     for result in run.results():

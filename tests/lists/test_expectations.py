@@ -34,16 +34,6 @@ def test_the_package_counts_once_and_for_nnapi_only(tmp_path, package):
         assert Expectations.load(folder, target(delegate=Delegate.XNNPACK)).lookup("a") is None
 
 
-def test_lines_that_are_kept_on_disk_rank_as_the_others_do(tmp_path, monkeypatch):
-    own = "a crash # why\na mismatch error=2\nb*\nc error\nMEAN crash"
-    write(tmp_path, {"phone/npu/known_failures.txt": own, "not_supported.txt": "*\na\nb partial cpu=1\nd"})
-    held = Expectations.load(tmp_path, PHONE)
-    monkeypatch.setattr(expectations, "MAX_HELD", 0)
-    spilled = Expectations.load(tmp_path, PHONE)
-    assert [spilled.lookup(label) for label in "abcde"] == [held.lookup(label) for label in "abcde"]
-    assert spilled.causes == held.causes
-
-
 def test_known_causes_speak_for_models_unless_a_line_says_pass(tmp_path):
     write(tmp_path, {"known_failures.txt": "MEAN crash\nb.tflite pass"})
     lists = Expectations.load(tmp_path, PHONE)

@@ -1,4 +1,3 @@
-import resource
 from xml.etree import ElementTree
 
 from hypothesis import example, given, settings
@@ -37,17 +36,6 @@ def test_interleaved_targets_get_a_suite_each_that_names_the_device(tmp_path):
     assert [(suite.get("name"), suite.get("tests")) for suite in root] == [("phone/npu", "2"), ("phone/dsp-1.2", "2")]
     assert root[1].find("testcase").get("classname") == "phone/dsp-1_2.add"
     assert root[0].find("properties/property[@name='kind']").get("value") == "phone"
-
-
-def test_there_may_be_more_targets_than_files_that_can_be_open(tmp_path):
-    targets = [target(accelerator=f"npu{number}") for number in range(300)]
-    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
-    try:
-        root = junit(tmp_path, [result("add/a", on=on) for on in targets], targets=targets)
-    finally:
-        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
-    assert [suite.get("name") for suite in root] == [on.name for on in targets]
 
 
 def test_a_run_that_went_wrong_or_never_finished_shows_errors(tmp_path):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import heapq
 import zipfile
 import zlib
 from collections import Counter
@@ -57,10 +56,10 @@ def collect_details(overview: Overview) -> dict[int, Detail]:
     """By position in results.jsonl."""
     details = {
         position: Detail(result, overview.trace(result), overview.command(result))
-        for *_, position, result in heapq.nsmallest(MAX_DETAILS, _ranked(overview))
+        for *_, position, result in sorted(_ranked(overview))[:MAX_DETAILS]
     }
     drawable = [detail for detail in details.values() if _has_figures(detail.result)]
-    reader = _Reader(overview, {detail.result.case for detail in drawable[:MAX_FIGURES]})
+    reader = _Reader(overview)
     for detail in drawable[:MAX_FIGURES]:
         reader.illustrate(detail)
     for detail in drawable[MAX_FIGURES:]:
@@ -76,7 +75,7 @@ def _has_figures(result: Result) -> bool:
 def _ranked(overview: Overview) -> Iterator[tuple[bool, int, bool, int, Result]]:
     """The unexpected first, and in turns, so that a large family does not crowd out a small one."""
     turns = Counter[object]()
-    for position, result in enumerate(overview.run.results()):
+    for position, result in enumerate(overview.results):
         trace = overview.trace(result)
         if trace or result.outcome is not Outcome.PASS or result.verdict is not Verdict.EXPECTED:
             cause, regressed = overview.grouping.of(result), bool(trace and trace.shift is Shift.REGRESSED)
@@ -87,9 +86,8 @@ def _ranked(overview: Overview) -> Iterator[tuple[bool, int, bool, int, Result]]
 
 
 class _Reader:
-    def __init__(self, overview: Overview, labels: set[str]) -> None:
-        """`labels` are those of the results that it will be given."""
-        self._overview, self._labels, self._bytes_left = overview, labels, MAX_READ_BYTES
+    def __init__(self, overview: Overview) -> None:
+        self._overview, self._bytes_left = overview, MAX_READ_BYTES
 
     def illustrate(self, detail: Detail) -> None:
         name = detail.result.evidence
@@ -150,7 +148,7 @@ class _Reader:
     @cached_property
     def _recipes(self) -> dict[str, Recipe]:
         with suppress(InputError):
-            return {each.label: each for each in run_recipes(self._overview.run) if each.label in self._labels}
+            return {each.label: each for each in run_recipes(self._overview.run)}
         return {}
 
     def _spend(self, size: int, limit: int = MAX_READ_BYTES) -> None:

@@ -19,7 +19,7 @@ from harness.files import writing_atomically
 from harness.judge.outcome import UNBOUNDED, Outcome
 from harness.report.history import RECENT, History
 from harness.report.html import charts, details, graph, table
-from harness.report.overview import KINDS, MAX_CAUSES, Overview
+from harness.report.overview import KINDS, MAX_CAUSES, MAX_DRIFTS, MAX_FLAKES, Overview
 from harness.report.summary import target_notes
 from harness.text import counted
 
@@ -82,6 +82,8 @@ def _environment() -> jinja2.Environment:
         "REPORT": REPORT,
         "RECENT": RECENT,
         "MAX_CAUSES": MAX_CAUSES,
+        "MAX_DRIFTS": MAX_DRIFTS,
+        "MAX_FLAKES": MAX_FLAKES,
         "MAX_DETAILS": details.MAX_DETAILS,
         "MAX_FAMILIES": table.MAX_FAMILIES,
         "MAX_ROWS": table.MAX_ROWS,

@@ -33,12 +33,11 @@ async function copy(button) {
 }
 
 function readResults() {
-  return JSON.parse(byId("data").textContent).flatMap(({ strings, rows }) =>
-    rows.map(([position, cause, ...texts]) => {
-      const [label, family, target, outcome, tags, message] = texts.map((number) => strings[number]);
-      return { position, cause: String(cause), label, family, target, outcome, tags, message };
-    }),
-  );
+  const { strings, rows } = JSON.parse(byId("data").textContent);
+  return rows.map(([position, cause, ...texts]) => {
+    const [label, family, target, outcome, tags, message] = texts.map((number) => strings[number]);
+    return { position, cause: String(cause), label, family, target, outcome, tags, message };
+  });
 }
 
 function rowFor(result) {
