@@ -10,11 +10,13 @@ from pathlib import Path
 from harness.errors import InputError, LabError
 from harness.files import write_atomically
 from harness.lists.document import HEADER, HEADER_IN_NEW_FOLDER, HEADERS, Document, read_list
-from harness.lists.entry import Kind, ListFile
+from harness.lists.entry import ListFile, ListKind
 
 
 @dataclass(frozen=True)
-class Change:
+class FileChange:
+    """What an update does to one file."""
+
     file: ListFile
     before: bytes | None
     after: bytes | None
@@ -28,7 +30,7 @@ class Change:
         return sorted(signed, key=lambda line: line[1:].split()[:1])
 
 
-class Workspace:
+class ListFolder:
     """A folder of lists. A file or folder that it has to make is deleted again with its last entry."""
 
     def __init__(self, folder: Path) -> None:
@@ -43,15 +45,15 @@ class Workspace:
             self._opened[file.path] = data, Document.parse(file, f"{header}\n".encode() if data is None else data)
         return self._opened[file.path][1]
 
-    def change_to(self, document: Document) -> Change | None:
+    def change_to(self, document: Document) -> FileChange | None:
         before, original = self._opened[document.file.path]
         if document.lines == original.lines:
             return None
         old, new = (Counter(line.text for line in each.lines) for each in (original, document))
         after = None if new.keys() <= HEADERS and new else bytes(document)
-        return Change(document.file, before, after, [*(old - new).elements()], [*(new - old).elements()])
+        return FileChange(document.file, before, after, [*(old - new).elements()], [*(new - old).elements()])
 
-    def apply(self, changes: list[Change]) -> None:
+    def apply(self, changes: list[FileChange]) -> None:
         for change in changes:
             if read_list(change.file) != change.before:
                 raise InputError(
@@ -75,7 +77,9 @@ class Workspace:
                     (self.folder / parent).rmdir()
 
     def _lists(self) -> list[Path]:
-        return [path for kind in Kind for pattern in (kind.value, f"*/*/{kind}") for path in self.folder.glob(pattern)]
+        return [
+            path for kind in ListKind for pattern in (kind.value, f"*/*/{kind}") for path in self.folder.glob(pattern)
+        ]
 
 
 def _says_folder_is_made(path: Path) -> bool:

@@ -1,4 +1,4 @@
-"""A list as its bytes lie on disk. Editing it keeps every byte of the lines that are not edited."""
+"""Reads and edits a list's file."""
 
 from __future__ import annotations
 
@@ -19,13 +19,17 @@ HEADER_IN_NEW_FOLDER = "# Made by `nnapi-harness update`, which deletes this fil
 HEADERS = {HEADER, HEADER_IN_NEW_FOLDER}
 
 
-class Line(NamedTuple):
+class RawLine(NamedTuple):
+    """A line of a list's file, and its line ending."""
+
     text: str
     ending: str
 
 
 @dataclass
 class Edits:
+    """The lines to replace, delete and add in one list."""
+
     replaced: dict[int, list[str]] = field(default_factory=dict)
     """By line number. No texts delete the line."""
     added: dict[str, str] = field(default_factory=dict)
@@ -34,8 +38,10 @@ class Edits:
 
 @dataclass(frozen=True)
 class Document:
+    """A list's file, which can be edited without changing a byte of the other lines."""
+
     file: ListFile
-    lines: list[Line]
+    lines: list[RawLine]
     bom: bytes = b""
     ends_open: bool = False
     """Whichever line comes last is written without its ending."""
@@ -43,9 +49,9 @@ class Document:
     @classmethod
     def parse(cls, file: ListFile, data: bytes) -> Document:
         *parts, last = LINE_END.split(decode_text(data, file.path))
-        lines = list(map(Line, parts[::2], parts[1::2]))
+        lines = list(map(RawLine, parts[::2], parts[1::2]))
         if last:
-            lines.append(Line(last, _ending(lines)))
+            lines.append(RawLine(last, _ending(lines)))
         return cls(file, lines, codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b"", bool(last))
 
     @cached_property
@@ -60,7 +66,7 @@ class Document:
 
     def edited(self, edits: Edits) -> Document:
         lines = [
-            Line(text, line.ending)
+            RawLine(text, line.ending)
             for number, line in enumerate(self.lines, 1)
             for text in edits.replaced.get(number, (line.text,))
         ]
@@ -76,7 +82,7 @@ class Document:
         if 0 < start < end and _is_remark(self.lines[start - 1].text):
             start += 1
         old = [(labels[index], self.lines[index]) for index in range(start, end)]
-        new = [(label, Line(text, _ending(self.lines))) for label, text in sorted(added.items())]
+        new = [(label, RawLine(text, _ending(self.lines))) for label, text in sorted(added.items())]
         merged = heapq.merge(old, new, key=lambda pair: pair[0])
         return replace(self, lines=self.lines[:start] + [line for _, line in merged])
 
@@ -96,7 +102,7 @@ def exists(file: ListFile) -> bool:
     return True
 
 
-def _ending(lines: list[Line]) -> str:
+def _ending(lines: list[RawLine]) -> str:
     return lines[0].ending if lines else "\n"
 
 

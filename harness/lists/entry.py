@@ -29,11 +29,14 @@ _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*+"(?=\s|$)')
 _PLAIN = re.compile(r'[^\s"#]\S*')
 
 
-class Kind(StrEnum):
+class ListKind(StrEnum):
     """The two lists, by file name."""
 
     KNOWN_FAILURES = "known_failures.txt"
     NOT_SUPPORTED = "not_supported.txt"
+
+
+Kind = ListKind
 
 
 class Scope(IntEnum):
@@ -45,17 +48,17 @@ class Scope(IntEnum):
 
 
 _BARE = {
-    Kind.KNOWN_FAILURES: frozenset(outcome for outcome in Outcome if outcome.faulty or outcome.declined),
-    Kind.NOT_SUPPORTED: frozenset({Outcome.UNSUPPORTED, Outcome.PARTIAL, Outcome.ERROR}),
+    ListKind.KNOWN_FAILURES: frozenset(outcome for outcome in Outcome if outcome.faulty or outcome.declined),
+    ListKind.NOT_SUPPORTED: frozenset({Outcome.UNSUPPORTED, Outcome.PARTIAL, Outcome.ERROR}),
 }
 _USUAL = {
-    Kind.KNOWN_FAILURES: "mismatch, error, crash, timeout or flaky",
-    Kind.NOT_SUPPORTED: "unsupported, partial or error",
+    ListKind.KNOWN_FAILURES: "mismatch, error, crash, timeout or flaky",
+    ListKind.NOT_SUPPORTED: "unsupported, partial or error",
 }
 
 
 class Terms(msgspec.Struct, frozen=True):
-    """What a line says between its label and its reason."""
+    """What a line expects of its cases: all that stands between its label and its reason."""
 
     outcomes: frozenset[Outcome] = frozenset()
     flaky: bool = False
@@ -75,12 +78,16 @@ class Terms(msgspec.Struct, frozen=True):
 
 
 class ListFile(msgspec.Struct, frozen=True):
+    """A list's place on disk and in the stack of lists."""
+
     path: Path
-    kind: Kind
+    kind: ListKind
     scope: Scope
 
 
 class Entry(msgspec.Struct, frozen=True, gc=False):
+    """A line of a list, as it was read."""
+
     label: str
     """A label, with `*` as the wildcard, or a known cause's graph pattern."""
     terms: Terms
@@ -115,9 +122,9 @@ def parse_line(text: str, file: ListFile, line: int) -> Entry | None:
         if len(text) > MAX_LINE:
             raise ValueError(f"the line is longer than {MAX_LINE} characters. Check that it is the right file.")
         label, rest, is_pattern = _split_label(text)
-        if is_pattern and file.kind is not Kind.KNOWN_FAILURES:
+        if is_pattern and file.kind is not ListKind.KNOWN_FAILURES:
             raise ValueError(
-                f"a graph pattern belongs in {Kind.KNOWN_FAILURES}. Move it, or quote it if it is a label."
+                f"a graph pattern belongs in {ListKind.KNOWN_FAILURES}. Move it, or quote it if it is a label."
             )
         pattern = parse_pattern(label, f"{file.path}:{line}") if is_pattern else None
         words, _, reason = rest.partition("#")
@@ -162,7 +169,7 @@ def _split_quoted(text: str) -> tuple[str, str]:
 
 
 @lru_cache(maxsize=4096)
-def _parse_terms(text: str, kind: Kind) -> Terms:
+def _parse_terms(text: str, kind: ListKind) -> Terms:
     words = text.split()
     outcomes = frozenset(_outcome(word, kind) for word in words if "=" not in word and word != FLAKY)
     limits = dict(word.split("=", 1) for word in words if "=" in word)
@@ -175,7 +182,7 @@ def _parse_terms(text: str, kind: Kind) -> Terms:
     return Terms(outcomes, FLAKY in words, _error(limits.get("error")), _count(limits.get("cpu")))
 
 
-def _outcome(word: str, kind: Kind) -> Outcome:
+def _outcome(word: str, kind: ListKind) -> Outcome:
     try:
         return Outcome(word)
     except ValueError:

@@ -12,17 +12,19 @@ from harness.files import read_lines, safe_name, shipped
 from harness.judge.outcome import Outcome
 from harness.judge.record import DeviceInfo, Target
 from harness.lists.document import exists
-from harness.lists.entry import Entry, Kind, ListFile, Scope, parse_lines
-from harness.lists.index import Index, specificity, winner
+from harness.lists.entry import Entry, ListFile, ListKind, Scope, parse_lines
+from harness.lists.index import LabelIndex, specificity, winner
 from harness.options import AUTO, Backend, Delegate
 
 
 class Expectations:
+    """All the lists of one target. It finds the line that applies to a case."""
+
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
         entries = list(entries)
         self.causes = sorted((entry for entry in entries if entry.pattern), key=specificity)
         """The lines that hold a graph `pattern`, the most specific first."""
-        self._index = Index(entry for entry in entries if not entry.pattern)
+        self._index = LabelIndex(entry for entry in entries if not entry.pattern)
 
     @classmethod
     def load(cls, folder: Path, target: Target) -> Expectations:
@@ -43,7 +45,7 @@ class Expectations:
 def stack(folder: Path, target: Target) -> list[ListFile]:
     """The files that speak for a target, whether or not they exist."""
     if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder}: not a folder. Give --lists the folder that holds {Kind.KNOWN_FAILURES}.")
+        raise InputError(f"{folder}: not a folder. Give --lists the folder that holds {ListKind.KNOWN_FAILURES}.")
     package = shipped("manifests")
     is_nnapi = target.backend.delegate is Delegate.NNAPI
     folders = {Scope.TARGET: folder / safe_name(target.device.name) / safe_name(target.backend.name)}
@@ -53,7 +55,7 @@ def stack(folder: Path, target: Target) -> list[ListFile]:
             folders[Scope.PACKAGE] = package
     elif is_nnapi:
         folders[Scope.SHARED] = folder
-    return [ListFile(place / kind, kind, scope) for scope, place in folders.items() for kind in Kind]
+    return [ListFile(place / kind, kind, scope) for scope, place in folders.items() for kind in ListKind]
 
 
 def read_entries(file: ListFile) -> Iterator[Entry]:
@@ -66,5 +68,5 @@ def vanished(folder: Path, device: DeviceInfo) -> list[str]:
     backends += [Backend(delegate=delegate) for delegate in Delegate]
     present = {safe_name(replace(backend, fp16=fp16).name) for backend in backends for fp16 in (False, True)}
     home = folder / safe_name(device.name)
-    listed = {path.parent.name for kind in Kind for path in home.glob(f"*/{kind}")}
+    listed = {path.parent.name for kind in ListKind for path in home.glob(f"*/{kind}")}
     return sorted({name.removesuffix("+fp16") for name in listed - present})

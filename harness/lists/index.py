@@ -8,21 +8,23 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from harness.cases.wildcard import matches
-from harness.lists.entry import Entry, Kind
+from harness.lists.entry import Entry, ListKind
 
 
 @dataclass(slots=True)
-class _Branch:
+class _TrieNode:
     """Wildcards by their literal pieces. A label that lacks a piece matches nothing under it."""
 
     entries: list[Entry] = field(default_factory=list)
-    pieces: dict[str, _Branch] = field(default_factory=dict)
+    pieces: dict[str, _TrieNode] = field(default_factory=dict)
 
 
-class Index:
+class LabelIndex:
+    """Finds the lines that match a label."""
+
     def __init__(self, entries: Iterable[Entry]) -> None:
         self._exact: dict[str, list[Entry]] = {}
-        self._by_prefix: dict[str, _Branch] = {}
+        self._by_prefix: dict[str, _TrieNode] = {}
         for entry in entries:
             if "*" in entry.label:
                 self._add_wildcard(entry)
@@ -37,9 +39,9 @@ class Index:
 
     def _add_wildcard(self, entry: Entry) -> None:
         prefix, *pieces = entry.label.split("*")
-        branch = self._by_prefix.setdefault(prefix, _Branch())
+        branch = self._by_prefix.setdefault(prefix, _TrieNode())
         for piece in filter(None, pieces):
-            branch = branch.pieces.setdefault(piece, _Branch())
+            branch = branch.pieces.setdefault(piece, _TrieNode())
         branch.entries.append(entry)
 
     def _candidates(self, label: str) -> Iterator[Entry]:
@@ -54,7 +56,7 @@ class Index:
 def specificity(entry: Entry) -> tuple[int, bool, int, bool, int]:
     """Sorts the line that wins first."""
     stars = entry.label.count("*")
-    return entry.file.scope, stars > 0, stars - len(entry.label), entry.file.kind is Kind.NOT_SUPPORTED, entry.line
+    return entry.file.scope, stars > 0, stars - len(entry.label), entry.file.kind is ListKind.NOT_SUPPORTED, entry.line
 
 
 def winner(lines: list[Entry]) -> Entry | None:

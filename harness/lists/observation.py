@@ -20,7 +20,9 @@ _NOTE = re.compile(r"\[seen: [^\[\]]*\]")
 _TWO_DIGITS_UP = Context(prec=2, rounding=ROUND_CEILING)
 
 
-class Observation:
+class CaseResults:
+    """One case's results in the given runs, and the line that would accept them."""
+
     def __init__(self, results: list[Result]) -> None:
         self.results = results
         self.outcomes = frozenset(outcome for result in results for outcome in result.attempts or (result.outcome,))

@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from harness.judge.outcome import Outcome, Verdict
 from harness.lists.document import Document, Edits
-from harness.lists.entry import Entry, Kind, Scope, Terms, format_line, reword
-from harness.lists.index import Index, winner
+from harness.lists.entry import Entry, ListKind, Scope, Terms, format_line, reword
+from harness.lists.index import LabelIndex, winner
 from harness.lists.narrow import narrow
-from harness.lists.observation import Observation, is_handwritten, largest
+from harness.lists.observation import CaseResults, is_handwritten, largest
 from harness.lists.verdict import ERROR_GROWTH, decide_verdict
 
 STEADY_ATTEMPTS = 20
@@ -17,15 +17,18 @@ STEADY_ATTEMPTS = 20
 
 
 class Revision:
-    """The documents' entries have the target's scope, whichever folder they are in: they are the ones to keep exact."""
+    """Edits the two lists of one folder until every case that ran is expected.
+
+    The folder's lines are held to a target's rules, even in the shared lists: a line whose case is fixed is removed.
+    """
 
     def __init__(self, documents: list[Document], wider: list[Entry], *, record_cpu: bool) -> None:
         self.documents = {document.file.kind: document for document in documents}
         self._wider = wider
         self._record_cpu = record_cpu
-        self._edits: dict[Kind, Edits] = defaultdict(Edits)
+        self._edits: dict[ListKind, Edits] = defaultdict(Edits)
 
-    def revise(self, cases: dict[str, Observation], suite: frozenset[str]) -> None:
+    def revise(self, cases: dict[str, CaseResults], suite: frozenset[str]) -> None:
         while self._narrow_wildcards(cases, suite):
             self._commit()
         index = self._index()
@@ -38,15 +41,15 @@ class Revision:
     def _own(self) -> list[Entry]:
         return [entry for document in self.documents.values() for entry in document.entries]
 
-    def _index(self) -> Index:
-        return Index(entry for entry in (*self._own(), *self._wider) if not entry.pattern)
+    def _index(self) -> LabelIndex:
+        return LabelIndex(entry for entry in (*self._own(), *self._wider) if not entry.pattern)
 
     def _commit(self) -> None:
         for kind, edits in self._edits.items():
             self.documents[kind] = self.documents[kind].edited(edits)
         self._edits.clear()
 
-    def _narrow_wildcards(self, cases: dict[str, Observation], suite: frozenset[str]) -> bool:
+    def _narrow_wildcards(self, cases: dict[str, CaseResults], suite: frozenset[str]) -> bool:
         """Only where all that a wildcard covers is known and ran. Elsewhere a fixed case gets a line of its own."""
         if not any(map(_is_own_wildcard, self._own())):
             return False
@@ -68,7 +71,7 @@ class Revision:
                 self._replace(wildcard, [format_line(label, wildcard.terms, wildcard.reason) for label in labels])
         return bool(self._edits)
 
-    def _revise_case(self, label: str, seen: Observation, lines: list[Entry]) -> None:
+    def _revise_case(self, label: str, seen: CaseResults, lines: list[Entry]) -> None:
         own = [line for line in lines if line.label == label and line.file.scope is Scope.TARGET]
         others = [line for line in lines if line not in own]
         if not _has_steadied(own, seen) and _is_settled(seen, lines) and not _is_loose(own, seen):
@@ -80,7 +83,7 @@ class Revision:
                     return
         self._write(label, seen, own, others)
 
-    def _write(self, label: str, seen: Observation, own: list[Entry], others: list[Entry]) -> None:
+    def _write(self, label: str, seen: CaseResults, own: list[Entry], others: list[Entry]) -> None:
         terms = seen.terms
         if not _has_steadied(own, seen):
             for flake in (line for line in own if line.terms.flaky):
@@ -91,9 +94,9 @@ class Revision:
         if Outcome.PASS in terms.outcomes:
             kind = others[0].file.kind
         elif all(outcome.declined for outcome in terms.outcomes):
-            kind = Kind.NOT_SUPPORTED
+            kind = ListKind.NOT_SUPPORTED
         else:
-            kind = Kind.KNOWN_FAILURES
+            kind = ListKind.KNOWN_FAILURES
             own = [line for line in own if not _outlasts_a_fault(line, seen)]
 
         self._delete(own)
@@ -117,22 +120,22 @@ def _is_own_wildcard(line: Entry) -> bool:
     return line.file.scope is Scope.TARGET and "*" in line.label and not line.pattern
 
 
-def _verdict(seen: Observation, lines: list[Entry]) -> Verdict:
+def _verdict(seen: CaseResults, lines: list[Entry]) -> Verdict:
     """As a strict run would have it, with a listed flake counted as expected."""
     decision = decide_verdict(seen.attempts, winner(lines), strict=True)
     return decision.verdict if decision.red else Verdict.EXPECTED
 
 
-def _is_settled(seen: Observation, lines: list[Entry]) -> bool:
+def _is_settled(seen: CaseResults, lines: list[Entry]) -> bool:
     return _verdict(seen, lines) is Verdict.EXPECTED
 
 
-def _has_steadied(own: list[Entry], seen: Observation) -> bool:
+def _has_steadied(own: list[Entry], seen: CaseResults) -> bool:
     is_steady = len(seen.attempts) >= STEADY_ATTEMPTS and len(seen.outcomes) == 1
     return is_steady and any(line.terms.flaky for line in own) and not any(each.faulty for each in seen.outcomes)
 
 
-def _is_loose(own: list[Entry], seen: Observation) -> bool:
+def _is_loose(own: list[Entry], seen: CaseResults) -> bool:
     """Whether the case has improved so far that its limits would let it get much worse again."""
     for line in own:
         recorded, now = line.terms, seen.terms
@@ -145,17 +148,17 @@ def _is_loose(own: list[Entry], seen: Observation) -> bool:
     return False
 
 
-def _ways_to_shorten(own: list[Entry], seen: Observation) -> list[list[Entry]]:
+def _ways_to_shorten(own: list[Entry], seen: CaseResults) -> list[list[Entry]]:
     """The lines to keep, the most first. A line that the case has outgrown is raised instead, to go on watching it."""
-    declines = [line for line in own if line.file.kind is Kind.NOT_SUPPORTED and not line.terms.flaky]
+    declines = [line for line in own if line.file.kind is ListKind.NOT_SUPPORTED and not line.terms.flaky]
     outgrown = any(seen.outcomes <= line.outcomes and decide_verdict(seen.attempts, line).red for line in own)
     return [] if outgrown else [declines, []]
 
 
-def _outlasts_a_fault(line: Entry, seen: Observation) -> bool:
+def _outlasts_a_fault(line: Entry, seen: CaseResults) -> bool:
     """Partial delegation will show again once the fault is fixed, unless the fault came with better delegation."""
     is_disproved = seen.terms.cpu is not None and seen.terms.cpu < (line.terms.cpu or 0)
-    return line.file.kind is Kind.NOT_SUPPORTED and Outcome.PARTIAL in line.outcomes and not is_disproved
+    return line.file.kind is ListKind.NOT_SUPPORTED and Outcome.PARTIAL in line.outcomes and not is_disproved
 
 
 def _widened(flake: Terms, now: Terms) -> Terms:

@@ -10,21 +10,21 @@ from msgspec.structs import replace
 
 from harness.errors import InputError
 from harness.judge.outcome import Result
-from harness.lists.changes import Change, Workspace
+from harness.lists.changes import FileChange, ListFolder
 from harness.lists.entry import Entry, ListFile, Scope
 from harness.lists.expectations import read_entries, stack, vanished
-from harness.lists.index import Index
-from harness.lists.observation import Observation
+from harness.lists.index import LabelIndex
+from harness.lists.observation import CaseResults
 from harness.lists.results import RecordedRun, gather
 from harness.lists.revise import Revision
 
 
 @dataclass
 class Update:
-    """Nothing is written before `apply`."""
+    """The planned changes to the lists. Nothing is written before `apply`."""
 
-    workspace: Workspace
-    changes: list[Change] = field(default_factory=list)
+    folder: ListFolder
+    changes: list[FileChange] = field(default_factory=list)
     unmatched: list[Entry] = field(default_factory=list)
     """The user's lines that match no case of the runs or of the suite. They are kept."""
     disputed: list[str] = field(default_factory=list)
@@ -32,7 +32,7 @@ class Update:
     notes: list[str] = field(default_factory=list)
 
     def apply(self) -> None:
-        self.workspace.apply(self.changes)
+        self.folder.apply(self.changes)
 
 
 def plan_update(
@@ -43,24 +43,24 @@ def plan_update(
         raise InputError("runs: not a list of runs. Pass [api.Run.open(folder)].")
     folder, suite = Path(folder), frozenset(suite)
     result_sets = gather(runs, shared=shared)
-    update = Update(Workspace(folder), notes=_notes(runs, folder))
+    update = Update(ListFolder(folder), notes=_notes(runs, folder))
     entries = []
     for each in result_sets:
         stacks = [stack(folder, target) for target in each.targets.values()]
         if shared:
             update.disputed = each.disputed()
-            cases = _observations(each.cases, left_out=set(update.disputed))
+            cases = _to_account_for(each.cases, left_out=set(update.disputed))
             entries += _revise(update, _shared_files(folder, stacks), Scope.SHARED, cases, suite)
         else:
-            entries += _revise(update, stacks[0], Scope.TARGET, _observations(each.cases, set()), suite)
+            entries += _revise(update, stacks[0], Scope.TARGET, _to_account_for(each.cases, set()), suite)
     update.unmatched = _unmatched(entries, suite.union(*(each.cases for each in result_sets)))
     return update
 
 
-def _observations(cases: dict[str, list[Result]], left_out: set[str]) -> dict[str, Observation]:
+def _to_account_for(cases: dict[str, list[Result]], left_out: set[str]) -> dict[str, CaseResults]:
     """The cases that the lists must account for. A result that a known cause excused needs no line."""
     unexcused = {label: [result for result in results if not result.cause] for label, results in cases.items()}
-    return {label: Observation(results) for label, results in unexcused.items() if results and label not in left_out}
+    return {label: CaseResults(results) for label, results in unexcused.items() if results and label not in left_out}
 
 
 def _shared_files(folder: Path, stacks: list[list[ListFile]]) -> list[ListFile]:
@@ -72,16 +72,15 @@ def _shared_files(folder: Path, stacks: list[list[ListFile]]) -> list[ListFile]:
 
 
 def _revise(
-    update: Update, files: list[ListFile], scope: Scope, cases: dict[str, Observation], suite: frozenset[str]
+    update: Update, files: list[ListFile], scope: Scope, cases: dict[str, CaseResults], suite: frozenset[str]
 ) -> list[Entry]:
     """Plans the changes to the files of one scope. Returns the user's entries as they will be."""
-    workspace = update.workspace
-    documents = [workspace.open(replace(file, scope=Scope.TARGET)) for file in files if file.scope is scope]
+    documents = [update.folder.open(replace(file, scope=Scope.TARGET)) for file in files if file.scope is scope]
     wider = [entry for file in files if file.scope > scope for entry in read_entries(file)]
     revision = Revision(documents, wider, record_cpu=scope is Scope.TARGET)
     revision.revise(cases, suite)
     revised = revision.documents.values()
-    update.changes += filter(None, map(workspace.change_to, revised))
+    update.changes += filter(None, map(update.folder.change_to, revised))
     own = [entry for document in revised for entry in document.entries]
     return own + [entry for entry in wider if entry.file.scope is Scope.SHARED]
 
@@ -89,7 +88,7 @@ def _revise(
 def _unmatched(entries: list[Entry], labels: Iterable[str]) -> list[Entry]:
     entries = list(dict.fromkeys(entry for entry in entries if not entry.pattern))
     left = {entry.label for entry in entries}
-    wildcards = Index(entry for entry in entries if "*" in entry.label)
+    wildcards = LabelIndex(entry for entry in entries if "*" in entry.label)
     for label in labels:
         left.discard(label)
         if not left:

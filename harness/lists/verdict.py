@@ -1,4 +1,4 @@
-"""Sets what happened to a case against what its list entry expects."""
+"""Decides a case's verdict from its attempts and its line in the lists."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ ERROR_GROWTH = 2
 
 @dataclass(frozen=True, slots=True)
 class Decision:
+    """A case's verdict, whether it fails the run (`red`), and why."""
+
     verdict: Verdict
     red: bool = False
     reason: str = ""
@@ -69,8 +71,8 @@ def _decide_once(attempt: Judgement, entry: Entry | None) -> Decision:
         return _improved(entry)
 
     # Lines for the same label in the same folder are alternatives, whichever list they are in.
-    twins = [line for line in entry.beneath if line.label == entry.label and line.file.scope is entry.file.scope]
-    if listed := [line for line in (entry, *twins) if outcome in line.outcomes]:
+    alternatives = [line for line in entry.beneath if line.label == entry.label and line.file.scope is entry.file.scope]
+    if listed := [line for line in (entry, *alternatives) if outcome in line.outcomes]:
         return min((_within_limits(attempt, line) for line in listed), key=lambda decision: decision.red)
     if outcome.declined and entry.file.scope is not Scope.TARGET and Outcome.PASS not in entry.outcomes:
         return _within_limits(attempt, entry)

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 import msgspec
 
 from harness.analysis.results import BLAMED, Finding
-from harness.cases.kind import family_of
 from harness.judge.outcome import Outcome, Result
-from harness.report.history import Shift, Trace
+from harness.report.history import CaseHistory, Transition
 
 _TITLES = {
     Outcome.UNSUPPORTED: "Declined by the accelerator",
@@ -21,6 +20,8 @@ _Key = int | tuple[str, Outcome, str]
 
 
 class Cause(msgspec.Struct):
+    """Unexpected results that are shown together: those of one finding, or else of one family."""
+
     title: str
     target: str
     outcome: Outcome
@@ -28,13 +29,13 @@ class Cause(msgspec.Struct):
     example: Result
     """The smallest of its cases, and one that regressed if any did."""
     finding: Finding | None = None
-    trace: Trace | None = None
+    trace: CaseHistory | None = None
     """The example's."""
     count: int = 0
     regressed: int = 0
     new: int = 0
     unconfirmed: int = 0
-    """Those that a twin did not repeat."""
+    """Those that an identical device did not repeat."""
     command: str = ""
 
     @property
@@ -42,7 +43,9 @@ class Cause(msgspec.Struct):
         return BLAMED[self.finding.blame] if self.finding and self.finding.blame else ""
 
 
-class Causes:
+class CauseGroups:
+    """Sorts unexpected results into causes."""
+
     def __init__(self, findings: Sequence[Finding]) -> None:
         self._findings = findings
         self._explained: dict[tuple[str, str], int] = {}
@@ -51,17 +54,20 @@ class Causes:
                 self._explained.setdefault((finding.target, case), index)
         self._causes: dict[_Key, Cause] = {}
 
-    def add(self, result: Result, trace: Trace | None) -> None:
+    def add(self, result: Result, trace: CaseHistory | None) -> None:
         key = self._key(result)
         if not (cause := self._causes.get(key)):
             finding = self._findings[key] if isinstance(key, int) else None
-            title = finding.title if finding else _TITLES.get(result.outcome) or _family_title(result.case)
+            title = finding.title if finding else _TITLES.get(result.outcome) or _family_title(result)
             cause = Cause(title, result.target, result.outcome, len(self._causes), result, finding, trace)
             self._causes[key] = cause
         cause.count += 1
-        cause.unconfirmed += bool(result.unconfirmed_by)
-        cause.regressed += bool(trace and trace.shift is Shift.REGRESSED)
-        cause.new += bool(trace and trace.shift is Shift.NEW)
+        if result.unconfirmed_by:
+            cause.unconfirmed += 1
+        if trace and trace.shift is Transition.REGRESSED:
+            cause.regressed += 1
+        if trace and trace.shift is Transition.NEW:
+            cause.new += 1
         if _as_example(result, trace) < _as_example(cause.example, cause.trace):
             cause.example, cause.trace = result, trace
 
@@ -80,10 +86,9 @@ class Causes:
         return result.target, result.outcome, "" if result.outcome in _TITLES else result.family
 
 
-def _family_title(label: str) -> str:
-    family = family_of(label)
-    return family if family == label else f"Cases of {family}"
+def _family_title(result: Result) -> str:
+    return result.case if result.family == result.case else f"Cases of {result.family}"
 
 
-def _as_example(result: Result, trace: Trace | None) -> tuple[bool, int, int]:
-    return not (trace and trace.shift is Shift.REGRESSED), len(set(result.attempts)), result.nodes
+def _as_example(result: Result, trace: CaseHistory | None) -> tuple[bool, int, int]:
+    return not (trace and trace.shift is Transition.REGRESSED), len(set(result.attempts)), result.nodes

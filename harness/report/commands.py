@@ -13,7 +13,7 @@ PROGRAM = "nnapi-harness"
 
 
 def target_options(target: Target, spec: str = "") -> list[str]:
-    """`spec` picks one of the twins that are one target."""
+    """`spec` picks one of the identical devices that are one target."""
     backend = target.backend
     is_nnapi = backend.delegate is Delegate.NNAPI
     choice = ["--accelerator", backend.accelerator] if is_nnapi else ["--delegate", backend.delegate]
@@ -22,7 +22,9 @@ def target_options(target: Target, spec: str = "") -> list[str]:
 
 def backend_options(backend: Backend) -> list[str]:
     """All but the choice of accelerator or delegate."""
-    words = ["--fp16"] * backend.fp16 + ["--compilation-cache"] * backend.compilation_cache
+    words = ["--fp16"] if backend.fp16 else []
+    if backend.compilation_cache:
+        words.append("--compilation-cache")
     if backend.max_partitions:
         words += ["--max-partitions", str(backend.max_partitions)]
     if backend.preference:

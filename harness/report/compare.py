@@ -17,6 +17,8 @@ from harness.report.drivers import accelerator_of, driver_of
 
 
 class Identity(msgspec.Struct, frozen=True):
+    """A target's device, build and driver on one side of a comparison."""
+
     target: str
     kind: str
     model: str
@@ -27,6 +29,8 @@ class Identity(msgspec.Struct, frozen=True):
 
 
 class TargetComparison(msgspec.Struct):
+    """What changed between an old target and a new one."""
+
     old: Identity
     new: Identity
     compared: int
@@ -38,6 +42,8 @@ class TargetComparison(msgspec.Struct):
 
 
 class Comparison(msgspec.Struct):
+    """What changed between two runs. `compare --json` prints it."""
+
     targets: list[TargetComparison]
     only_old: list[str]
     only_new: list[str]

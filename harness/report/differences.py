@@ -20,6 +20,8 @@ MIN_AGREEING = 0.9
 
 
 class Aspect(StrEnum):
+    """What a change is about."""
+
     OUTCOME = "outcome"
     DELEGATION = "delegation"
     ERROR = "error"
@@ -28,12 +30,16 @@ class Aspect(StrEnum):
 
 
 class Direction(StrEnum):
+    """Whether a change is for the worse, for the better, or neither."""
+
     WORSE = "worse"
     OTHER = "other"
     BETTER = "better"
 
 
 class Change(msgspec.Struct, frozen=True):
+    """One difference between two runs."""
+
     case: str
     """For the median latency of several cases, their family."""
     aspect: Aspect

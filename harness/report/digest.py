@@ -28,6 +28,8 @@ CODES = {outcome: code for code, outcome in enumerate(Outcome, 1)}
 
 
 class Status(StrEnum):
+    """How a whole run ended."""
+
     PASSED = "passed"
     FAILED = "failed"
     INCOMPLETE = "incomplete"
@@ -45,8 +47,8 @@ class Status(StrEnum):
         return {Status.PASSED: 0, Status.FAILED: 1}.get(self, 3)
 
 
-class Figures(msgspec.Struct, frozen=True):
-    """One target in one run."""
+class TargetStats(msgspec.Struct, frozen=True):
+    """The counts and median times of one target in one run."""
 
     kind: str
     build: str
@@ -64,6 +66,8 @@ class Figures(msgspec.Struct, frozen=True):
 
 
 class States(msgspec.Struct, frozen=True):
+    """The outcome and flags of each of a target's cases, in one byte a case."""
+
     keys: bytes
     """The `case_key` of each case, ascending."""
     states: bytes
@@ -84,9 +88,11 @@ class States(msgspec.Struct, frozen=True):
 
 
 class Digest(msgspec.Struct, frozen=True):
+    """A run's status, counts and states: all that the history reads of it."""
+
     stamp: tuple[int, ...]
     status: Status
-    figures: dict[str, Figures]
+    figures: dict[str, TargetStats]
     states: dict[str, States]
 
 
@@ -124,10 +130,10 @@ def _build(run: Run, stamp: tuple[int, ...]) -> Digest:
     return Digest(stamp, Status.of(run.exit_code, whole), figures, {name: _states(results[name]) for name in figures})
 
 
-def _figures(target: Target, results: list[Result], selected: int) -> Figures:
+def _figures(target: Target, results: list[Result], selected: int) -> TargetStats:
     passed = [result for result in results if result.outcome is Outcome.PASS]
     computed = [result for result in results if result.outcome in (Outcome.PASS, Outcome.MISMATCH)]
-    return Figures(
+    return TargetStats(
         kind=target.device.kind,
         build=target.device.fingerprint,
         driver=driver_of(target),

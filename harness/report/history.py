@@ -15,7 +15,7 @@ from harness.errors import InputError
 from harness.execute.folder import INFO, RESULTS, Run
 from harness.graph.model import Array
 from harness.judge.outcome import Outcome, Result
-from harness.report.digest import CODES, FLAKY, OUTCOME_BITS, RED, Figures, States, Status, case_key, load_digest
+from harness.report.digest import CODES, FLAKY, OUTCOME_BITS, RED, States, Status, TargetStats, case_key, load_digest
 
 RECENT = 30
 """Flake rates are over this many runs."""
@@ -31,7 +31,7 @@ class PastRun(msgspec.Struct):
     folder: str
     started: str = ""
     status: Status = Status.UNREADABLE
-    targets: dict[str, Figures] = {}
+    targets: dict[str, TargetStats] = {}
     problem: str = ""
     """Why it cannot be read."""
 
@@ -40,8 +40,8 @@ class PastRun(msgspec.Struct):
         return sum(figures.red for figures in self.targets.values())
 
 
-class Shift(StrEnum):
-    """A result against the last time that its case ran on its target."""
+class Transition(StrEnum):
+    """How a result differs from the last time that its case ran on its target."""
 
     REGRESSED = "regressed"
     NEW = "new"
@@ -51,7 +51,17 @@ class Shift(StrEnum):
     NONE = "none"
 
 
-class Sighting(msgspec.Struct, frozen=True):
+TRANSITION_WORDS = {
+    Transition.REGRESSED: "regressed",
+    Transition.NEW: "failed on their first run",
+    Transition.STILL: "still unexpected",
+    Transition.RECOVERED: "recovered",
+}
+
+
+class RunBuild(msgspec.Struct, frozen=True):
+    """A run of the series, with the build and driver that a target had in it."""
+
     night: str
     build: str
     driver: str
@@ -59,11 +69,13 @@ class Sighting(msgspec.Struct, frozen=True):
     """Among the nights, oldest first."""
 
 
-class Trace(msgspec.Struct, frozen=True):
-    shift: Shift
-    since: Sighting
+class CaseHistory(msgspec.Struct, frozen=True):
+    """When a case's present outcome began, and how often the case was flaky."""
+
+    shift: Transition
+    since: RunBuild
     """The first run of the unbroken series that has today's outcome."""
-    before: Sighting | None
+    before: RunBuild | None
     """The last run before that series."""
     was: Outcome | None
     """The outcome in that run."""
@@ -74,15 +86,17 @@ class Trace(msgspec.Struct, frozen=True):
 
 @dataclass
 class History:
+    """A series of runs, and the past of each case of the newest."""
+
     nights: list[PastRun]
     """Oldest first."""
-    walks: dict[str, _Walk]
+    targets: dict[str, _TargetHistory]
     """By target."""
 
-    def trace(self, result: Result) -> Trace | None:
+    def trace(self, result: Result) -> CaseHistory | None:
         """None for a case that passes, and has nothing to tell."""
-        walk = self.walks.get(result.target)
-        return walk.trace(case_key(result.case)) if walk else None
+        target = self.targets.get(result.target)
+        return target.trace(case_key(result.case)) if target else None
 
     @property
     def previous(self) -> PastRun | None:
@@ -102,17 +116,17 @@ def run_folders(parent: Path) -> list[Path]:
 
 def read_history(folders: Iterable[Path]) -> History:
     nights = _in_order(folders)
-    walks: dict[str, _Walk] = {}
+    targets: dict[str, _TargetHistory] = {}
     for age, night in enumerate(reversed(nights)):
         position = len(nights) - 1 - age
         for target, states in _read(night).items():
             figures = night.targets[target]
-            sighting = Sighting(night.name, figures.build, figures.driver, position)
+            build = RunBuild(night.name, figures.build, figures.driver, position)
             if not age:
-                walks[target] = _Walk(states, sighting)
-            elif target in walks:
-                walks[target].step_back(states, sighting, recent=age < RECENT)
-    return History(nights, walks)
+                targets[target] = _TargetHistory(states, build)
+            elif target in targets:
+                targets[target].step_back(states, build, recent=age < RECENT)
+    return History(nights, targets)
 
 
 def _in_order(folders: Iterable[Path]) -> list[PastRun]:
@@ -147,43 +161,44 @@ def _read(night: PastRun) -> dict[str, States]:
     return digest.states
 
 
-class _Walk:
+class _TargetHistory:
     """Follows all the cases of one target back in time at once. Each array has an element for each case."""
 
-    def __init__(self, newest: States, sighting: Sighting) -> None:
-        self._sightings = {sighting.position: sighting}
+    def __init__(self, newest: States, build: RunBuild) -> None:
+        self._builds = {build.position: build}
         self._keys, self._now = newest.arrays()
         self._last, self._was = np.zeros_like(self._now), np.zeros_like(self._now)
-        self._since = np.full_like(self._now, sighting.position, np.int32)
+        self._since = np.full_like(self._now, build.position, np.int32)
         self._before = np.full_like(self._since, -1)
         self._flakes, self._ran = (self._now & FLAKY > 0).astype(np.uint8), np.ones_like(self._now)
 
-    def step_back(self, earlier: States, sighting: Sighting, recent: bool) -> None:
-        self._sightings[sighting.position] = sighting
+    def step_back(self, earlier: States, build: RunBuild, recent: bool) -> None:
+        self._builds[build.position] = build
         then = earlier.of(self._keys)
         self._last = np.where(self._last, self._last, then)
         unbroken, same = (then > 0) & (self._before < 0), (then ^ self._now) & OUTCOME_BITS == 0
-        self._since[unbroken & same] = sighting.position
+        self._since[unbroken & same] = build.position
         broken: Array = unbroken & ~same
-        self._before[broken], self._was[broken] = sighting.position, then[broken] & OUTCOME_BITS
+        self._before[broken], self._was[broken] = build.position, then[broken] & OUTCOME_BITS
         if recent:
             self._flakes += then & FLAKY > 0
             self._ran += then > 0
 
-    def trace(self, key: int) -> Trace | None:
+    def trace(self, key: int) -> CaseHistory | None:
         at = self._keys.searchsorted(np.uint64(key))
         if at == len(self._keys) or self._keys.item(at) != key:
             return None
         now, last, flakes = self._now.item(at), self._last.item(at), self._flakes.item(at)
         if now == _PASS and not last & RED and not flakes:
             return None
-        since, before = self._sightings[self._since.item(at)], self._sightings.get(self._before.item(at))
-        return Trace(_shift(last, now), since, before, _OUTCOMES.get(self._was.item(at)), flakes, self._ran.item(at))
+        since, before = self._builds[self._since.item(at)], self._builds.get(self._before.item(at))
+        was = _OUTCOMES.get(self._was.item(at))
+        return CaseHistory(_transition(last, now), since, before, was, flakes, self._ran.item(at))
 
 
-def _shift(last: int, now: int) -> Shift:
+def _transition(last: int, now: int) -> Transition:
     if not now & RED:
-        return Shift.RECOVERED if last & RED and now == _PASS else Shift.NONE
+        return Transition.RECOVERED if last & RED and now == _PASS else Transition.NONE
     if not last:
-        return Shift.NEW
-    return Shift.STILL if last & RED and not (last ^ now) & OUTCOME_BITS else Shift.REGRESSED
+        return Transition.NEW
+    return Transition.STILL if last & RED and not (last ^ now) & OUTCOME_BITS else Transition.REGRESSED

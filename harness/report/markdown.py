@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from harness.judge.outcome import Outcome
 from harness.report.causes import Cause
 from harness.report.digest import Status
-from harness.report.history import PastRun, Shift
+from harness.report.history import TRANSITION_WORDS, PastRun
 from harness.report.overview import Overview
-from harness.report.summary import TargetSummary
+from harness.report.summary import TargetSummary, tally
 from harness.text import counted
 
 MAX_ITEMS = 8
@@ -18,15 +18,13 @@ _MARKS = {Status.PASSED: "✅", Status.FAILED: "❌", Status.INCOMPLETE: "⚠️
 
 
 def markdown_summary(overview: Overview) -> str:
-    status, shifts = overview.status, overview.shifts
+    status = overview.status
     blocks = [f"## {_MARKS[status]} {status.capitalize()}: {overview.headline}"]
     blocks.append(f"Run {_code(overview.name)}. {overview.simulated}".rstrip())
     blocks.append(_list([f"⚠️ {_code(notice)}" for notice in overview.notices]))
     if overview.history and (previous := overview.history.previous):
-        blocks.append(
-            f"**Since {_code(previous.name)}:** {shifts[Shift.REGRESSED]:,} regressed, {shifts[Shift.NEW]:,} failed "
-            f"on their first run, {shifts[Shift.STILL]:,} still unexpected, {shifts[Shift.RECOVERED]:,} recovered."
-        )
+        counts = ", ".join(f"{overview.transitions[each]:,} {words}" for each, words in TRANSITION_WORDS.items())
+        blocks.append(f"**Since {_code(previous.name)}:** {counts}.")
         blocks.append(_list([_code(update) for update in overview.updates]))
     sections = {
         "Causes": _list(["\n  - ".join(_cause(cause)) for cause in overview.causes]),
@@ -43,29 +41,27 @@ def unreadable_summary(night: PastRun) -> str:
 
 
 def _cause(cause: Cause) -> Iterator[str]:
-    regressed = f", **{cause.regressed:,} regressed**" * bool(cause.regressed)
-    blame = f". Blame: {_code(cause.blame)}" * bool(cause.blame)
+    regressed = f", **{cause.regressed:,} regressed**" if cause.regressed else ""
+    blame = f". Blame: {_code(cause.blame)}" if cause.blame else ""
     yield f"{_code(cause.title)} on {_code(cause.target)}: {cause.count:,} {cause.outcome}{regressed}{blame}"
     if cause.unconfirmed:
-        yield f"A twin did not repeat {cause.unconfirmed:,} of {cause.count:,}: suspect the one device"
+        yield f"An identical device did not repeat {cause.unconfirmed:,} of {cause.count:,}: suspect the one device"
     if trace := cause.trace:
-        yield f"Since {_code(trace.since.night)}" + f", build {_code(trace.since.build)}" * bool(trace.since.build)
+        build = f", build {_code(trace.since.build)}" if trace.since.build else ""
+        yield f"Since {_code(trace.since.night)}{build}"
     if cause.command:
         yield _command(cause.command)
 
 
 def _target(target: TargetSummary) -> str:
-    outcomes = ", ".join(f"{target.outcomes[outcome]:,} {outcome}" for outcome in Outcome if target.outcomes[outcome])
-    return (
-        f"{_code(target.target)} ({_code(target.device.kind)}): {target.red:,} unexpected in "
-        f"{counted(target.cases, 'result')}{f' ({outcomes})' * bool(outcomes)}"
-        + ". Placement is unproven"
-        * (not target.placement_proven)
-    )
+    outcomes = f" ({tally(target.outcomes, Outcome)})" if target.cases else ""
+    counts = f"{target.red:,} unexpected in {counted(target.cases, 'result')}{outcomes}"
+    placement = "" if target.placement_proven else ". Placement is unproven"
+    return f"{_code(target.target)} ({_code(target.device.kind)}): {counts}{placement}"
 
 
 def _list(items: Sequence[str], limit: int = MAX_ITEMS) -> str:
-    rest = [f"and {len(items) - limit:,} more in the HTML report"] * (len(items) > limit)
+    rest = [f"and {len(items) - limit:,} more in the HTML report"] if len(items) > limit else []
     return "\n".join(f"- {item}" for item in (*items[:limit], *rest))
 
 
@@ -76,6 +72,7 @@ def _command(line: str) -> str:
 
 def _code(text: str) -> str:
     """Only a code span keeps out links, HTML and @mentions in every dialect."""
-    text = "".join(c if c.isprintable() else " " for c in text[:MAX_TEXT]).strip() + "…" * (len(text) > MAX_TEXT)
+    ellipsis = "…" if len(text) > MAX_TEXT else ""
+    text = "".join(c if c.isprintable() else " " for c in text[:MAX_TEXT]).strip() + ellipsis
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence} {text} {fence}" if len(fence) > 1 or not text else f"`{text}`"

@@ -13,13 +13,13 @@ from harness.errors import InputError
 from harness.execute.folder import Run
 from harness.judge.outcome import Result
 from harness.judge.record import DeviceState
-from harness.report.causes import Cause, Causes
+from harness.report.causes import Cause, CauseGroups
 from harness.report.commands import repeat_command
 from harness.report.compare import compare
 from harness.report.differences import Aspect, Change, Direction
 from harness.report.digest import Status
-from harness.report.history import History, PastRun, Shift, Trace
-from harness.report.summary import Summary, summarize
+from harness.report.history import CaseHistory, History, PastRun, Transition
+from harness.report.summary import RESUME, Summary, summarize
 from harness.text import counted
 
 MERGED = ".merged"
@@ -32,21 +32,23 @@ KINDS = {"virtual": "the virtual device", "qemu": "Android's NNAPI under qemu", 
 
 @dataclass
 class Overview:
+    """A run with its summary, causes and history: what the HTML and Markdown reports are made from."""
+
     run: Run
     results: list[Result]
     summary: Summary
     history: History | None
     """None unless there are earlier runs."""
-    grouping: Causes
+    grouping: CauseGroups
     causes: list[Cause] = field(default_factory=list)
     """The most urgent first."""
-    shifts: Counter[Shift] = field(default_factory=Counter)
-    flakes: list[tuple[Result, Trace]] = field(default_factory=list)
+    transitions: Counter[Transition] = field(default_factory=Counter)
+    flakes: list[tuple[Result, CaseHistory]] = field(default_factory=list)
     """The highest rates first."""
     drifts: list[tuple[str, Change]] = field(default_factory=list)
     """By target: changes of delegation, error and latency in cases whose outcome stayed. The worse first."""
 
-    def trace(self, result: Result) -> Trace | None:
+    def trace(self, result: Result) -> CaseHistory | None:
         return self.history.trace(result) if self.history else None
 
     def command(self, result: Result) -> str:
@@ -71,16 +73,18 @@ class Overview:
 
     @property
     def headline(self) -> str:
-        parts = [
-            self.shifts[Shift.REGRESSED] and counted(self.shifts[Shift.REGRESSED], "regression"),
-            self.red and f"{self.red:,} of {counted(len(self.results), 'result')} unexpected",
-            self.not_run and f"{self.not_run:,} not run",
-            self.summary.problems and counted(len(self.summary.problems), "problem"),
+        results, regressed = counted(len(self.results), "result"), self.transitions[Transition.REGRESSED]
+        counts = [
+            (regressed, counted(regressed, "regression")),
+            (self.red, f"{self.red:,} of {results} unexpected"),
+            (self.not_run, f"{self.not_run:,} not run"),
+            (len(self.summary.problems), counted(len(self.summary.problems), "problem")),
         ]
-        if not self.results and not any(parts):
+        if parts := [text for count, text in counts if count]:
+            return ", ".join(parts)
+        if not self.results:
             return "nothing ran"
-        rest = "nothing unexpected" + " so far" * (self.status is not Status.PASSED)
-        return ", ".join(map(str, filter(None, parts))) or f"{counted(len(self.results), 'result')}, {rest}"
+        return f"{results}, nothing unexpected" + ("" if self.status is Status.PASSED else " so far")
 
     @property
     def simulated(self) -> str:
@@ -94,17 +98,18 @@ class Overview:
     def notices(self) -> list[str]:
         """Everything that makes the results less than they seem."""
         info = self.run.info
-        notices = [*info.problems, *(info.stopped or ["The run has not finished."] * (not info.finished))]
-        why = " It says that it finished, so results.jsonl has lost lines." * (not notices)
+        notices = [*info.problems, *info.stopped]
+        if not info.stopped and not info.finished:
+            notices.append("The run has not finished.")
+        why = "" if notices else " It says that it finished, so results.jsonl has lost lines."
         notices += [
             f"{target.target}: {target.not_run:,} of {counted(info.cases, 'case')} have no result.{why}"
             for target in self.summary.targets
             if target.not_run
         ]
         for device in info.night.devices if info.night else ():
-            if device.state is not DeviceState.PRESENT and not any(
-                device.reason in text for text in notices if device.id in text
-            ):
+            is_said = any(device.id in text and device.reason in text for text in notices)
+            if device.state is not DeviceState.PRESENT and not is_said:
                 notices.append(f"{device.id} is {device.state.replace('-', ' ')}: {device.reason}")
         if shard := info.selection.shard:
             notices.append(f"This is only shard {shard[0]} of {shard[1]}.")
@@ -127,20 +132,20 @@ class Overview:
     @property
     def steps(self) -> dict[str, str]:
         merged = (self.run.path / MERGED).exists()  # Only the shards themselves can be resumed.
-        return {why: line for why, line in self.summary.next_steps.items() if not (merged and " --resume " in line)}
+        return {why: line for why, line in self.summary.next_steps.items() if not (merged and why == RESUME)}
 
 
-def survey(run: Run, history: History | None = None) -> Overview:
+def build_overview(run: Run, history: History | None = None) -> Overview:
     """`history` ends with this run."""
     previous = history.previous if history else None
     drifts = _drifts(Run.open(previous.folder), run) if previous else []
     if history and len(history.nights) < 2:
         history = None
     summary = summarize(run)
-    overview = Overview(run, list(run.results()), summary, history, Causes(summary.findings), drifts=drifts)
+    overview = Overview(run, list(run.results()), summary, history, CauseGroups(summary.findings), drifts=drifts)
     for result in overview.results:
         if trace := overview.trace(result):
-            overview.shifts[trace.shift] += 1
+            overview.transitions[trace.shift] += 1
             if trace.flakes:
                 overview.flakes.append((result, trace))
         if result.red:

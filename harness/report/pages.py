@@ -12,19 +12,21 @@ from harness.errors import InputError, LabError
 from harness.execute.folder import Run
 from harness.files import write_atomically
 from harness.report.digest import Status
-from harness.report.history import History, PastRun, Shift, Trace, read_history, run_folders
+from harness.report.history import CaseHistory, History, PastRun, Transition, read_history, run_folders
 from harness.report.html.page import REPORT, Page
 from harness.report.markdown import markdown_summary, unreadable_summary
-from harness.report.overview import Overview, survey
+from harness.report.overview import Overview, build_overview
 
 INDEX = "index.html"
 SUMMARY = "summary.md"
 
 
-class CaseHistory(msgspec.Struct):
+class HistoryEntry(msgspec.Struct):
+    """A case on a target, with its history."""
+
     case: str
     target: str
-    history: Trace
+    history: CaseHistory
 
 
 class Report(msgspec.Struct):
@@ -35,7 +37,7 @@ class Report(msgspec.Struct):
     files: list[str]
     notices: list[str]
     nights: list[PastRun] = []
-    cases: list[CaseHistory] = []
+    cases: list[HistoryEntry] = []
     """Those that are unexpected, have recovered, or were flaky of late."""
     missing_shards: list[int] = []
 
@@ -52,7 +54,7 @@ def writing(out: Path) -> Iterator[None]:
 
 def write_pages(run: Run, out: Path | None = None) -> Report:
     """Into the run's folder, unless `out` is another."""
-    overview = survey(run)
+    overview = build_overview(run)
     files = _write(overview, Page(overview), (out or run.path) / REPORT)
     return Report(overview.status, overview.headline, files, _notices(overview))
 
@@ -65,7 +67,7 @@ def write_trend(out: Path, folders: Sequence[Path] | None = None) -> Report:
     newest = history.nights[-1]
     if not newest.problem:
         try:
-            overview = survey(Run.open(newest.folder), history)
+            overview = build_overview(Run.open(newest.folder), history)
         except InputError as error:
             newest.status, newest.problem = Status.UNREADABLE, str(error)
     with writing(out):
@@ -96,9 +98,9 @@ def _notices(overview: Overview) -> list[str]:
     return [*filter(None, [overview.simulated]), *overview.notices]
 
 
-def _cases(overview: Overview) -> list[CaseHistory]:
+def _cases(overview: Overview) -> list[HistoryEntry]:
     return [
-        CaseHistory(result.case, result.target, trace)
+        HistoryEntry(result.case, result.target, trace)
         for result in overview.results
-        if (trace := overview.trace(result)) and (trace.shift is not Shift.NONE or trace.flakes)
+        if (trace := overview.trace(result)) and (trace.shift is not Transition.NONE or trace.flakes)
     ]

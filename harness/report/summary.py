@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
@@ -13,21 +14,26 @@ from harness.analysis.stored import stored_findings
 from harness.cases.kind import CaseKind
 from harness.execute.folder import Run
 from harness.judge.outcome import Outcome, Result, Verdict
-from harness.judge.record import DeviceInfo, Target
+from harness.judge.record import DeviceInfo, RunInfo, Target
 from harness.options import AUTO, Delegate
 from harness.report.commands import folder_command, repeat_command
 from harness.report.drivers import driver_of
 from harness.text import counted
 
+RESUME = "Run the rest"
+_Key = TypeVar("_Key")
+
 
 class TypeCount(msgspec.Struct):
+    """How many cases of one data type there are, and how many of them the accelerator ran."""
+
     cases: int = 0
     accelerated: int = 0
     """Every node ran on the accelerator."""
     partly: int = 0
 
 
-class Group(msgspec.Struct):
+class FamilyFailures(msgspec.Struct):
     """The results of one family that fail the run with one outcome."""
 
     family: str
@@ -38,6 +44,8 @@ class Group(msgspec.Struct):
 
 
 class TargetSummary(msgspec.Struct):
+    """The counts and failures of one target."""
+
     target: str
     device: DeviceInfo
     driver: str
@@ -47,9 +55,9 @@ class TargetSummary(msgspec.Struct):
     outcomes: Counter[Outcome] = msgspec.field(default_factory=Counter)
     verdicts: Counter[Verdict] = msgspec.field(default_factory=Counter)
     red: int = 0
-    failures: list[Group] = []
+    failures: list[FamilyFailures] = []
     """Wrong results, errors, crashes, hangs, and cases that cannot be judged."""
-    declined: list[Group] = []
+    declined: list[FamilyFailures] = []
     weak: int = 0
     seeded: int = 0
     """Models whose inputs were drawn at random. The other models ran on their `.npz`."""
@@ -60,6 +68,8 @@ class TargetSummary(msgspec.Struct):
 
 
 class Summary(msgspec.Struct):
+    """A run's counts, findings and next steps. `run --json` prints it."""
+
     run: str
     exit_code: int
     targets: list[TargetSummary]
@@ -73,14 +83,13 @@ class Summary(msgspec.Struct):
 def summarize(run: Run) -> Summary:
     """Counts a run's results by target, and says what to do next."""
     info = run.info
-    tallies = {target.name: _Tally(target) for target in info.targets}
+    results: dict[str, list[Result]] = defaultdict(list)
     for result in run.results():
-        if tally := tallies.get(result.target):
-            tally.add(result)
-    targets = [tally.finish(run) for tally in tallies.values()]
+        results[result.target].append(result)
+    targets = [_summarize_target(info, target, results[target.name]) for target in info.targets]
     steps = {}
     if not info.finished or any(target.not_run for target in targets):
-        steps["Run the rest"] = (
+        steps[RESUME] = (
             folder_command("lab --resume", Path(info.directory, info.night.config))
             if info.night
             else folder_command("run --resume", run.path)
@@ -92,50 +101,59 @@ def summarize(run: Run) -> Summary:
     return Summary(str(run.path), run.exit_code, targets, stored_findings(run), info.problems, info.stopped, steps)
 
 
-class _Tally:
-    def __init__(self, target: Target) -> None:
-        backend = target.backend
-        unproven = backend.delegate is Delegate.NNAPI and backend.accelerator == AUTO
-        self._summary = TargetSummary(target.name, target.device, driver_of(target), placement_proven=not unproven)
-        self._groups: dict[tuple[str, Outcome], Group] = {}
-        self._fits_fp16: set[bool] = set()
+def _summarize_target(info: RunInfo, target: Target, results: list[Result]) -> TargetSummary:
+    red = [result for result in results if result.red]
+    groups = _by_family(info, red)
+    return TargetSummary(
+        target.name,
+        target.device,
+        driver_of(target),
+        cases=len(results),
+        not_run=max(0, info.cases - len(results)),
+        types=_by_type(results),
+        outcomes=Counter(result.outcome for result in results),
+        verdicts=Counter(result.verdict for result in results),
+        red=len(red),
+        failures=[group for group in groups if not group.outcome.declined],
+        declined=[group for group in groups if group.outcome.declined],
+        weak=sum(result.weak for result in results),
+        seeded=sum(result.seeded for result in results),
+        models=sum(result.kind is CaseKind.MODEL for result in results),
+        unjudged=sum(result.unjudged for result in results),
+        computes_in_fp16={result.fits_fp16 for result in red if result.outcome is Outcome.MISMATCH} == {True},
+        placement_proven=target.backend.delegate is not Delegate.NNAPI or target.backend.accelerator != AUTO,
+    )
 
-    def add(self, result: Result) -> None:
-        summary = self._summary
-        summary.cases += 1
-        summary.outcomes[result.outcome] += 1
-        summary.verdicts[result.verdict] += 1
-        summary.weak += result.weak
-        summary.seeded += result.seeded
-        summary.models += result.kind is CaseKind.MODEL
-        summary.unjudged += result.unjudged
-        count = summary.types.setdefault(result.dtype or "unknown", TypeCount())
+
+def _by_type(results: list[Result]) -> dict[str, TypeCount]:
+    """The commonest type first."""
+    types: dict[str, TypeCount] = defaultdict(TypeCount)
+    for result in results:
+        count = types[result.dtype or "unknown"]
         count.cases += 1
         if result.outcome in (Outcome.PASS, Outcome.PARTIAL, Outcome.MISMATCH):
-            count.accelerated += result.delegated == result.nodes
-            count.partly += result.delegated < result.nodes
-        if result.red:
-            self._add_red(result)
+            if result.delegated == result.nodes:
+                count.accelerated += 1
+            else:
+                count.partly += 1
+    return dict(sorted(types.items(), key=lambda entry: -entry[1].cases))
 
-    def _add_red(self, result: Result) -> None:
-        self._summary.red += 1
-        family = result.family
-        group = self._groups.setdefault((family, result.outcome), Group(family, result.outcome, 0, result))
-        group.count += 1
-        if (result.error or 0) > (group.worst.error or 0):
-            group.worst = result
-        if result.outcome is Outcome.MISMATCH:
-            self._fits_fp16.add(result.fits_fp16)
 
-    def finish(self, run: Run) -> TargetSummary:
-        summary = self._summary
-        summary.not_run = max(0, run.info.cases - summary.cases)
-        summary.types = dict(sorted(summary.types.items(), key=lambda entry: -entry[1].cases))
-        summary.computes_in_fp16 = self._fits_fp16 == {True}
-        for group in sorted(self._groups.values(), key=lambda group: -group.count):
-            group.command = repeat_command(run.info, group.worst)
-            (summary.declined if group.outcome.declined else summary.failures).append(group)
-        return summary
+def _by_family(info: RunInfo, red: list[Result]) -> list[FamilyFailures]:
+    """The largest group first."""
+    families = defaultdict(list)
+    for result in red:
+        families[result.family, result.outcome].append(result)
+    groups = []
+    for (family, outcome), results in families.items():
+        worst = max(results, key=lambda result: result.error or 0)
+        groups.append(FamilyFailures(family, outcome, len(results), worst, repeat_command(info, worst)))
+    return sorted(groups, key=lambda group: -group.count)
+
+
+def tally(counts: Counter[_Key], order: Iterable[_Key]) -> str:
+    """As in `12 pass, 1 crash`."""
+    return ", ".join(f"{counts[key]:,} {key}" for key in order if counts[key]) or "none"
 
 
 def target_notes(target: TargetSummary) -> Iterator[str]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import typer
 
 from harness.judge.outcome import Outcome, Verdict
-from harness.report.summary import Group, Summary, TargetSummary, target_notes
+from harness.report.summary import FamilyFailures, Summary, TargetSummary, tally, target_notes
 from harness.text import counted, printable
 
 _GROUPS_SHOWN = 12
@@ -20,22 +20,22 @@ def print_summary(summary: Summary) -> None:
         typer.secho(printable(text), fg=colour or None, bold=bool(colour))
 
 
-Line = tuple[str, str]
+_Styled = tuple[str, str]
 """Text and its colour."""
 
 
-def _plain(*texts: str) -> Iterator[Line]:
+def _plain(*texts: str) -> Iterator[_Styled]:
     return ((text, "") for text in texts)
 
 
-def _lines(summary: Summary) -> Iterator[Line]:
+def _lines(summary: Summary) -> Iterator[_Styled]:
     for target in summary.targets:
         yield from _target_lines(target)
         yield "", ""
     if summary.findings:
         yield "What the failures have in common", "cyan"
         for finding in summary.findings[:_FINDINGS_SHOWN]:
-            where = f" on {finding.target}" * (len(summary.targets) > 1)
+            where = f" on {finding.target}" if len(summary.targets) > 1 else ""
             yield f"  {finding.outcome}{where}: {finding}", ""
         yield "", ""
     yield from ((problem, "red") for problem in summary.problems)
@@ -44,26 +44,28 @@ def _lines(summary: Summary) -> Iterator[Line]:
     yield _closing_line(summary)
 
 
-def _closing_line(summary: Summary) -> Line:
+def _closing_line(summary: Summary) -> _Styled:
     red, not_run = sum(t.red for t in summary.targets), sum(t.not_run for t in summary.targets)
-    parts = [f"{red:,} unexpected"] * bool(red) + [f"{not_run:,} not run"] * bool(not_run)
-    parts += [counted(len(summary.problems), "problem")] * bool(summary.problems)
+    problems = len(summary.problems)
+    counts = [(red, f"{red:,} unexpected"), (not_run, f"{not_run:,} not run"), (problems, counted(problems, "problem"))]
+    parts = [text for count, text in counts if count]
     word, colour = {0: ("PASSED", "green"), 1: ("FAILED", "red")}.get(summary.exit_code, ("UNFINISHED", "yellow"))
     otherwise = "all as expected" if summary.exit_code == 0 else "see above"
     return f"{word}: {', '.join(parts) or otherwise}. The report and results are in {summary.run}", colour
 
 
-def _target_lines(target: TargetSummary) -> Iterator[Line]:
+def _target_lines(target: TargetSummary) -> Iterator[_Styled]:
     device = target.device
     about = [_KINDS.get(device.kind) or f"{device.model} ({device.spec})", f"API {device.api}"]
-    yield f"{target.target}: {', '.join(about + [f'driver {target.driver}'] * bool(target.driver))}", "cyan"
+    if target.driver:
+        about.append(f"driver {target.driver}")
+    yield f"{target.target}: {', '.join(about)}", "cyan"
     yield "  Ran on the accelerator:" if target.placement_proven else "  Ran through NNAPI, placement unproven:", ""
     for dtype, count in target.types.items():
-        partly = f", {count.partly:,} more in part" * bool(count.partly)
+        partly = f", {count.partly:,} more in part" if count.partly else ""
         yield f"    {dtype:<10}{count.accelerated:>7,} of {count.cases:,}{partly}", ""
-    outcomes = ", ".join(f"{target.outcomes[outcome]:,} {outcome}" for outcome in Outcome if target.outcomes[outcome])
-    verdicts = ", ".join(f"{target.verdicts[verdict]:,} {verdict}" for verdict in Verdict if target.verdicts[verdict])
-    yield from _plain(f"  Outcomes: {outcomes or 'none'}", f"  Verdicts: {verdicts or 'none'}")
+    yield f"  Outcomes: {tally(target.outcomes, Outcome)}", ""
+    yield f"  Verdicts: {tally(target.verdicts, Verdict)}", ""
     yield from _plain(*(f"  {note}" for note in target_notes(target)))
     if target.failures:
         yield f"  Failed: {sum(group.count for group in target.failures):,}", "red"
@@ -77,7 +79,7 @@ def _target_lines(target: TargetSummary) -> Iterator[Line]:
         yield from _plain(*_failure_lines(target.declined[0])[1:])
 
 
-def _failure_lines(group: Group) -> list[str]:
+def _failure_lines(group: FamilyFailures) -> list[str]:
     worst = group.worst
     lines = [f"    {group.family}: {group.count:,} {group.outcome}", f"      {worst.message or worst.outcome}"]
     if worst.reason:
@@ -89,6 +91,6 @@ def _failure_lines(group: Group) -> list[str]:
     return [*lines, f"      {group.command}"]
 
 
-def _brief(groups: list[Group]) -> str:
+def _brief(groups: list[FamilyFailures]) -> str:
     shown = ", ".join(f"{group.family} {group.count:,} {group.outcome}" for group in groups[:_GROUPS_SHOWN])
     return shown + (f", and {len(groups) - _GROUPS_SHOWN} more families" if len(groups) > _GROUPS_SHOWN else "")

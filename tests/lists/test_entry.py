@@ -9,9 +9,9 @@ from harness.errors import InputError
 from harness.graph.patterns import parse_pattern
 from harness.judge.outcome import Outcome
 from harness.lists.document import LINE_END
-from harness.lists.entry import Kind, ListFile, Scope, Terms, format_line, parse_line
+from harness.lists.entry import ListFile, ListKind, Scope, Terms, format_line, parse_line
 
-FILE = ListFile(Path("known_failures.txt"), Kind.KNOWN_FAILURES, Scope.TARGET)
+FILE = ListFile(Path("known_failures.txt"), ListKind.KNOWN_FAILURES, Scope.TARGET)
 TRICKY = st.text('aAB_ *#"\\[]()>;:|=\t\n\r\x85é', min_size=1)
 TERMS = st.builds(
     Terms,

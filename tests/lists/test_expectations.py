@@ -6,9 +6,9 @@ from harness.cases.wildcard import matches
 from harness.errors import InputError
 from harness.lists import expectations
 from harness.lists.document import Document
-from harness.lists.entry import Kind, ListFile, Scope
+from harness.lists.entry import ListFile, ListKind, Scope
 from harness.lists.expectations import Expectations, stack, vanished
-from harness.lists.index import Index
+from harness.lists.index import LabelIndex
 from harness.lists.verdict import decide_verdict
 from harness.options import Delegate
 from tests.lists.runs import PHONE, attempt, target, write
@@ -34,10 +34,10 @@ def test_the_package_counts_once_and_for_nnapi_only(tmp_path, package):
         assert Expectations.load(folder, target(delegate=Delegate.XNNPACK)).lookup("a") is None
 
 
-def test_known_causes_speak_for_models_unless_a_line_says_pass(tmp_path):
+def test_known_causes_apply_to_every_case_unless_a_line_says_pass(tmp_path):
     write(tmp_path, {"known_failures.txt": "MEAN crash\nb.tflite pass"})
     lists = Expectations.load(tmp_path, PHONE)
-    assert [len(lists.causes_for(label)) for label in ("a.tflite", "b.tflite", "mean/mean_axis=1")] == [1, 0, 0]
+    assert [len(lists.causes_for(label)) for label in ("a.tflite", "b.tflite", "mean/mean_axis=1")] == [1, 0, 1]
 
 
 def test_names_from_the_device_stay_inside_the_folder(tmp_path):
@@ -69,8 +69,10 @@ def test_the_aosp_lists_work_as_they_are(data):
 
 @given(st.lists(st.text("ab*", min_size=1, max_size=6), max_size=20), st.text("ab", max_size=6))
 def test_the_index_finds_exactly_the_lines_that_match(patterns, label):
-    entries = Document.parse(ListFile(None, Kind.KNOWN_FAILURES, Scope.TARGET), "\n".join(patterns).encode()).entries
-    found = sorted(entry.line for entry in Index(entries).matching(label))
+    entries = Document.parse(
+        ListFile(None, ListKind.KNOWN_FAILURES, Scope.TARGET), "\n".join(patterns).encode()
+    ).entries
+    found = sorted(entry.line for entry in LabelIndex(entries).matching(label))
     assert found == [entry.line for entry in entries if matches(entry.label, label)]
 
 

@@ -12,7 +12,7 @@ from harness.judge.outcome import Verdict
 from harness.lists.document import HEADERS
 from harness.lists.expectations import Expectations
 from harness.lists.update import plan_update
-from harness.lists.verdict import KNOWN_CAUSE, decide_verdict
+from harness.lists.verdict import decide_verdict
 from tests.lists.runs import PHONE, attempt, result, save_run, snapshot, target, write
 
 KNOWN, DECLINED = "phone/npu/known_failures.txt", "phone/npu/not_supported.txt"
@@ -213,7 +213,7 @@ def test_a_wildcard_that_may_cover_other_cases_gets_an_exception(desk, suite):
 
 def test_what_a_wider_line_or_a_known_cause_covers_is_not_listed_again(desk):
     write(desk.lists, {"known_failures.txt": "a crash\nb crash"})
-    excused = result("c", "crash", verdict=Verdict.EXPECTED, red=False, reason=f"{KNOWN_CAUSE} ADD")
+    excused = result("c", "crash", verdict=Verdict.EXPECTED, red=False, cause="ADD")
     assert not desk.update(save_run(desk.path / "run", [result("a", "crash"), result("b"), excused])).changes
 
 

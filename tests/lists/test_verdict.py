@@ -1,7 +1,7 @@
 import pytest
 
 from harness.lists.expectations import Expectations
-from harness.lists.verdict import KNOWN_CAUSE, decide_verdict
+from harness.lists.verdict import decide_verdict
 from tests.lists.runs import PHONE, attempt, write
 
 FILES = {
@@ -95,7 +95,7 @@ def test_strict_fails_on_a_stale_line_of_the_target(tmp_path, lists, attempts, e
 
 def test_a_known_cause_excuses_its_own_kind_of_failure_only(tmp_path):
     cause = load(tmp_path, {"known": "CONV_2D[stride_w=2] > ADD mismatch"}).causes[0]
-    assert decide_verdict([attempt("mismatch")], cause).reason.startswith(f"{KNOWN_CAUSE} CONV_2D[stride_w=2] > ADD")
+    assert decide_verdict([attempt("mismatch")], cause).cause == "CONV_2D[stride_w=2] > ADD"
     assert [ruled(each, cause) for each in ("mismatch", "crash")] == ["expected", "unexpected red"]
 
 

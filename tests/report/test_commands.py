@@ -2,6 +2,7 @@ import shlex
 
 import pytest
 
+from harness.cases.kind import CaseKind
 from harness.judge.record import Night, RunInfo
 from harness.options import Selection
 from harness.report.commands import case_command, quote
@@ -24,7 +25,7 @@ from tests.lists.runs import result, save_run
     ],
 )
 def test_a_case_is_repeated_with_the_seed_and_shapes_that_it_had(selection, origin, words):
-    failure = result("a.tflite", "crash", origin=origin, seeded=True)
+    failure = result("a.tflite", "crash", origin=origin, kind=CaseKind.MODEL, seeded=True)
     assert shlex.split(case_command(RunInfo(started="", selection=selection), failure, []))[2:] == words.split()
 
 

@@ -3,7 +3,7 @@ import pytest
 from harness.execute.folder import Run
 from harness.report import digest
 from harness.report.digest import DIGEST, Status
-from harness.report.history import Shift, read_history, run_folders
+from harness.report.history import Transition, read_history, run_folders
 from tests.lists.runs import result
 from tests.report.nights import save_night
 
@@ -22,14 +22,14 @@ def trace_after(lab, *nights):
 @pytest.mark.parametrize(
     ("nights", "shift", "since", "before"),
     [
-        (["pass", "pass", "mismatch"], Shift.REGRESSED, 3, 2),
-        (["pass", "mismatch", "mismatch"], Shift.STILL, 2, 1),
-        (["mismatch", "pass", "mismatch", "mismatch"], Shift.STILL, 3, 2),
-        (["pass", None, "mismatch", None, "mismatch"], Shift.STILL, 3, 1),
-        (["pass", None, "mismatch"], Shift.REGRESSED, 3, 1),
-        (["unsupported", "crash"], Shift.REGRESSED, 2, 1),
-        ([None, "mismatch"], Shift.NEW, 2, None),
-        (["mismatch", "pass"], Shift.RECOVERED, 2, 1),
+        (["pass", "pass", "mismatch"], Transition.REGRESSED, 3, 2),
+        (["pass", "mismatch", "mismatch"], Transition.STILL, 2, 1),
+        (["mismatch", "pass", "mismatch", "mismatch"], Transition.STILL, 3, 2),
+        (["pass", None, "mismatch", None, "mismatch"], Transition.STILL, 3, 1),
+        (["pass", None, "mismatch"], Transition.REGRESSED, 3, 1),
+        (["unsupported", "crash"], Transition.REGRESSED, 2, 1),
+        ([None, "mismatch"], Transition.NEW, 2, None),
+        (["mismatch", "pass"], Transition.RECOVERED, 2, 1),
     ],
 )
 def test_a_case_is_traced_to_the_night_and_build_where_its_outcome_began(tmp_path, nights, shift, since, before):

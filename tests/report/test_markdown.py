@@ -4,7 +4,7 @@ from markdown_it import MarkdownIt
 
 from harness.judge.record import DeviceState, LabDevice, Night
 from harness.report.markdown import markdown_summary
-from harness.report.overview import survey
+from harness.report.overview import build_overview
 from harness.report.pages import write_trend
 from tests.lists.runs import result, save_run, target
 from tests.report.nights import save_night
@@ -26,7 +26,7 @@ def test_a_night_says_what_regressed_on_which_build_and_which_device_was_lost(tm
 
 def test_thousands_of_failures_give_a_short_summary(tmp_path):
     run = save_run(tmp_path, [result(f"family{n}/a", "crash") for n in range(2_000)])
-    text = markdown_summary(survey(run))
+    text = markdown_summary(build_overview(run))
     assert len(text) < 3_000
     assert "and 1,992 more" in text
 
@@ -37,7 +37,7 @@ def test_thousands_of_failures_give_a_short_summary(tmp_path):
 def test_markup_in_any_name_stays_text(tmp_path_factory, text):
     on = target(text, text)
     run = save_run(tmp_path_factory.mktemp("run"), [result(text, "crash", on)], [on], problems=(text,))
-    blocks = MarkdownIt().parse(markdown_summary(survey(run)))
+    blocks = MarkdownIt().parse(markdown_summary(build_overview(run)))
     inline = [token for block in blocks for token in block.children or ()]
     assert {token.type for token in inline} == {"text", "code_inline"}
     assert not set("`<@[#") & set("".join(token.content for token in inline if token.type == "text"))

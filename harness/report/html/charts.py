@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from harness.report.digest import Figures
+from harness.report.digest import TargetStats
 from harness.report.history import PastRun
 
 WIDTH, HEIGHT = 1000, 100
 
-_MEASURES: dict[str, tuple[Callable[[Figures], float | None], str]] = {
+_MEASURES: dict[str, tuple[Callable[[TargetStats], float | None], str]] = {
     "Unexpected": (lambda figures: figures.red, ""),
     "Fully delegated": (lambda figures: 100 * figures.accelerated / figures.cases, "%"),
     "Median run": (lambda figures: figures.invoke_ms, " ms"),
@@ -21,6 +21,8 @@ _MEASURES: dict[str, tuple[Callable[[Figures], float | None], str]] = {
 
 @dataclass(frozen=True, slots=True)
 class Chart:
+    """One measure of one target over a series of runs."""
+
     title: str
     now: str
     span: str
@@ -31,6 +33,8 @@ class Chart:
 
 @dataclass(frozen=True, slots=True)
 class Trend:
+    """All the charts of one target."""
+
     target: str
     kind: str
     charts: list[Chart]
@@ -65,10 +69,12 @@ def _chart(title: str, values: list[float | None], unit: str, xs: list[int]) -> 
     known = [value for value in values if value is not None]
     if not known:
         return Chart(title, "no data", "", "", "")
-    top, path, last = 100 if unit == "%" else max(known) or 1, [], ""
+    top = 100 if unit == "%" else max(known) or 1
+    path, last = [], ""
     for x, value in zip(xs, values, strict=True):
         point = "" if value is None else f"{x} {round(HEIGHT * (1 - value / top))}"
-        path.append(point and (f"L{point}" if last else f"M{point}h0"))
+        if point:
+            path.append(f"L{point}" if last else f"M{point}h0")
         last = point
     now = "no data" if values[-1] is None else number(values[-1]) + unit
     return Chart(

@@ -21,9 +21,9 @@ from harness.execute.selection import run_recipes
 from harness.graph.model import Model
 from harness.graph.tflite_reader import read_tflite
 from harness.judge.outcome import Outcome, Result, Verdict
-from harness.report.history import Shift, Trace
+from harness.report.history import CaseHistory, Transition
 from harness.report.html.graph import Drawing, draw
-from harness.report.html.tensors import Contrast, contrast
+from harness.report.html.tensors import TensorComparison, contrast
 from harness.report.overview import Overview
 
 MAX_DETAILS = 2_000
@@ -38,12 +38,14 @@ _DAMAGED = (InputError, OSError, EOFError, ValueError, LookupError, RuntimeError
 
 @dataclass(slots=True)
 class Detail:
+    """What the page shows when one result is opened."""
+
     result: Result
-    trace: Trace | None
+    trace: CaseHistory | None
     command: str
     files: list[Path] = field(default_factory=list)
     log: str = ""
-    contrast: Contrast | None = None
+    contrast: TensorComparison | None = None
     drawing: Drawing | None = None
     left_out: list[str] = field(default_factory=list)
 
@@ -78,7 +80,7 @@ def _ranked(overview: Overview) -> Iterator[tuple[bool, int, bool, int, Result]]
     for position, result in enumerate(overview.results):
         trace = overview.trace(result)
         if trace or result.outcome is not Outcome.PASS or result.verdict is not Verdict.EXPECTED:
-            cause, regressed = overview.grouping.of(result), bool(trace and trace.shift is Shift.REGRESSED)
+            cause, regressed = overview.grouping.of(result), bool(trace and trace.shift is Transition.REGRESSED)
             group = result.target, result.family, result.outcome, result.red, regressed
             turns[group] += 1
             turn = 0 if cause and cause.example.case == result.case else turns[group]

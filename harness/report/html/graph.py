@@ -16,7 +16,9 @@ MARGIN = 44
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class DrawnNode:
+    """One node of a drawing, and how it is marked."""
+
     index: int
     op: str
     output: str
@@ -28,7 +30,9 @@ class Step:
 
 @dataclass(frozen=True, slots=True)
 class Drawing:
-    steps: list[Step]
+    """The part of a graph that the page shows for a result."""
+
+    steps: list[DrawnNode]
     arcs: str
     """An SVG path."""
     total: int
@@ -40,8 +44,11 @@ class Drawing:
 def draw(model: Model, result: Result, pattern: str = "") -> Drawing:
     """A large graph is shown around its culprit, or else its first suspect or CPU node."""
     match = next(find_matches(parse_pattern(pattern, "analysis.json"), model), None) if pattern else None
-    marked = result.culprit or (None if match else next(iter(result.cpu_nodes), None))
-    subgraph = marked.graph if marked else match.graph if match else 0
+    marked = result.culprit
+    if not marked and not match and result.cpu_nodes:
+        marked = result.cpu_nodes[0]
+    place = marked or match
+    subgraph = place.graph if place else 0
     graph = model.graphs[subgraph]
     suspects = set(match.nodes.values()) if match and not result.culprit else set()
     focus = marked.index if marked else max((i for i, node in enumerate(graph.nodes) if node in suspects), default=0)
@@ -49,7 +56,7 @@ def draw(model: Model, result: Result, pattern: str = "") -> Drawing:
     shown = range(first, min(first + MAX_NODES, len(graph.nodes)))
     on_cpu = {node.index for node in result.cpu_nodes if node.graph == subgraph}
     steps = [
-        Step(i, node.op, _output(node), i in on_cpu, bool(result.culprit) and i == focus, node in suspects)
+        DrawnNode(i, node.op, _output(node), i in on_cpu, bool(result.culprit) and i == focus, node in suspects)
         for i, node in zip(shown, graph.nodes[first:], strict=False)
     ]
     options = _options(graph.nodes[focus]) if marked or suspects or len(graph.nodes) == 1 else ""
@@ -62,7 +69,7 @@ def _output(node: Node) -> str:
 
 def _options(node: Node) -> str:
     plain = {name: value for name, value in node.options.items() if isinstance(value, str | int | float)}
-    return f"{node.op}: {', '.join(f'{name}={value_text(value)}' for name, value in plain.items())}" * bool(plain)
+    return f"{node.op}: {', '.join(f'{name}={value_text(value)}' for name, value in plain.items())}" if plain else ""
 
 
 def _arcs(graph: Graph, shown: range) -> str:

@@ -17,7 +17,7 @@ from markupsafe import Markup
 from harness.devices.cache import cache_root
 from harness.files import writing_atomically
 from harness.judge.outcome import UNBOUNDED, Outcome
-from harness.report.history import RECENT, History
+from harness.report.history import RECENT, TRANSITION_WORDS, History
 from harness.report.html import charts, details, graph, table
 from harness.report.overview import KINDS, MAX_CAUSES, MAX_DRIFTS, MAX_FLAKES, Overview
 from harness.report.summary import target_notes
@@ -28,7 +28,7 @@ _TEMPLATES = Path(__file__).with_name("templates")
 
 
 class Page:
-    """Reads what it shows once, and can then be written to several places."""
+    """An HTML report. It reads what it shows once, and can then be written to several places."""
 
     def __init__(self, overview: Overview | None, history: History | None = None) -> None:
         """Without an overview, it is the page of a series whose newest run cannot be read."""
@@ -80,6 +80,7 @@ def _environment() -> jinja2.Environment:
         "target_notes": target_notes,
         "KINDS": KINDS,
         "REPORT": REPORT,
+        "TRANSITION_WORDS": TRANSITION_WORDS,
         "RECENT": RECENT,
         "MAX_CAUSES": MAX_CAUSES,
         "MAX_DRIFTS": MAX_DRIFTS,

@@ -10,7 +10,7 @@ import msgspec
 from markupsafe import Markup
 
 from harness.judge.outcome import Outcome, Result, Verdict
-from harness.report.history import Shift, Trace
+from harness.report.history import CaseHistory, Transition
 from harness.report.overview import Overview
 
 MAX_ROWS = 100_000
@@ -24,6 +24,8 @@ _Row = tuple[int, int, tuple[str, ...]]
 
 @dataclass(slots=True)
 class Cell:
+    """The counts of one family on one target."""
+
     cases: int = 0
     red: int = 0
     passed: int = 0
@@ -31,6 +33,8 @@ class Cell:
 
 @dataclass
 class Table:
+    """Every result as a row, and the counts by family and target."""
+
     rows: list[_Row] = field(default_factory=list)
     """The most urgent first."""
     matrix: dict[str, dict[str, Cell]] = field(default_factory=lambda: defaultdict(lambda: defaultdict(Cell)))
@@ -75,12 +79,12 @@ def tabulate(overview: Overview) -> Table:
     return table
 
 
-def _tags(result: Result, trace: Trace | None) -> Iterator[str]:
+def _tags(result: Result, trace: CaseHistory | None) -> Iterator[str]:
     if result.red:
         yield "unexpected"
     elif result.outcome is not Outcome.PASS:
         yield "listed"
     if result.verdict in (Verdict.FLAKY, Verdict.FIXED):
         yield result.verdict.value
-    if trace and trace.shift is not Shift.NONE:
+    if trace and trace.shift is not Transition.NONE:
         yield trace.shift.value

@@ -25,6 +25,8 @@ _ERRORS = ((255, 250, 240), (244, 150, 60), (128, 16, 16))
 
 @dataclass(frozen=True, slots=True)
 class HeatMap:
+    """A tensor as a small image, with the values at both ends of its colour scale."""
+
     title: str
     image: str
     """A data URL."""
@@ -33,14 +35,16 @@ class HeatMap:
 
 
 @dataclass(frozen=True, slots=True)
-class Contrast:
+class TensorComparison:
+    """An expected tensor beside the actual one."""
+
     maps: list[HeatMap]
     caption: str
     largest: list[tuple[str, str, str, str]]
     """Index, expected, actual and difference."""
 
 
-def contrast(expected: Array, actual: Array) -> Contrast | None:
+def contrast(expected: Array, actual: Array) -> TensorComparison | None:
     """None unless the two are numbers of one shape."""
     if expected.shape != actual.shape or not expected.size or {expected.dtype.kind, actual.dtype.kind} - set("biufc"):
         return None
@@ -60,9 +64,11 @@ def contrast(expected: Array, actual: Array) -> Contrast | None:
         ]
     caption = f"{actual.dtype}{list(actual.shape)}, with {list(actual.shape[:split])} down and the rest across."
     caption = caption if split else f"{actual.dtype}{list(actual.shape)}, in one row."
-    caption += " Values are sampled, and each cell has its block's largest error." * (pooled.size < errors.size)
-    caption += " Magenta is NaN or infinite." * (not all(np.isfinite(each).all() for each in (*samples, pooled)))
-    return Contrast(maps, caption, _largest(expected, actual, errors))
+    if pooled.size < errors.size:
+        caption += " Values are sampled, and each cell has its block's largest error."
+    if not all(np.isfinite(each).all() for each in (*samples, pooled)):
+        caption += " Magenta is NaN or infinite."
+    return TensorComparison(maps, caption, _largest(expected, actual, errors))
 
 
 def _squarest_split(shape: tuple[int, ...]) -> int:

@@ -8,7 +8,7 @@ from harness.judge.outcome import NodeRef
 from harness.report.html import details
 from harness.report.html.graph import MAX_NODES, draw
 from harness.report.html.tensors import contrast
-from harness.report.overview import survey
+from harness.report.overview import build_overview
 from tests.graphs import chain
 from tests.lists.runs import result, save_run
 
@@ -53,7 +53,7 @@ def test_without_a_culprit_the_nodes_that_fit_the_cause_are_marked():
 def test_a_large_family_does_not_crowd_out_a_small_one(tmp_path, monkeypatch):
     monkeypatch.setattr(details, "MAX_DETAILS", 4)
     results = [*(result(f"add/{n}", "crash") for n in range(20)), result("mul/a", "crash")]
-    chosen = details.collect_details(survey(save_run(tmp_path, results)))
+    chosen = details.collect_details(build_overview(save_run(tmp_path, results)))
     assert sorted(chosen) == [0, 1, 2, 20]
 
 
@@ -64,7 +64,7 @@ def test_evidence_that_is_damaged_gone_or_too_large_is_left_out_with_a_note(tmp_
     (tmp_path / "a/log.txt").write_text("x" * 9_000 + "end")
     np.savez(tmp_path / "a/outputs.npz", expected=np.zeros(1_000), actual=np.ones(1_000))
     run = save_run(tmp_path, [result(name, "mismatch", evidence=name) for name in "ab"])
-    damaged, gone = details.collect_details(survey(run)).values()
+    damaged, gone = details.collect_details(build_overview(run)).values()
     assert damaged.log.endswith("end")
     for note, words in zip(damaged.left_out, ("5,003 bytes", "too large", "cannot be read"), strict=True):
         assert words in note
