@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.arguments import checked
+from harness.delegates import Delegate
 from harness.devices.device import Device, open_device
 from harness.errors import HarnessError, InputError, LabError
 from harness.execute.batches import preparing_workers
@@ -20,7 +21,7 @@ from harness.execute.targets import check_unchanged, choose_targets
 from harness.judge.outcome import Outcome, Result, Verdict
 from harness.judge.record import RunInfo, Target
 from harness.lists.expectations import Expectations
-from harness.options import Backend, Delegate, Policy, Preference, Selection, Tolerance
+from harness.options import Backend, Policy, Preference, Selection, Tolerance
 from harness.report.publish import publish
 from harness.workers.pool import Workers
 

@@ -10,6 +10,7 @@ from typing import Annotated
 import msgspec
 
 from harness.arguments import checked
+from harness.delegates import Delegate, target_name
 from harness.errors import InputError
 
 REFERENCE_ACCELERATOR = "nnapi-reference"
@@ -18,21 +19,17 @@ AUTO = "auto"
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
-class Delegate(StrEnum):
-    NNAPI = "nnapi"
-    XNNPACK = "xnnpack"
-    GPU = "gpu"
-    CPU = "cpu"
-    """No delegate: the device's own TFLite kernels."""
-
-
 class Preference(StrEnum):
+    """NNAPI's execution preference."""
+
     LOW_POWER = "low-power"
     FAST_SINGLE_ANSWER = "fast-single-answer"
     SUSTAINED_SPEED = "sustained-speed"
 
 
 class Tolerance(StrEnum):
+    """The set of limits that outputs are judged by."""
+
     DEFAULT = "default"
     ZIP = "zip"
     CTS = "cts"
@@ -50,16 +47,23 @@ class Backend(msgspec.Struct, frozen=True, kw_only=True):
     compilation_cache: bool = False
     timeout: Annotated[float, msgspec.Meta(ge=0.01, le=86400)] = 30.0
     """Seconds for one case."""
+    delegate_libraries: tuple[str, ...] = ()
+    """Absolute paths on the host: an external delegate's library, then the libraries that it loads."""
+    delegate_options: tuple[str, ...] = ()
+    """An external delegate's options, each as KEY=VALUE."""
 
     @property
     def name(self) -> str:
         """The accelerator's part of a target's name."""
-        base = self.accelerator if self.delegate is Delegate.NNAPI else f"delegate-{self.delegate}"
+        if self.delegate.traits.has_accelerators:
+            base = self.accelerator
+        else:
+            base = target_name(self.delegate, self.delegate_libraries, self.delegate_options)
         return base + ("+fp16" if self.fp16 else "")
 
 
 class Selection(msgspec.Struct, frozen=True, kw_only=True):
-    """Which cases."""
+    """Which cases a command takes."""
 
     inputs: tuple[str, ...] = ()
     """None, with no random graphs, means the built-in suite."""

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
+from harness.delegates import CHOICES
 from harness.errors import InputError
 
 if TYPE_CHECKING:
@@ -38,7 +39,15 @@ Accelerators = Annotated[
     list[str] | None,
     Option(metavar="NAME", help="An accelerator, or auto. May repeat. Default: all but nnapi-reference."),
 ]
-DelegateName = Annotated[Literal["nnapi", "xnnpack", "gpu"], Option(help="The delegate to test.")]
+DelegateName = Annotated[
+    Literal[CHOICES] | None,  # type: ignore[valid-type]
+    Option(help="The delegate to test. Default: nnapi.", show_default=False),
+]
+DelegateLibraries = Annotated[
+    list[Path] | None,
+    Option(metavar="LIB.so", help="For --delegate external: its library. Repeat it for the libraries that it loads."),
+]
+DelegateOptions = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="For --delegate external. May repeat.")]
 Fp16 = Annotated[bool, Option("--fp16", help="Let the accelerator compute in fp16, and judge it so.")]
 Timeout = Annotated[float, Option(min=0.01, max=86400, metavar="SECONDS", help="How long one case may take.")]
 ToleranceName = Annotated[Literal["default", "zip", "cts"], Option(help="The rule for float outputs.")]
@@ -74,6 +83,11 @@ def selection(
         failed_from=str(failed_from) if failed_from else None,
         shard=_parse_shard(shard) if shard is not None else None,
     )
+
+
+def absolute(paths: list[Path] | None) -> tuple[str, ...]:
+    """Links are not followed, since a library is loaded by its own name."""
+    return tuple(str(path.absolute()) for path in paths or ())
 
 
 def _parse_shapes(texts: list[str] | None) -> dict[str, tuple[int, ...]]:

@@ -5,16 +5,18 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from harness.delegates import check_settings
 from harness.devices.device import Device
 from harness.errors import InputError
 from harness.judge.record import Target
 from harness.lists.expectations import vanished
-from harness.options import AUTO, REFERENCE_ACCELERATOR, Backend, Delegate
+from harness.options import AUTO, REFERENCE_ACCELERATOR, Backend
 
 
 def choose_targets(device: Device, backend: Backend, accelerators: Sequence[str] = ()) -> list[Target]:
     """By default, every accelerator but Android's own CPU code. Raises, with the remedy, for one that cannot run."""
-    if backend.delegate is not Delegate.NNAPI:
+    check_settings(backend.delegate, backend.delegate_libraries, backend.delegate_options)
+    if not backend.delegate.traits.has_accelerators:
         if accelerators:
             raise InputError(f"--accelerator: it picks among NNAPI's, not --delegate {backend.delegate}'s. Drop one.")
         accelerators = [AUTO]
@@ -25,11 +27,11 @@ def choose_targets(device: Device, backend: Backend, accelerators: Sequence[str]
     ]
     for each in backends:
         device.require(each)
-    return [Target(device.info, each) for each in backends]
+    return [Target(device.info, each, device.driver(each)) for each in backends]
 
 
 def vanished_problems(lists: Path, targets: Sequence[Target]) -> list[str]:
-    devices = dict.fromkeys(target.device for target in targets if target.backend.delegate is Delegate.NNAPI)
+    devices = dict.fromkeys(target.device for target in targets if target.backend.delegate.traits.has_accelerators)
     return [
         f"{device.name}/{name}: it has lists in {lists}, but the device no longer offers it. "
         "Find out why, or delete those lists."
@@ -45,6 +47,7 @@ def check_unchanged(device: Device, targets: Sequence[Target]) -> None:
         ("build", (before.name, before.fingerprint), (info.name, info.fingerprint)),
         ("drivers", before.accelerators, info.accelerators),
         ("TFLite runtime", before.runtime, info.runtime),
+        ("delegate library or OpenCL device", targets[0].driver, device.driver(targets[0].backend)),
     ):
         if old != new:
             raise InputError(f"{info.spec}: the run began with another {what}. Start a new run.")

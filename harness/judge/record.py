@@ -11,7 +11,30 @@ from harness.options import Backend, Policy, Selection
 FORMAT_VERSION = 2
 
 
+class DeviceKind(StrEnum):
+    """What the cases ran on. Reports name it, so that no other kind is taken for a phone."""
+
+    PHONE = "phone"
+    EMULATOR = "emulator"
+    QEMU = "qemu"
+    VIRTUAL = "virtual"
+
+    @property
+    def label(self) -> str:
+        return _KIND_LABELS[self]
+
+
+_KIND_LABELS = {
+    DeviceKind.PHONE: "a phone",
+    DeviceKind.EMULATOR: "an emulator",
+    DeviceKind.QEMU: "Android under qemu",
+    DeviceKind.VIRTUAL: "the virtual device",
+}
+
+
 class Accelerator(msgspec.Struct, frozen=True):
+    """An NNAPI driver, as its device describes it."""
+
     name: str
     version: str = ""
     type: str = ""
@@ -19,12 +42,13 @@ class Accelerator(msgspec.Struct, frozen=True):
 
 
 class DeviceInfo(msgspec.Struct, frozen=True, kw_only=True):
+    """A device's identity, build and accelerators."""
+
     spec: str
     """What `--device` takes to reach it."""
-    kind: str
-    """phone, emulator, qemu or virtual."""
+    kind: DeviceKind
     name: str
-    """ro.product.device, which names its lists. A lab adds `+SUFFIX` to tell apart those that are not twins."""
+    """ro.product.device, which names its lists. A lab adds `+SUFFIX` to tell apart those that are not identical."""
     model: str = ""
     fingerprint: str = ""
     api: int = 0
@@ -36,8 +60,12 @@ class DeviceInfo(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Target(msgspec.Struct, frozen=True):
+    """One accelerator or delegate of one device. Results and lists belong to a target."""
+
     device: DeviceInfo
     backend: Backend
+    driver: str = ""
+    """What a delegate without accelerators computes on: the OpenCL device, or an external library and its digest."""
 
     @property
     def name(self) -> str:
@@ -46,6 +74,8 @@ class Target(msgspec.Struct, frozen=True):
 
 
 class DeviceState(StrEnum):
+    """Whether a lab could use a device."""
+
     PRESENT = "present"
     SET_ASIDE = "set-aside"
     MISSING = "missing"
@@ -60,7 +90,7 @@ class LabDevice(msgspec.Struct, kw_only=True):
     """What `--device` takes on its own host."""
     host: str = ""
     name: str = ""
-    """The device's part of its targets' names, which its twins share."""
+    """The device's part of its targets' names, which identical devices share."""
     discovered: bool = False
     """No config lists it: it was found attached."""
     state: DeviceState = DeviceState.PRESENT
@@ -82,7 +112,7 @@ class Night(msgspec.Struct, kw_only=True):
 
 
 class RunInfo(msgspec.Struct, kw_only=True):
-    """run.json."""
+    """What run.json stores: a run's options, its targets, and how it ended."""
 
     format: int = FORMAT_VERSION
     command: tuple[str, ...] = ()

@@ -13,9 +13,10 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct, field, inspect
 
+from harness.delegates import CHOICES, Delegate, check_settings
 from harness.errors import InputError
 from harness.files import decode_text, read_bytes
-from harness.options import AUTO, Backend, Delegate, Policy, Preference, Selection, Tolerance
+from harness.options import AUTO, Backend, Policy, Preference, Selection, Tolerance
 
 MAX_CONFIG_BYTES = 1 << 20
 MAX_DEVICES = 256
@@ -30,7 +31,9 @@ Port = Annotated[int, Meta(ge=0, le=65535)]
 class Options(Struct, frozen=True):
     """As `run` takes them."""
 
-    delegate: Literal["nnapi", "xnnpack", "gpu"] = "nnapi"
+    delegate: Literal[CHOICES] = "nnapi"  # type: ignore[valid-type]
+    delegate_libraries: tuple[Text, ...] = ()
+    delegate_options: tuple[Text, ...] = ()
     fp16: bool = False
     max_partitions: Annotated[int, Meta(ge=0, le=1 << 30)] = 0
     preference: Preference | None = None
@@ -100,6 +103,11 @@ class Config(Struct, frozen=True):
     def load(cls, path: Path | str) -> Config:
         path = Path(path)
         config = cls(path, parse_settings(decode_text(read_bytes(path, MAX_CONFIG_BYTES), path), str(path)))
+        backend = config.backend
+        try:
+            check_settings(backend.delegate, backend.delegate_libraries, backend.delegate_options)
+        except InputError as error:
+            raise InputError(f"{path}: [options], which are those of `run`: {error}") from None
         if cluster := config.settings.cluster:
             for name in filter(None, (cluster.ca, cluster.certificate, cluster.key)):
                 if not os.path.isfile(config.locate(name)):  # noqa: PTH113
@@ -139,6 +147,8 @@ class Config(Struct, frozen=True):
             preference=options.preference,
             compilation_cache=options.compilation_cache,
             timeout=options.timeout,
+            delegate_libraries=tuple(str(self.locate(name)) for name in options.delegate_libraries),
+            delegate_options=options.delegate_options,
         )
 
     @property

@@ -10,13 +10,15 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from harness.files import safe_name
-from harness.judge.record import DeviceInfo
+from harness.judge.record import Target
 
 _SEPARATOR = "+"
 
 
-def twin_key(info: DeviceInfo) -> Hashable:
-    return product_of(info.name), info.fingerprint, info.accelerators, info.abi, info.runtime
+def twin_key(target: Target) -> Hashable:
+    """Equal for the targets of identical devices."""
+    info = target.device
+    return product_of(info.name), info.fingerprint, info.accelerators, info.abi, info.runtime, target.driver
 
 
 def product_of(name: str) -> str:

@@ -20,7 +20,7 @@ from harness.lab.crew import Crew
 from harness.lab.naming import Twins, choose_names, twin_key
 from harness.lab.nights import night_of
 from harness.lab.offers import Offer
-from harness.options import AUTO, Backend
+from harness.options import AUTO
 
 _CLOSING_SECONDS = 5.0
 
@@ -29,7 +29,7 @@ _CLOSING_SECONDS = 5.0
 class Member:
     record: LabDevice
     device: Device
-    backends: list[Backend]
+    targets: list[Target]
     in_use: threading.Lock = field(default_factory=threading.Lock)
 
     def close(self) -> None:
@@ -76,7 +76,7 @@ def _open(offer: Offer, config: Config) -> Member:
         shared = [name for name in wanted if name in (AUTO, *offered)]
         if wanted and not shared:
             raise LabError(f"It has only {', '.join(offered) or 'auto'}. Add one of those to `accelerators`.")
-        return Member(offer.record, device, [t.backend for t in choose_targets(device, config.backend, shared)])
+        return Member(offer.record, device, choose_targets(device, config.backend, shared))
     except BaseException:
         device.close()
         raise
@@ -117,13 +117,13 @@ def form_teams(members: Sequence[Member], remembered: Mapping[str, str], begun: 
     """`begun` are the targets of a night that is resumed. They go on only with the build that they began with."""
     sets: dict[Hashable, list[Member]] = {}
     for member in members:
-        record, key = member.record, twin_key(member.device.info)
-        if any(target.device.name == record.name and twin_key(target.device) != key for target in begun):
+        record, key = member.record, twin_key(member.targets[0])
+        if any(target.device.name == record.name and twin_key(target) != key for target in begun):
             record.state, record.reason = DeviceState.SET_ASIDE, "Its build or driver changed during the night."
         else:
             sets.setdefault(key, []).append(member)
 
-    targets = {key: [target for target in begun if twin_key(target.device) == key] for key in sets}
+    targets = {key: [target for target in begun if twin_key(target) == key] for key in sets}
     new = {
         key: Twins(twins[0].device.info.name, tuple(member.record.id for member in twins))
         for key, twins in sets.items()
@@ -132,7 +132,7 @@ def form_teams(members: Sequence[Member], remembered: Mapping[str, str], begun: 
     names = choose_names(list(new.values()), remembered, {target.device.name for target in begun})
     for key, twins in new.items():
         first = sets[key][0]
-        targets[key] = [Target(replace(first.device.info, name=names[twins]), each) for each in first.backends]
+        targets[key] = [replace(each, device=replace(each.device, name=names[twins])) for each in first.targets]
     for key, team in sets.items():
         for member in team:
             member.record.name = targets[key][0].device.name

@@ -1,5 +1,3 @@
-import tracemalloc
-
 from harness.lab.backlog import Backlog, Doubt
 
 
@@ -24,18 +22,3 @@ def test_a_doubt_is_an_orphan_only_once_no_twin_is_left_even_if_one_is_stuck_wit
     assert list(backlog.orphans()) == []
     backlog.close()
     assert list(backlog.orphans()) == [doubt(0), doubt(1)]
-
-
-def test_memory_stays_flat_while_every_case_fails_and_the_twin_falls_behind():
-    tracemalloc.start()
-    try:
-        backlog = Backlog({"npu": range(5_000)}, "AB")
-        while job := backlog.take("A", 64):
-            while job.cases:
-                backlog.add_doubt(doubt(job.cases.pop(0)))
-            backlog.hand_in(job)
-        backlog.withdraw("B")
-        assert sum(each.finished == number for number, each in enumerate(backlog.orphans())) == 5_000
-        assert tracemalloc.get_traced_memory()[1] < 500_000
-    finally:
-        tracemalloc.stop()

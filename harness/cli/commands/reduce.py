@@ -18,7 +18,9 @@ def command(
     device: options.DeviceSpec = None,
     only: options.Only = None,
     accelerator: options.Accelerators = None,
-    delegate: Annotated[Literal["nnapi", "xnnpack", "gpu"] | None, Option(help="The delegate. Default: nnapi.")] = None,
+    delegate: options.DelegateName = None,
+    delegate_library: options.DelegateLibraries = None,
+    delegate_option: options.DelegateOptions = None,
     fp16: options.Fp16 = False,
     timeout: Annotated[
         float | None, Option(min=0.01, max=86400, metavar="SECONDS", help="For one candidate. Default: 30.")
@@ -31,13 +33,20 @@ def command(
 ) -> None:
     """Find the smallest model that still fails, and who is to blame. A run supplies its device and options."""
     from harness.cli.output import print_json
+    from harness.delegates import Delegate
     from harness.execute.folder import INFO
-    from harness.options import Backend, Delegate, Tolerance
+    from harness.options import Backend, Tolerance
     from harness.report.bug_report import reduction_lines
     from harness.report.reductions import reduce, reduce_run
     from harness.text import printable
 
-    given = {"delegate": delegate and Delegate(delegate), "fp16": fp16, "timeout": timeout}
+    given = {
+        "delegate": delegate and Delegate(delegate),
+        "fp16": fp16,
+        "timeout": timeout,
+        "delegate_libraries": options.absolute(delegate_library),
+        "delegate_options": tuple(delegate_option or ()),
+    }
     changes: dict[str, Any] = {name: value for name, value in given.items() if value}
     shared: dict[str, Any] = {"device": device, "out": out, "accelerators": accelerator or (), "runtime": runtime}
     if tolerance:

@@ -22,6 +22,8 @@ def command(
     lists: options.Lists = Path("manifests"),
     accelerator: options.Accelerators = None,
     delegate: options.DelegateName = "nnapi",
+    delegate_library: options.DelegateLibraries = None,
+    delegate_option: options.DelegateOptions = None,
     fp16: options.Fp16 = False,
     max_partitions: Annotated[int, Option(min=0, metavar="N", help="The most partitions to delegate. 0 is all.")] = 0,
     preference: Annotated[
@@ -80,6 +82,8 @@ def command(
                 preference=api.Preference(preference) if preference else None,
                 compilation_cache=compilation_cache,
                 timeout=timeout,
+                delegate_libraries=options.absolute(delegate_library),
+                delegate_options=tuple(delegate_option or ()),
             )
             policy = api.Policy(
                 lists=str(lists),
