@@ -16,7 +16,7 @@ from pathlib import Path
 import msgspec
 
 from harness import api
-from harness.analysis.findings import analyze_results
+from harness.analysis.mining import analyze_results
 from harness.analysis.stored import stored_findings
 from harness.graph.outline import OUTLINES, outline, outline_line
 from harness.judge.outcome import Outcome, Verdict

@@ -21,7 +21,7 @@ from onnx import helper
 
 from harness.analysis.corpus import Corpus
 from harness.analysis.findings import analyze_models
-from harness.analysis.study import DEFAULT_MAX_LENGTH, Against, tabulate
+from harness.analysis.study import DEFAULT_MAX_LENGTH, Baseline, tabulate
 from harness.graph.model import DType, Graph, Model, Node, Tensor
 from harness.graph.outline import outline
 from harness.graph.tflite_writer import write_tflite
@@ -132,8 +132,8 @@ def tables(failing, passing):
     """The same job as `all_pairs`, without the search for causes."""
     models = failing | passing
     failed = np.arange(len(models)) < len(failing)
-    corpus = Corpus.of(map(outline, models.values()))
-    return tabulate(corpus, dict(enumerate(failing)), ~failed, Against.PASSING, DEFAULT_MAX_LENGTH)
+    corpus = Corpus.of((name, outline(model)) for name, model in models.items())
+    return tabulate(corpus, failed, ~failed, Baseline.PASSING, DEFAULT_MAX_LENGTH)
 
 
 def against_all_pairs(counts):

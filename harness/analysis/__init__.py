@@ -1,1 +1,1 @@
-"""From failures to causes."""
+"""Finds what a run's failures have in common. It never drives a device."""

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.analysis.conditions import OF_ANY_OPERATOR, Conditions
+from harness.analysis.conditions import OF_ANY_OPERATOR, ConditionTable
 from harness.analysis.corpus import Corpus
 from harness.analysis.groups import Groups
 from harness.analysis.sequences import Level, Miner
@@ -35,7 +35,9 @@ _CONDITIONS_COST = 1.0
 """Shares that sum to 1 have products, over all their subsets, that sum to at most e."""
 
 
-class Sequence(NamedTuple):
+class OpSequence(NamedTuple):
+    """Operators that each feed the next, and the nodes where that occurs last."""
+
     ops: tuple[str, ...]
     ends: Array
     cost: float
@@ -43,7 +45,9 @@ class Sequence(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    sequence: Sequence
+    """A possible cause: a sequence, and conditions on its last operator."""
+
+    sequence: OpSequence
     chosen: tuple[int, ...]
     """Indices among its last operator's conditions."""
     conditions: tuple[Condition, ...]
@@ -52,15 +56,17 @@ class Candidate:
     """Marks the cases that hold it."""
 
 
-class Search:
+class CandidateSearch:
+    """Finds the candidate that best separates the failing cases of a corpus from the passing ones."""
+
     def __init__(self, corpus: Corpus, failed: Array) -> None:
         self.corpus, self.failed, self.test = corpus, failed, ExactTest(corpus.cases)
-        self._conditions: dict[str, tuple[Conditions, Array]] = {}
+        self._conditions: dict[str, tuple[ConditionTable, Array]] = {}
         self._levels = list(self._distinct_levels())
         self._sizes = np.cumsum([0, *(len(level.ops) for level, _ in self._levels)])
         self._costs = np.repeat([cost for _, cost in self._levels], np.diff(self._sizes))
         every_node = np.flatnonzero(corpus.live).astype(np.int32)
-        self._any = Sequence((ANY_OP,), every_node, _ANY_OP_COST + self._costs[:1].sum())
+        self._any = OpSequence((ANY_OP,), every_node, _ANY_OP_COST + self._costs[:1].sum())
 
     def _distinct_levels(self) -> Iterator[tuple[Level, float]]:
         """Leaves out a sequence that ends on just the nodes where a shorter one does, and one that hardly fails."""
@@ -90,22 +96,22 @@ class Search:
         among = self.counts(cases)
         if among.failing < MIN_FAILING or not among.passing or not self._levels:
             return None
-        leader = _Leader(self.test, among, min_rate)
+        best = _BestSoFar(self.test, among, min_rate)
         failing, passing = (
             np.concatenate([level.support(cases & marked) for level, _ in self._levels])
             for marked in (self.failed, ~self.failed)
         )
-        scores = leader.scores(failing, passing, self._costs)
-        if (index := leader.beaten_by(scores, failing, passing)) is not None:
-            leader.choice = self._sequence(index), ()
+        scores = best.scores(failing, passing, self._costs)
+        if (index := best.beaten_by(scores, failing, passing)) is not None:
+            best.choice = self._sequence(index), ()
         # No condition can do better than to keep a sequence's failing cases and shed all its passing ones.
-        bounds = np.where(passing > 0, leader.bounds(failing, self._costs), -np.inf)
-        for index in np.argsort(-bounds, kind="stable")[:_MAX_REFINED].tolist():
-            if bounds[index] > leader.score:
-                self._refine(self._sequence(index), cases, leader)
-        if leader.bounds(np.array([among.failing]), np.array([self._any.cost]))[0] > leader.score:
-            self._refine(self._any, cases, leader)
-        found = leader.choice and self._candidate(*leader.choice)
+        bounds = np.where(passing > 0, best.bounds(failing, self._costs), -np.inf)
+        for index in np.argsort(-bounds, description="stable")[:_MAX_REFINED].tolist():
+            if bounds[index] > best.score:
+                self._refine(self._sequence(index), cases, best)
+        if best.bounds(np.array([among.failing]), np.array([self._any.cost]))[0] > best.score:
+            self._refine(self._any, cases, best)
+        found = best.choice and self._candidate(*best.choice)
         return found if found and self.significant(found, cases) else None
 
     def simpler(self, candidate: Candidate) -> Iterator[Candidate]:
@@ -119,27 +125,27 @@ class Search:
             for index in np.flatnonzero((level.ops == ops[-level.length :]).all(axis=1)):
                 yield self._candidate(self._sequence(first + index), chosen)
 
-    def _sequence(self, index: int) -> Sequence:
+    def _sequence(self, index: int) -> OpSequence:
         length = int(np.searchsorted(self._sizes, index, "right"))
         (level, cost), index = self._levels[length - 1], index - self._sizes[length - 1]
-        return Sequence(tuple(self.corpus.ops[op] for op in level.ops[index]), level.ends[index], cost)
+        return OpSequence(tuple(self.corpus.ops[op] for op in level.ops[index]), level.ends[index], cost)
 
-    def _conditions_of(self, sequence: Sequence, ends: Array) -> tuple[Conditions, Array]:
+    def _conditions_of(self, sequence: OpSequence, ends: Array) -> tuple[ConditionTable, Array]:
         """The conditions on its last operator, and the row there of each of `ends`."""
         corpus, is_any = self.corpus, sequence is self._any
         key = "" if is_any else sequence.ops[-1]
         if key not in self._conditions:
             nodes = corpus.live if is_any else corpus.live & (corpus.node_op == corpus.ops.index(key))
-            present = np.zeros(len(corpus.kinds), bool)
-            present[corpus.node_kind[nodes]] = True
-            conditions = Conditions.of(corpus.kinds.select(present), OF_ANY_OPERATOR if is_any else None)
+            present = np.zeros(len(corpus.descriptions), bool)
+            present[corpus.node_description[nodes]] = True
+            conditions = ConditionTable.of(corpus.descriptions.select(present), OF_ANY_OPERATOR if is_any else None)
             self._conditions[key] = conditions, np.flatnonzero(present)
-        conditions, kinds = self._conditions[key]
-        rows = np.zeros(len(corpus.kinds), np.int32)
-        rows[kinds] = np.arange(len(kinds))
-        return conditions, rows[corpus.node_kind[ends]]
+        conditions, descriptions = self._conditions[key]
+        rows = np.zeros(len(corpus.descriptions), np.int32)
+        rows[descriptions] = np.arange(len(descriptions))
+        return conditions, rows[corpus.node_description[ends]]
 
-    def _candidate(self, sequence: Sequence, chosen: tuple[int, ...]) -> Candidate:
+    def _candidate(self, sequence: OpSequence, chosen: tuple[int, ...]) -> Candidate:
         table, rows = self._conditions_of(sequence, sequence.ends)
         holding = np.ones(len(rows), bool)
         for index in chosen:
@@ -149,7 +155,7 @@ class Search:
         cost = sequence.cost + float(table.costs[list(chosen)].sum())
         return Candidate(sequence, chosen, tuple(table.conditions[index] for index in chosen), cost, cases)
 
-    def _refine(self, sequence: Sequence, cases: Array, leader: _Leader) -> None:
+    def _refine(self, sequence: OpSequence, cases: Array, best: _BestSoFar) -> None:
         """Adds conditions one at a time, following the few best sets at each step."""
         ends = sequence.ends[cases[self.corpus.node_case[sequence.ends]]]
         table, all_rows = self._conditions_of(sequence, ends)
@@ -161,12 +167,12 @@ class Search:
                 failing, passing = table.support(by_case, self.failed[case[by_case.starts[:-1]]])
                 costs = table.costs + (sequence.cost + table.costs[list(chosen)].sum())
                 narrows = failing + passing < len(by_case)
-                scores = np.where(narrows, leader.scores(failing, passing, costs), -np.inf)
-                if (index := leader.beaten_by(scores, failing, passing)) is not None:
-                    leader.choice = sequence, tuple(sorted((*chosen, index)))
-                hopeful = (passing > 0) & (leader.bounds(failing, costs + table.costs.min()) > leader.score)
+                scores = np.where(narrows, best.scores(failing, passing, costs), -np.inf)
+                if (index := best.beaten_by(scores, failing, passing)) is not None:
+                    best.choice = sequence, tuple(sorted((*chosen, index)))
+                hopeful = (passing > 0) & (best.bounds(failing, costs + table.costs.min()) > best.score)
                 scores = np.where(hopeful, scores, -np.inf)
-                for index in np.argsort(-scores, kind="stable")[:_BEAM].tolist():
+                for index in np.argsort(-scores, description="stable")[:_BEAM].tolist():
                     if scores[index] > -np.inf:
                         promising[tuple(sorted((*chosen, index)))] = scores[index], index, rows, case
             beam = []
@@ -176,14 +182,14 @@ class Search:
 
 
 @dataclass
-class _Leader:
+class _BestSoFar:
     """The best candidate so far. A score is close to minus the log of the corrected p-value."""
 
     test: ExactTest
     among: Counts
     min_rate: float
     score: float = -math.log(ALPHA)
-    choice: tuple[Sequence, tuple[int, ...]] | None = None
+    choice: tuple[OpSequence, tuple[int, ...]] | None = None
 
     def scores(self, failing: Array, passing: Array, costs: Array) -> Array:
         surprise = self.test.surprise(failing.astype(np.int64), passing.astype(np.int64), self.among)

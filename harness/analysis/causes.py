@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.analysis.candidates import ALPHA, Candidate, Search
+from harness.analysis.candidates import ALPHA, Candidate, CandidateSearch
 from harness.analysis.corpus import Corpus
 from harness.analysis.statistics import Counts
 from harness.graph.model import Array
@@ -17,7 +17,9 @@ _MIN_PEERS = 20
 """Sizes are pooled until each pool has this many cases to compare a candidate's with."""
 
 
-class Cause(NamedTuple):
+class MinedCause(NamedTuple):
+    """A candidate that mining kept, with the counts that support it."""
+
     candidate: Candidate
     holding: Counts
     others: Counts
@@ -25,9 +27,9 @@ class Cause(NamedTuple):
     log_p: float
 
 
-def find_causes(corpus: Corpus, failed: Array, judged: Array) -> list[Cause]:
+def find_causes(corpus: Corpus, failed: Array, judged: Array) -> list[MinedCause]:
     """`failed` and `judged` mark cases. The best cause comes first."""
-    search = Search(corpus.only(judged[corpus.node_case]), failed)
+    search = CandidateSearch(corpus.only(judged[corpus.node_case]), failed)
     rates = _cover(search, judged)
     for candidate in list(rates):
         _widen(search, judged, rates, candidate)
@@ -36,7 +38,7 @@ def find_causes(corpus: Corpus, failed: Array, judged: Array) -> list[Cause]:
         _choose_again(search, judged, rates, candidate)
     others = _outside(judged, list(rates))
     causes = [
-        Cause(found, search.counts(found.cases), search.counts(others), search.log_p(found, others | found.cases))
+        MinedCause(found, search.counts(found.cases), search.counts(others), search.log_p(found, others | found.cases))
         for found in rates
     ]
     return sorted(causes, key=lambda cause: cause.log_p)
@@ -46,7 +48,7 @@ def _outside(cases: Array, candidates: list[Candidate]) -> Array:
     return cases & ~np.any([candidate.cases for candidate in candidates], axis=0)
 
 
-def _cover(search: Search, cases: Array) -> dict[Candidate, float]:
+def _cover(search: CandidateSearch, cases: Array) -> dict[Candidate, float]:
     """Takes the best candidate, sets its cases aside and repeats. Gives each one's failure rate at its turn."""
     rates: dict[Candidate, float] = {}
     while len(rates) < MAX_CAUSES and (found := _best(search, cases)):
@@ -55,7 +57,7 @@ def _cover(search: Search, cases: Array) -> dict[Candidate, float]:
     return rates
 
 
-def _best(search: Search, cases: Array) -> Candidate | None:
+def _best(search: CandidateSearch, cases: Array) -> Candidate | None:
     """A candidate that covers several causes beats each of them. It shows in that its own cases can be separated."""
     found = search.best(cases)
     while found and (inner := search.best(cases & found.cases)):
@@ -67,7 +69,7 @@ def _best(search: Search, cases: Array) -> Candidate | None:
     return found
 
 
-def _only_marks_size(search: Search, cases: Array, found: Candidate) -> bool:
+def _only_marks_size(search: CandidateSearch, cases: Array, found: Candidate) -> bool:
     """Large models hold more of everything and fail more often for any reason, so like is compared with like."""
     _, magnitude = np.frexp(search.corpus.sizes)
     strata = [np.zeros_like(cases)]
@@ -80,7 +82,7 @@ def _only_marks_size(search: Search, cases: Array, found: Candidate) -> bool:
     return p > (ALPHA if search.counts(found.cases).passing else 1) * math.exp(-found.cost)
 
 
-def _widen(search: Search, judged: Array, rates: dict[Candidate, float], found: Candidate) -> None:
+def _widen(search: CandidateSearch, judged: Array, rates: dict[Candidate, float], found: Candidate) -> None:
     """Drops conditions and leading operators for as long as most of the cases that this adds fail too."""
     while True:
         rest = _outside(judged, [other for other, rate in rates.items() if rate >= _MOST or other is found])
@@ -91,14 +93,14 @@ def _widen(search: Search, judged: Array, rates: dict[Candidate, float], found: 
         found = wider
 
 
-def _fails_too(search: Search, rest: Array, wider: Candidate) -> bool:
+def _fails_too(search: CandidateSearch, rest: Array, wider: Candidate) -> bool:
     added = search.counts(rest & wider.cases)
     return not added.passing or (
         added.rate >= _MOST and search.test.log_p(added, search.counts(rest)) <= math.log(ALPHA)
     )
 
 
-def _drop_unsupported(search: Search, judged: Array, rates: dict[Candidate, float]) -> None:
+def _drop_unsupported(search: CandidateSearch, judged: Array, rates: dict[Candidate, float]) -> None:
     for found in sorted(rates, key=lambda each: (search.counts(each.cases).failing, -each.cost)):
         rivals = [other for other, rate in rates.items() if other is not found and rate >= min(_MOST, rates[found])]
         cases = _outside(judged, rivals)
@@ -106,7 +108,7 @@ def _drop_unsupported(search: Search, judged: Array, rates: dict[Candidate, floa
             del rates[found]
 
 
-def _choose_again(search: Search, judged: Array, rates: dict[Candidate, float], found: Candidate) -> None:
+def _choose_again(search: CandidateSearch, judged: Array, rates: dict[Candidate, float], found: Candidate) -> None:
     """An early choice was made among the failures of later causes, and may have been bent to take some in."""
     cases = _outside(judged, [other for other in rates if other is not found])
     own = cases & found.cases

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from harness.analysis.descriptions import AttributeTable, Descriptions
 from harness.analysis.groups import Groups
-from harness.analysis.kinds import Kinds, Sheet
 from harness.graph.attributes import DERIVED
 from harness.graph.model import Array
 from harness.graph.patterns import Condition, Relation, Value
@@ -27,29 +27,29 @@ _PLACES = {name: place for place, name in enumerate(DERIVED)}
 
 
 @dataclass(frozen=True)
-class Conditions:
-    """Those that tell one operator's kinds of node apart, no two of them in the same way."""
+class ConditionTable:
+    """The conditions that mining may put on one operator. No two of them accept the same nodes."""
 
     conditions: list[Condition]
     costs: Array
     """Minus the log of each one's share. The shares sum to 1, and plain conditions get the most."""
     bits: Array
-    """A row for each kind and a bit for each condition."""
+    """A row for each description and a bit for each condition."""
 
     @classmethod
-    def of(cls, kinds: Kinds, only: tuple[str, ...] | None = None) -> Conditions:
+    def of(cls, descriptions: Descriptions, only: tuple[str, ...] | None = None) -> ConditionTable:
         conditions, shares = [], []
-        columns = {np.packbits(np.ones(len(kinds), bool)).tobytes(): None}
-        for name, values, codes in _attributes(kinds, only):
+        columns = {np.packbits(np.ones(len(descriptions), bool)).tobytes(): None}
+        for name, values, codes in _attributes(descriptions, only):
             tests = list(_tests(values, codes))
-            # A kind without the attribute has the code -1, which picks the padding.
+            # A description without the attribute has the code -1, which picks the padding.
             accepted = np.pad([test[-1] for test in tests], ((0, 0), (0, 1)))
             for (relation, value, share, _), row in zip(tests, accepted, strict=True):
                 if (column := np.packbits(row[codes]).tobytes()) not in columns:
                     columns[column] = None
                     conditions.append(Condition(name, relation, (value,)))
                     shares.append(share / (_place(name)[0] + 3))
-        return cls(conditions, -np.log(np.array(shares) / sum(shares)), _by_row(list(columns)[1:], len(kinds)))
+        return cls(conditions, -np.log(np.array(shares) / sum(shares)), _by_row(list(columns)[1:], len(descriptions)))
 
     def holds(self, rows: Array, condition: int) -> Array:
         return (self.bits[rows, condition >> 3] & (128 >> (condition & 7))) != 0
@@ -76,22 +76,22 @@ def _place(name: str) -> tuple[int, str]:
     return _PLACES.get(name, len(DERIVED)), name
 
 
-def _attributes(kinds: Kinds, only: tuple[str, ...] | None) -> Iterator[tuple[str, list[Value], Array]]:
-    """Each attribute that varies, its distinct values, and each kind's index among them: -1 where it has none."""
-    names = {name for sheet in kinds.sheets for name in sheet.names if not only or name in only}
+def _attributes(descriptions: Descriptions, only: tuple[str, ...] | None) -> Iterator[tuple[str, list[Value], Array]]:
+    """Each attribute that varies, its distinct values, and each description's index among them, or -1."""
+    names = {name for table in descriptions.tables for name in table.names if not only or name in only}
     for name in sorted(names, key=_place)[:MAX_ATTRIBUTES]:
         numbers: dict[Value, int] = {}
-        codes = np.concatenate([_codes(sheet, name, numbers) for sheet in kinds.sheets])
+        codes = np.concatenate([_codes(table, name, numbers) for table in descriptions.tables])
         if len(numbers) > 1 or codes.min() < 0:
             yield name, list(numbers), codes
 
 
-def _codes(sheet: Sheet, name: str, numbers: dict[Value, int]) -> Array:
-    """Each kind's value as its index in `numbers`, which gains the new ones."""
-    if name not in sheet.names:
-        return np.full(len(sheet.codes), -1)
-    column = sheet.names.index(name)
-    codes, values = sheet.codes[:, column], sheet.values[column]
+def _codes(table: AttributeTable, name: str, numbers: dict[Value, int]) -> Array:
+    """Each description's value as its index in `numbers`, which gains the new ones."""
+    if name not in table.names:
+        return np.full(len(table.codes), -1)
+    column = table.names.index(name)
+    codes, values = table.codes[:, column], table.values[column]
     renumbered = np.zeros(len(values), np.intp)
     for code in np.flatnonzero(np.bincount(codes)).tolist():
         renumbered[code] = numbers.setdefault(values[code], len(numbers))
@@ -101,17 +101,17 @@ def _codes(sheet: Sheet, name: str, numbers: dict[Value, int]) -> Array:
 def _tests(values: list[Value], codes: Array) -> Iterator[tuple[Relation, Value, float, Array]]:
     """Each condition on one attribute, its part of that attribute's share, and which of the values it accepts."""
     members = [value if isinstance(value, frozenset) else (value,) for value in values]
-    kinds: Counter[Value] = Counter()
+    descriptions: Counter[Value] = Counter()
     for each, count in zip(members, np.bincount(codes[codes >= 0]).tolist(), strict=True):
-        kinds.update(dict.fromkeys(each, count))
-    commonest = sorted(kinds, key=lambda value: (-kinds[value], str(value)))[:MAX_VALUES]
+        descriptions.update(dict.fromkeys(each, count))
+    commonest = sorted(descriptions, key=lambda value: (-descriptions[value], str(value)))[:MAX_VALUES]
     equal = {value: np.array([value in each for each in members]) for value in commonest}
     for value, accepted in equal.items():
-        yield Relation.IS, value, 1 / len(kinds), accepted
-    numbers = sorted(value for value in kinds if isinstance(value, int | float) and not isinstance(value, bool))
-    if len(numbers) < len(kinds):
+        yield Relation.IS, value, 1 / len(descriptions), accepted
+    numbers = sorted(value for value in descriptions if isinstance(value, int | float) and not isinstance(value, bool))
+    if len(numbers) < len(descriptions):
         for value, accepted in equal.items():
-            yield Relation.IS_NOT, value, _NOT_PLAIN / len(kinds), ~accepted
+            yield Relation.IS_NOT, value, _NOT_PLAIN / len(descriptions), ~accepted
         return
     least, most = (np.array(list(map(extreme, members)), object) for extreme in (min, max))
     cuts = range(1, len(numbers), -(-len(numbers) // MAX_BOUNDS))

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from harness.analysis.descriptions import Descriptions, DescriptionsBuilder
 from harness.analysis.groups import Groups
-from harness.analysis.kinds import Kinds, KindsBuilder
 from harness.graph.model import Array
 from harness.graph.outline import Outline
 from harness.judge.outcome import NodeRef
@@ -18,30 +18,34 @@ from harness.judge.outcome import NodeRef
 
 @dataclass(frozen=True)
 class Corpus:
-    """Nodes are numbered case by case. Operators are numbered in the order of their names."""
+    """The models to mine. Nodes are numbered case by case, and operators in the order of their names."""
 
+    labels: list[str]
+    """For each case."""
     ops: list[str]
-    kinds: Kinds
+    descriptions: Descriptions
     graph_starts: Groups
     """For each case, the number of each subgraph's first node, and of the node after its last."""
     sizes: Array
     """How many nodes each case has."""
     node_case: Array
     node_op: Array
-    node_kind: Array
+    node_description: Array
     readers: Groups
     """For each node, those that it feeds."""
     live: Array
     """The nodes that take part."""
 
     @classmethod
-    def of(cls, outlines: Iterable[Outline]) -> Corpus:
-        builder = KindsBuilder()
-        node_kinds, readers, reader_counts, graph_starts, start_counts, sizes = (array("i") for _ in range(6))
-        for model in outlines:
-            first, counts = len(node_kinds), [0] * len(model.node_kinds)
-            own = list(map(builder.add, model.kinds))
-            node_kinds.extend([own[kind] for kind in model.node_kinds])
+    def of(cls, outlines: Iterable[tuple[str, Outline]]) -> Corpus:
+        labels = []
+        builder = DescriptionsBuilder()
+        node_descriptions, readers, reader_counts, graph_starts, start_counts, sizes = (array("i") for _ in range(6))
+        for label, model in outlines:
+            labels.append(label)
+            first, counts = len(node_descriptions), [0] * len(model.node_descriptions)
+            own = list(map(builder.add, model.descriptions))
+            node_descriptions.extend([own[description] for description in model.node_descriptions])
             for source, target in model.edges:
                 counts[source] += 1
                 readers.append(first + target)
@@ -49,19 +53,20 @@ class Corpus:
             graph_starts.extend([first + start for start in model.graph_starts])
             start_counts.append(len(model.graph_starts))
             sizes.append(len(counts))
-        kinds, final_numbers = builder.finish()
-        node_kind = final_numbers[np.asarray(node_kinds)]
-        ops = {op: index for index, op in enumerate(sorted({sheet.op for sheet in kinds.sheets}))}
-        sheet_ops = np.array([ops[sheet.op] for sheet in kinds.sheets], np.min_scalar_type(len(ops)))
-        node_op = np.repeat(sheet_ops, kinds.sizes)[node_kind]
+        descriptions, final_numbers = builder.finish()
+        node_description = final_numbers[np.asarray(node_descriptions)]
+        ops = {op: index for index, op in enumerate(sorted({table.op for table in descriptions.tables}))}
+        table_ops = np.array([ops[table.op] for table in descriptions.tables], np.min_scalar_type(len(ops)))
+        node_op = np.repeat(table_ops, descriptions.sizes)[node_description]
         return cls(
+            labels=labels,
             ops=list(ops),
-            kinds=kinds,
+            descriptions=descriptions,
             graph_starts=Groups.of(np.asarray(graph_starts), np.asarray(start_counts)),
             sizes=np.asarray(sizes),
             node_case=np.repeat(np.arange(len(sizes), dtype=np.int32), sizes),
             node_op=node_op,
-            node_kind=node_kind,
+            node_description=node_description,
             readers=Groups.of(np.asarray(readers), np.asarray(reader_counts)),
             live=node_op != ops.get("Constant", -1),  # ONNX spells a constant as a node, but it computes nothing.
         )

@@ -23,6 +23,8 @@ def starts_of_runs(values: Array) -> Array:
 
 @dataclass(frozen=True)
 class Groups:
+    """A list of lists of numbers, stored flat so that NumPy can work on all of them at once."""
+
     items: Array
     starts: Array
     """Where each group begins in `items`, and then where the last one ends."""

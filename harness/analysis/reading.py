@@ -1,36 +1,31 @@
-"""Reads many models into a corpus, on several cores where that pays."""
+"""Reads the outlines of many models, on several cores where that pays."""
 
 import os
-from array import array
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
 
-import numpy as np
-
-from harness.analysis.corpus import Corpus
 from harness.cases.case import Recipe
 from harness.errors import InputError
 from harness.graph.loading import load_model
-from harness.graph.model import Array
 from harness.graph.outline import Outline, outline, saved_outlines
 from harness.graph.tflite_reader import is_tflite
-from harness.scratch import ScratchList
 from harness.workers.pool import EVERY_CORE, Failure, Workers
-
-T = TypeVar("T")
 
 _MODELS_PER_WORKER = 200
 
 
-def model_files(folder: Path) -> Iterator[Path]:
+def model_files(folder: Path) -> list[Path]:
     """The TFLite and ONNX models in a folder and below it."""
     if not folder.is_dir():
         raise InputError(f"{folder}: not a folder. Give a folder of TFLite or ONNX models.")
+    found: list[Path] = []
     for parent, folders, names in os.walk(folder):
         folders.sort()
         paths = (Path(parent, name) for name in sorted(names))
-        yield from (path for path in paths if path.is_file() and _is_model(path))
+        found += (path for path in paths if path.is_file() and _is_model(path))
+    if not found:
+        raise InputError(f"{folder}: holds no .tflite or .onnx file. Give a folder of models.")
+    return found
 
 
 def _is_model(path: Path) -> bool:
@@ -43,51 +38,30 @@ def _is_model(path: Path) -> bool:
         return False
 
 
-def read_outlines(sources: Sequence[Path | Recipe], notes: list[str]) -> Iterator[tuple[int, Outline]]:
-    """Each model that can be read, with its position. `notes` gets a line for each that cannot."""
-    for index, (source, read) in enumerate(zip(sources, _read_all(sources), strict=True)):
+def read_outlines(sources: Sequence[Path | Recipe], notes: list[str]) -> Iterator[tuple[str, Outline]]:
+    """Each model that can be read, with its label or path. `notes` gets a line for each that cannot."""
+    for source, read in zip(sources, _read_all(sources), strict=True):
+        name = source.label if isinstance(source, Recipe) else str(source)
         if isinstance(read, Failure):
-            name = source.label if isinstance(source, Recipe) else str(source)
             notes.append("Left out " + (read.message if read.message.startswith(name) else f"{name}: {read.message}"))
         else:
-            yield index, read
+            yield name, read
 
 
 def case_outlines(
-    numbers: Mapping[str, int],
-    wanted: Array,
-    saved: Path | None,
-    recipes: Callable[[], Iterable[Recipe]],
-    notes: list[str],
-) -> Iterator[tuple[int, Outline]]:
-    """Of each case whose number `wanted` marks. Only those whose outlines were not saved are built again."""
-    missing = wanted.copy()
-
-    def take_missing(labelled: Iterable[tuple[str, T]]) -> Iterator[tuple[int, T]]:
-        for label, item in labelled:
-            if (number := numbers.get(label)) is not None and missing[number]:
-                missing[number] = False
-                yield number, item
-
-    yield from take_missing(saved_outlines(saved) if saved else ())
-    if missing.any():
-        found = ScratchList(recipe for _, recipe in take_missing((recipe.label, recipe) for recipe in recipes()))
-        if missing.any():
-            notes.append(f"Left out {missing.sum()} cases that the run's inputs no longer hold.")
-        for index, read in read_outlines(found, notes):
-            yield numbers[found[index].label], read
-
-
-def gather(outlines: Iterable[tuple[int, Outline]]) -> tuple[Corpus, Array]:
-    """The corpus, and the number that came with each of its cases. No outline is kept."""
-    numbers = array("i")
-
-    def each() -> Iterator[Outline]:
-        for number, read in outlines:
-            numbers.append(number)
-            yield read
-
-    return Corpus.of(each()), np.asarray(numbers)
+    labels: Iterable[str], saved: Path | None, recipes: Callable[[], Iterable[Recipe]], notes: list[str]
+) -> Iterator[tuple[str, Outline]]:
+    """The outlines of these cases. Only those that are not in the file `saved` are built again."""
+    missing = set(labels)
+    for label, read in saved_outlines(saved) if saved else ():
+        if label in missing:
+            missing.remove(label)
+            yield label, read
+    if missing:
+        found = [recipe for recipe in recipes() if recipe.label in missing]
+        if len(found) < len(missing):
+            notes.append(f"Left out {len(missing) - len(found)} cases that the run's inputs no longer hold.")
+        yield from read_outlines(found, notes)
 
 
 def _read_all(sources: Sequence[Path | Recipe]) -> Iterator[Outline | Failure]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from harness.analysis.study import Table
+from harness.analysis.study import StudyTable
 from harness.graph.matching import Occurrence, locate
 from harness.graph.model import Model
 from harness.graph.patterns import Value, parse_pattern, value_text
@@ -18,6 +18,8 @@ EXAMPLES = 3
 
 
 class Blame(StrEnum):
+    """Whose fault a failure is."""
+
     DRIVER = "driver"
     """The accelerator alone fails."""
     NNAPI = "nnapi"
@@ -90,6 +92,8 @@ class Unexplained(msgspec.Struct, kw_only=True):
 
 
 class Analysis(msgspec.Struct, kw_only=True):
+    """The causes of a set of failures, and the failures that no cause explains."""
+
     findings: list[Finding] = []
     """Best first."""
     unexplained: list[Unexplained] = []
@@ -98,7 +102,7 @@ class Analysis(msgspec.Struct, kw_only=True):
     """Cases that were compared, over all targets."""
     known: int = 0
     """Failures that were left out because the lists expected them."""
-    tables: list[Table] = []
+    tables: list[StudyTable] = []
     notes: list[str] = []
     """What was left out, and why."""
 

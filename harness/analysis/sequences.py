@@ -20,7 +20,7 @@ _MAX_ENDS_PER_NODE = 4
 
 @dataclass(frozen=True)
 class Level:
-    """The sequences of one length."""
+    """The operator sequences of one length, and where they occur."""
 
     corpus: Corpus
     ops: Array

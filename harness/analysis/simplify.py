@@ -28,6 +28,8 @@ _STALE_METADATA = ("OfflineMemoryAllocation", "model_control_dependencies")
 
 
 class Simplified(msgspec.Struct, frozen=True):
+    """What `simplify` did to a model."""
+
     out: str
     nodes_before: int
     nodes_after: int

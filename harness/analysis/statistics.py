@@ -13,6 +13,8 @@ from harness.graph.model import Array
 
 
 class Counts(NamedTuple):
+    """How many of some cases fail, and how many pass."""
+
     failing: int
     passing: int
 

@@ -1,7 +1,7 @@
 """The tables of Jajal et al., "Interoperability in Deep Learning" (ISSTA 2024)."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from typing import TypeVar
 
@@ -24,23 +24,27 @@ MAX_SEQUENCES = 20_000
 MAX_MERGE_PAIRS = 250_000
 
 
-class Against(StrEnum):
+class Baseline(StrEnum):
+    """The set of models that the failing ones are compared with."""
+
     PASSING = "passing"
     SUITE = "suite"
 
 
-class Shared(msgspec.Struct, frozen=True):
+class SharedSequence(msgspec.Struct, frozen=True):
+    """An operator sequence, and how many failing models hold it."""
+
     ops: Ops
     failing: int
 
 
-class Table(msgspec.Struct, kw_only=True):
+class StudyTable(msgspec.Struct, kw_only=True):
     """The failing models set against one other set."""
 
-    against: Against
+    against: Baseline
     target: str = ""
     outcome: Outcome | None = None
-    sequences: list[Shared]
+    sequences: list[SharedSequence]
     """Of three or more operators, in at least two failing models and in none of the other set."""
     up_to: int | None
     """Longer sequences were left out, at a limit. None if none were."""
@@ -53,12 +57,11 @@ class Table(msgspec.Struct, kw_only=True):
     ops_only_other: list[str]
 
 
-def tabulate(corpus: Corpus, failing: Mapping[int, str], other: Array, against: Against, max_length: int) -> Table:
-    """`failing` holds labels by case, and `other` marks cases."""
-    failed = corpus.marks(failing)
+def tabulate(corpus: Corpus, failed: Array, other: Array, against: Baseline, max_length: int) -> StudyTable:
+    """Compares the cases that `failed` marks with those that `other` marks."""
     corpus = corpus.only((failed | other)[corpus.node_case])
     miner = Miner(corpus, failed, MIN_MODELS)
-    sequences: list[Shared] = []
+    sequences: list[SharedSequence] = []
     per_model, longest = np.zeros(corpus.cases, np.int64), 0
     for level in miner:
         if level.length > max_length:
@@ -67,18 +70,18 @@ def tabulate(corpus: Corpus, failing: Mapping[int, str], other: Array, against: 
             only = level.select(level.support(other) == 0)
             if len(sequences) + len(only.ops) > MAX_SEQUENCES:
                 break
-            sequences.extend(map(Shared, only.names(), only.support(failed).tolist()))
+            sequences.extend(map(SharedSequence, only.names(), only.support(failed).tolist()))
             per_model += np.bincount(only.holders.items, minlength=corpus.cases)
         longest = level.length
     mergeable = _mergeable([sequence.ops for sequence in sequences])
     in_failing, in_other = (_ops_of(corpus, cases) for cases in (failed, other))
-    return Table(
+    return StudyTable(
         against=against,
         sequences=sorted(sequences, key=lambda sequence: -sequence.failing),
         up_to=None if miner.complete else longest,
         merged=merge(mergeable),
         merged_up_to=None if len(mergeable) == len(sequences) else len(sequences[len(mergeable)].ops) - 1,
-        per_model={label: int(per_model[case]) for case, label in failing.items()},
+        per_model={corpus.labels[case]: int(per_model[case]) for case in np.flatnonzero(failed)},
         ops_only_failing=sorted(in_failing - in_other),
         ops_only_other=sorted(in_other - in_failing),
     )

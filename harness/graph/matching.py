@@ -23,6 +23,8 @@ MAX_STEPS = 1_000_000
 
 @dataclass(frozen=True)
 class Match:
+    """One occurrence of a pattern in a graph."""
+
     editor: Editor
     """The graph's wiring, through which an action changes it."""
     graph: int
@@ -44,6 +46,8 @@ class Match:
 
 @dataclass(frozen=True, slots=True)
 class Located:
+    """One node of an occurrence, as `inspect --match` prints it."""
+
     role: str
     """Its name in the pattern."""
     op: str
@@ -54,6 +58,8 @@ class Located:
 
 @dataclass(frozen=True, slots=True)
 class Occurrence:
+    """Where a pattern occurs in a model, by the positions of its nodes."""
+
     graph: int
     nodes: list[Located]
 
@@ -91,7 +97,7 @@ def apply(pattern: Pattern, model: Model, action: Callable[[Match], bool]) -> in
 
 
 def _matches(pattern: Pattern, editor: Editor, index: int) -> Iterator[Match]:
-    return (Match(editor, index, nodes) for nodes in _Search(pattern, editor).run())
+    return (Match(editor, index, nodes) for nodes in _Matcher(pattern, editor).run())
 
 
 def _accepts(wanted: PatternNode, node: Node) -> bool:
@@ -119,7 +125,7 @@ def _still_holds(pattern: Pattern, match: Match) -> bool:
     )
 
 
-class _Search:
+class _Matcher:
     def __init__(self, pattern: Pattern, editor: Editor) -> None:
         self.pattern, self.editor, self.steps = pattern, editor, 0
         self.candidates = {

@@ -19,7 +19,7 @@ _FORMAT = 1
 """Raise it when an attribute is added or changes its meaning: older lines are then ignored."""
 _MAX_BYTES = 256 << 20
 
-Kind = tuple[str, tuple[str, ...], tuple[Value, ...]]
+Description = tuple[str, tuple[str, ...], tuple[Value, ...]]
 """An operator, the names of its attributes, and their values."""
 _Packed = tuple[
     list[tuple[str, tuple[str, ...], list[bool | int | float | str | tuple[int | float, ...] | dict[int, None]]]],
@@ -30,10 +30,10 @@ _Packed = tuple[
 
 
 class Outline(NamedTuple):
-    """Nodes are numbered through all the subgraphs."""
+    """A model's nodes and edges, without its tensors. Nodes are numbered through all the subgraphs."""
 
-    kinds: list[Kind]
-    node_kinds: list[int]
+    descriptions: list[Description]
+    node_descriptions: list[int]
     edges: list[tuple[int, int]]
     """A node and one that it feeds, sorted."""
     graph_starts: list[int]
@@ -46,31 +46,35 @@ class _Line(msgspec.Struct):
 
 
 def outline(model: Model) -> Outline:
-    kinds: dict[Kind, int] = {}
-    node_kinds = [kinds.setdefault(_kind(node), len(kinds)) for node in model.nodes()]
+    descriptions: dict[Description, int] = {}
+    node_descriptions = [descriptions.setdefault(_describe(node), len(descriptions)) for node in model.nodes()]
     starts = list(itertools.accumulate((len(graph.nodes) for graph in model.graphs), initial=0))
     pairs = {(at + a, at + b) for at, graph in zip(starts, model.graphs, strict=False) for a, b in graph.edges()}
-    return Outline(list(kinds), node_kinds, sorted(pairs), starts)
+    return Outline(list(descriptions), node_descriptions, sorted(pairs), starts)
 
 
-def _kind(node: Node) -> Kind:
+def _describe(node: Node) -> Description:
     found = attributes(node)
     return node.op, tuple(found), tuple(found.values())
 
 
 def outline_line(label: str, model: Model) -> bytes:
     """What to append to a run's `OUTLINES`. JSON has no sets, so a set is written as an object's keys."""
-    kinds, *rest = outline(model)
-    plain = [(op, names, [dict.fromkeys(v) if type(v) is frozenset else v for v in row]) for op, names, row in kinds]
+    descriptions, *rest = outline(model)
+    plain = [
+        (op, names, [dict.fromkeys(v) if type(v) is frozenset else v for v in row]) for op, names, row in descriptions
+    ]
     packed = zlib.compress(msgspec.json.encode([plain, *rest]), 1)
     return msgspec.json.encode(_Line(label, _FORMAT, packed)) + b"\n"
 
 
 def _unpack(packed: bytes) -> Outline:
     text = zlib.decompressobj().decompress(packed, _MAX_BYTES)
-    plain, node_kinds, pairs, starts = msgspec.json.decode(text, type=_Packed)
-    kinds = [(op, names, tuple([frozenset(v) if isinstance(v, dict) else v for v in row])) for op, names, row in plain]
-    return Outline(kinds, node_kinds, pairs, starts)
+    plain, node_descriptions, pairs, starts = msgspec.json.decode(text, type=_Packed)
+    descriptions = [
+        (op, names, tuple([frozenset(v) if isinstance(v, dict) else v for v in row])) for op, names, row in plain
+    ]
+    return Outline(descriptions, node_descriptions, pairs, starts)
 
 
 def saved_outlines(path: Path) -> Iterator[tuple[str, Outline]]:

@@ -26,6 +26,8 @@ _QUOTED = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
 
 
 class Relation(StrEnum):
+    """How a condition compares an attribute with its values."""
+
     IS = "="
     IS_NOT = "!="
     AT_LEAST = ">="
@@ -59,6 +61,8 @@ class Condition:
 
 @dataclass(frozen=True, slots=True)
 class PatternNode:
+    """One node of a pattern: the operators that it accepts, and conditions on their attributes."""
+
     name: str
     """An unnamed node goes by its position: `0`, `1`."""
     ops: tuple[str, ...]
@@ -94,6 +98,8 @@ class Edge:
 
 @dataclass(frozen=True, slots=True)
 class Pattern:
+    """A small connected graph to look for in models."""
+
     nodes: tuple[PatternNode, ...]
     edges: tuple[Edge, ...] = ()
 

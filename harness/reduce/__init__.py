@@ -1,1 +1,1 @@
-"""Experiments on a device that explain a failure: reduction and blame."""
+"""Experiments on a device that explain a failure: reduction, probing and blame."""

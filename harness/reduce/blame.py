@@ -19,7 +19,7 @@ from harness.judge.prepare import prepare
 from harness.judge.prepared import Criteria, Prepared
 from harness.lists.verdict import is_flake
 from harness.options import AUTO, REFERENCE_ACCELERATOR, Backend, Delegate
-from harness.reduce.runs import stored_recipe
+from harness.reduce.failures import stored_recipe
 from harness.workers.pool import Failure, Workers
 
 CPU = "cpu"

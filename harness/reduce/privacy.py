@@ -17,6 +17,8 @@ _STREAM = 1 << 30
 
 
 class Private(StrEnum):
+    """A part of a case that may be the user's secret."""
+
     WEIGHTS = "weights"
     INPUTS = "inputs"
     NAMES = "names"

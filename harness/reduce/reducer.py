@@ -71,7 +71,9 @@ class Reduction(msgspec.Struct, kw_only=True):
 
 
 @dataclass(frozen=True, slots=True)
-class Reduced:
+class ReducedCase:
+    """A reduction with all that its bug report needs. `failure` is None if the case did not fail."""
+
     reduction: Reduction
     target: Target
     failure: Observation | None = None
@@ -81,6 +83,8 @@ class Reduced:
 
 @dataclass(frozen=True, slots=True)
 class Reducer:
+    """Reduces failing cases on one open device."""
+
     device: Device
     workers: Workers
     policy: Policy = Policy()
@@ -91,48 +95,50 @@ class Reducer:
 
     def reduce(
         self, recipe: Recipe, backend: Backend, wanted: Outcome | None = None, causes: Sequence[Entry] = ()
-    ) -> Reduced:
+    ) -> ReducedCase:
         """`wanted` is the failure to look for, by default the first. One that the known `causes` hide is preferred."""
         target, criteria = Target(self.device.info, backend), Criteria(self.policy.tolerance, backend.fp16)
         report = partial(Reduction, case=recipe.label, target=target.name)
         prepared = self.workers.call(partial(prepare_recipe, criteria), recipe)
         if isinstance(prepared, Failure):
-            return Reduced(report(outcome=Outcome.INVALID, message=f"it cannot be judged: {prepared.message}"), target)
+            return ReducedCase(
+                report(outcome=Outcome.INVALID, message=f"it cannot be judged: {prepared.message}"), target
+            )
         executor = CountingExecutor(self.device, self.policy.reconnect)
         oracle = Oracle(executor, backend, criteria, self.workers, self.deadline)
         first, attempts = _reproduce(oracle, prepared, wanted)
         outcome = first.symptom.outcome
         if not _is_wanted(outcome, wanted):
             why, trips = _why_not(first, attempts, wanted), executor.batches
-            return Reduced(report(outcome=outcome, message=why, round_trips=trips, total_round_trips=trips), target)
+            return ReducedCase(report(outcome=outcome, message=why, round_trips=trips, total_round_trips=trips), target)
 
         generated, everything = recipe.kind is CaseKind.GENERATED, frozenset(range(len(first.case.graph.nodes)))
         start = diagnose(oracle, causes, first.case, [first.attempt.judgement]).new_failure or (everything, first)
-        job = _Job(oracle, executor, first.case, *start)
-        job.find_nodes(passes=attempts - 1)
-        job.polish(generated)
+        shrinker = _Shrinker(oracle, executor, first.case, *start)
+        shrinker.find_nodes(passes=attempts - 1)
+        shrinker.polish(generated)
         complete = not oracle.out_of_time
-        blame, checks = job.settle_blame()
-        if not generated and Private.NAMES not in job.replaced:  # The step that was undone renamed too.
-            job.replace_data({Private.NAMES})
-        best = job.best
+        blame, checks = shrinker.settle_blame()
+        if not generated and Private.NAMES not in shrinker.replaced:  # The step that was undone renamed too.
+            shrinker.replace_data({Private.NAMES})
+        best = shrinker.best
         reduction = report(
             ops=tuple(node.op for node in best.case.graph.nodes),
-            nodes=tuple(sorted(job.nodes)),
+            nodes=tuple(sorted(shrinker.nodes)),
             outcome=best.symptom.outcome,
             blame=blame,
-            round_trips=job.round_trips,
+            round_trips=shrinker.round_trips,
             total_round_trips=executor.batches,
             message=best.attempt.judgement.message,
             original_nodes=len(everything),
             checks=checks,
-            failed=job.failed,
-            attempts=job.attempts,
-            private=() if generated else privacy.remaining(best.case, job.replaced),
+            failed=shrinker.failed,
+            attempts=shrinker.attempts,
+            private=() if generated else privacy.remaining(best.case, shrinker.replaced),
             generated=generated,
             complete=complete,
         )
-        return Reduced(reduction, target, best, self.policy.tolerance, self.runtime)
+        return ReducedCase(reduction, target, best, self.policy.tolerance, self.runtime)
 
 
 def _is_wanted(outcome: Outcome, wanted: Outcome | None) -> bool:
@@ -154,12 +160,12 @@ def _reproduce(oracle: Oracle, prepared: Prepared, wanted: Outcome | None) -> tu
 
 def _why_not(seen: Observation, attempts: int, wanted: Outcome | None) -> str:
     judgement = seen.attempt.judgement
-    result = judgement.outcome + f" ({judgement.message})" * bool(judgement.message)
+    result = f"{judgement.outcome} ({judgement.message})" if judgement.message else judgement.outcome
     return f"it does not fail{f' with {wanted}' if wanted else ''} in {attempts} attempts. Its outcome is {result}"
 
 
-class _Job:
-    """`best` has always been seen to fail."""
+class _Shrinker:
+    """The steps of one reduction. `best` is the smallest case so far that was seen to fail."""
 
     def __init__(
         self, oracle: Oracle, executor: CountingExecutor, original: Case, nodes: Nodes, first: Observation

@@ -1,75 +1,199 @@
-"""Which of a run's failures to reduce, and their cases from the run's own evidence."""
+"""Opens a device and reduces one selected case, or the failures of a run."""
 
-import heapq
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
 
-from harness.analysis.results import EXAMPLES, Finding
-from harness.cases.case import Recipe
-from harness.cases.kind import CaseKind
-from harness.cases.wildcard import matches
+import msgspec
+from msgspec.structs import replace
+
+from harness.analysis.stored import stored_findings
+from harness.arguments import checked
+from harness.devices.device import Device, open_device
 from harness.errors import InputError
-from harness.execute.evidence import CASE
 from harness.execute.folder import Run
-from harness.execute.oracle import Symptom
 from harness.execute.selection import select
+from harness.execute.targets import choose_targets
+from harness.graph.attributes import attributes
 from harness.judge.outcome import Result
-from harness.options import Selection
-from harness.scratch import ScratchDict, ScratchSet
+from harness.judge.record import Target
+from harness.lists.expectations import Expectations
+from harness.options import Backend, Policy, Selection, Tolerance
+from harness.reduce.failures import distinct_failures, stored_recipe
+from harness.reduce.reducer import ReducedCase, Reducer, Reduction
+from harness.workers.pool import Workers
+
+MAX_REDUCTIONS = 50
+
+Write = Callable[[ReducedCase, int], None]
+"""Writes the report for a reduced case, given its number, and sets its `folder`."""
 
 
-def stored_recipe(run: Run, result: Result) -> Recipe:
-    """Raises InputError if the evidence is gone."""
-    if not (folder := run.evidence_folder(result.evidence)):
-        raise InputError(f"{run.path}: it has no folder {result.evidence}. Run the case again.")
-    recipe = select(Selection(inputs=(str((folder / CASE).absolute()),)))[0]
-    return replace(recipe, label=result.case, origin=result.origin or result.case, kind=result.kind)
+class Reductions(msgspec.Struct):
+    """The reductions of a run's failures, as `reduce RUN --json` prints them."""
+
+    reductions: list[Reduction] = []
+    skipped: list[Reduction] = []
+    """Each `message` says why."""
 
 
-def distinct_failures(
-    run: Run, findings: Sequence[Finding], only: Sequence[str] = (), new_only: bool = False
-) -> list[list[Result]]:
-    """For each finding, then for each kind of unexplained failure, a few examples, the best first.
-
-    Listed failures that no finding explains are taken only if `only` names them or nothing else failed.
-    """
-    failures = ScratchDict(
-        (_key(result.target, result.case), result)
-        for result in run.results()
-        if result.outcome.faulty and (result.red or not new_only) and _is_named(result.case, only)
-    )
-    take_listed = bool(only) or not any(result.red for result in failures.values())
-    groups = []
-    for finding in findings:
-        own = filter(None, (failures.get(_key(finding.target, label)) for label in finding.cases))
-        groups.append(heapq.nsmallest(EXAMPLES, own, key=lambda result: not result.red))
-    explained = ScratchSet(_key(finding.target, label) for finding in findings for label in finding.cases)
-    groups += _alike(r for key, r in failures.items() if key not in explained and (r.red or take_listed))
-    return sorted(filter(None, groups), key=lambda group: not group[0].red)
-
-
-def _key(target: str, label: str) -> str:
-    return f"{target}\n{label}"
-
-
-def _is_named(label: str, only: Sequence[str]) -> bool:
-    return not only or any(pattern == label or matches(pattern, label) for pattern in only)
+def reduce_selection(
+    selection: Selection,
+    device: str | None,
+    accelerators: Sequence[str],
+    backend: Backend,
+    tolerance: Tolerance,
+    runtime: Path | None,
+) -> ReducedCase:
+    """Reduces the one selected case on the first accelerator on which it fails."""
+    with Workers(1) as workers:
+        recipes = select(selection)
+        if len(recipes) > 1:
+            raise InputError(
+                f"{' '.join(selection.inputs)}: it gives {len(recipes)} cases, such as {recipes[0].label}. "
+                "Pick one with --only, or run them all and reduce the run's folder."
+            )
+        with open_device(device, runtime) as opened:
+            reducer, passes = Reducer(opened, workers, Policy(tolerance=tolerance), runtime=runtime), []
+            for target in choose_targets(opened, backend, accelerators):
+                reduced = reducer.reduce(recipes[0], target.backend)
+                if reduced.failure:
+                    return reduced
+                passes.append(reduced)
+    return passes[0]
 
 
-def _alike(results: Iterable[Result]) -> list[list[Result]]:
-    """The best examples of each kind of failure. The kind with the smallest model comes first."""
-    groups: dict[object, list[Result]] = {}
-    for result in results:
-        # Where the culprit is a known cause, it is the reason that names the new one.
-        key = result.target, Symptom.of(result), result.red and result.reason, _suspect(result)
-        groups[key] = sorted([*groups.get(key, ()), result], key=lambda each: (not each.red, each.nodes))[:EXAMPLES]
-    return sorted(groups.values(), key=lambda group: group[0].nodes)
+def reduce_failures(
+    run: Run,
+    write: Write,
+    *,
+    device: str | Device | None,
+    only: Sequence[str],
+    targets: Sequence[str],
+    new_only: bool,
+    deadline: float,
+    accelerators: Sequence[str],
+    changes: Mapping[str, Any],
+    tolerance: Tolerance,
+    runtime: Path | None,
+    announce: Callable[[str], None],
+) -> Reductions:
+    """Reduces one failure for each cause. `report.reductions.reduce_run` describes the options."""
+    info, groups = run.info, distinct_failures(run, stored_findings(run), only, new_only)
+    groups = [examples for examples in groups if not targets or examples[0].target in targets]
+    if not groups:
+        return Reductions()
+    policy = replace(info.policy, tolerance=tolerance)
+    runtime = runtime or (Path(info.runtime) if info.runtime else None)
+    with Workers(1) as workers, ExitStack() as stack:
+        if not isinstance(device, Device):
+            device = stack.enter_context(open_device(device or _spec_from_here(run, groups[0][0].target), runtime))
+        chosen = [target for target in info.targets if not targets or target.name in targets]
+        backends = _backends(chosen, device, accelerators, changes)
+        reducer = _RunReducer(write, Reducer(device, workers, policy, deadline, runtime), run, announce)
+        for examples in groups:
+            if backend := backends.get(examples[0].target):
+                reducer.add(examples, backend)
+            else:
+                reducer.skip(examples[0], "that is another target. Name it with --device and --accelerator")
+    return reducer.done
 
 
-def _suspect(result: Result) -> str:
-    """Without a culprit, two models have nothing in common until they are reduced."""
-    if result.after:
-        return result.case
-    if result.culprit:
-        return result.culprit.op
-    return result.case if result.kind is CaseKind.MODEL or result.family == "random" else result.family
+def _spec_from_here(run: Run, target: str) -> str:
+    """A profile or a root was named from the run's working directory."""
+    spec = next(each.device.spec for each in run.info.targets if each.name == target)
+    kind, _, path = spec.partition(":")
+    there = Path(run.info.directory, path)
+    moved = kind in ("virtual", "qemu") and path and Path(run.info.directory) != Path.cwd() and there.exists()
+    return f"{kind}:{there}" if moved else spec
+
+
+def _is_on(target: Target, device: Device) -> bool:
+    """A lab adds a suffix to tell devices of one name apart."""
+    return target.device.name.partition("+")[0] == device.info.name
+
+
+def _backends(
+    targets: Sequence[Target], device: Device, accelerators: Sequence[str], changes: Mapping[str, Any]
+) -> dict[str, Backend]:
+    """By the run's target: its own device's if it has any, narrowed to `accelerators` or else moved to the first."""
+    targets = [target for target in targets if _is_on(target, device)] or targets
+    named = [target for target in targets if target.backend.accelerator in accelerators]
+    backends = {}
+    for target in named or targets:
+        backend = checked(replace(target.backend, **changes), Backend, "changes")
+        backends[target.name] = choose_targets(device, backend, () if named else accelerators)[0].backend
+    return backends
+
+
+class _RunReducer:
+    """Reduces a run's failures, one group of alike ones at a time, and writes each cause once."""
+
+    def __init__(self, write: Write, reducer: Reducer, run: Run, announce: Callable[[str], None]) -> None:
+        self._write_report, self._reducer, self._run, self._announce = write, reducer, run, announce
+        self._written: dict[object, str] = {}
+        self.done = Reductions()
+
+    def add(self, examples: Sequence[Result], backend: Backend) -> None:
+        first = examples[0]
+        if self._out_of_time:
+            self.skip(first, "time ran out")
+        elif len(self._written) >= MAX_REDUCTIONS:
+            self.skip(first, f"the limit is {MAX_REDUCTIONS} reductions. Pick it with --only")
+        elif first.after:
+            self.skip(first, f"it fails only after {first.after}, so no model shows it alone")
+        elif reduced := self._reduce_any(examples, backend):
+            self._write(reduced, first)
+
+    @property
+    def _out_of_time(self) -> bool:
+        return time.monotonic() >= self._reducer.deadline
+
+    def _reduce_any(self, examples: Sequence[Result], backend: Backend) -> ReducedCase | None:
+        """The first example that fails again."""
+        info = self._run.info
+        target = next(target for target in info.targets if target.name == examples[0].target)
+        causes = Expectations.load(Path(info.directory, info.policy.lists), target).causes
+        for result in examples:
+            self._announce(result.case)
+            try:
+                recipe = stored_recipe(self._run, result)
+            except InputError as error:
+                skipped = _skipped(result, f"its evidence cannot be read: {error}")
+                continue
+            reduced = self._reducer.reduce(recipe, backend, result.outcome, causes if result.red else ())
+            if _is_on(target, self._reducer.device):
+                reduced.reduction.target = Target(target.device, backend).name
+            if reduced.failure:
+                return reduced
+            skipped = reduced.reduction
+            if self._out_of_time:
+                break
+        self.done.skipped.append(skipped)
+        return None
+
+    def _write(self, reduced: ReducedCase, result: Result) -> None:
+        reduction, cause = reduced.reduction, _cause(reduced)
+        if cause in self._written:
+            self.skip(result, f"it reduces to the same as {self._written[cause]}")
+            return
+        self._write_report(reduced, len(self._written) + 1)
+        self._written[cause] = reduction.folder
+        self.done.reductions.append(reduction)
+
+    def skip(self, result: Result, why: str) -> None:
+        self.done.skipped.append(_skipped(result, why))
+
+
+def _skipped(result: Result, why: str) -> Reduction:
+    return Reduction(case=result.case, target=result.target, outcome=result.outcome, message=why)
+
+
+def _cause(reduced: ReducedCase) -> object:
+    """Equal for two reductions that would tell a vendor the same."""
+    assert reduced.failure
+    described = map(attributes, reduced.failure.case.graph.nodes)
+    traits = tuple(tuple(map(each.get, ("dtype", "stride", "broadcast", "hybrid"))) for each in described)
+    return reduced.target.name, reduced.failure.symptom, reduced.reduction.blame, reduced.reduction.ops, traits

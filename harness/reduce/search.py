@@ -19,7 +19,7 @@ _MOST_GAPS = 32
 
 def smallest(wiring: Wiring, nodes: Nodes, first_failing: FirstFailing, cleared: Iterable[Nodes] = ()) -> Nodes:
     """`nodes` fail together, and the sets in `cleared` are known not to. Any smaller answer was seen to fail."""
-    search = _Search(wiring, nodes, first_failing, set(cleared))
+    search = _NodeSearch(wiring, nodes, first_failing, set(cleared))
     search.narrow(frozenset([node]) for node in nodes)
     while not search.narrow(search.chains(_FEW_CHAINS)) and search.narrow(search.cones()):
         pass
@@ -29,7 +29,7 @@ def smallest(wiring: Wiring, nodes: Nodes, first_failing: FirstFailing, cleared:
     return search.nodes
 
 
-class _Search:
+class _NodeSearch:
     def __init__(self, wiring: Wiring, nodes: Nodes, first_failing: FirstFailing, cleared: set[Nodes]) -> None:
         self.wiring, self.nodes, self.first_failing, self.cleared = wiring, nodes, first_failing, cleared
 

@@ -17,7 +17,7 @@ from harness.graph.model import Array, Graph, Tensor
 from harness.judge.record import Target
 from harness.options import Tolerance
 from harness.reduce.blame import CPU
-from harness.reduce.reducer import Reduced, Reduction
+from harness.reduce.reducer import ReducedCase, Reduction
 from harness.report.commands import PROGRAM, quote, target_options
 
 REPORT = "report.md"
@@ -34,7 +34,7 @@ _NODES_SHOWN = 20
 _LOG_LINES = 12
 
 
-def write_report(reduced: Reduced, folder: Path) -> None:
+def write_report(reduced: ReducedCase, folder: Path) -> None:
     """`folder` is missing or empty."""
     assert reduced.failure
     try:
@@ -50,7 +50,7 @@ def reduction_lines(reduction: Reduction) -> Iterator[str]:
     if not reduction.ops:
         yield f"Not reduced: {reduction.case} on {reduction.target}: {reduction.message.rstrip('.')}."
         return
-    nodes = ", ".join(f"#{position}" for position in reduction.nodes[:12]) + ", ..." * (len(reduction.nodes) > 12)
+    nodes = _listed([f"#{position}" for position in reduction.nodes])
     yield f"{_title(reduction)}: {reduction.outcome} on {reduction.target}"
     yield f"  {reduction.message}"
     yield f"  From: {nodes} of {reduction.original_nodes} in {reduction.case}"
@@ -76,10 +76,10 @@ def _privacy_statement(reduction: Reduction) -> str:
     return f"The original's {' and '.join(reduction.private)} REMAIN in this case, as do its {structure}."
 
 
-def _lines(reduced: Reduced, failure: Observation, folder: Path) -> Iterator[str]:
+def _lines(reduced: ReducedCase, failure: Observation, folder: Path) -> Iterator[str]:
     reduction, judgement = reduced.reduction, failure.attempt.judgement
     yield f"# {_text(_title(reduction))}: {reduction.outcome} on {_text(reduced.target.backend.name)}"
-    yield from _block([" ".join(filter(None, (judgement.phase and f"{judgement.phase}:", judgement.message)))])
+    yield from _block([f"{judgement.phase}: {judgement.message}" if judgement.phase else judgement.message])
     checks = (f"{'the CPU' if name == CPU else name}: {outcome}" for name, outcome in reduction.checks.items())
     yield f"**Blame.** {_BLAMES[reduction.blame]} (On {'; on '.join(checks)}.)"
     yield f"\n**Frequency.** These nodes failed in {reduction.failed} of {reduction.attempts} attempts."
@@ -111,14 +111,14 @@ def _device(target: Target) -> Iterator[tuple[str, str]]:
         if found.name == backend.accelerator:
             yield "Accelerator", f"{found.name}, feature level {found.feature_level}"
             yield "Driver version", found.version
-    yield "TFLite", f"{device.runtime}, {backend.delegate} delegate{', fp16 allowed' * backend.fp16}"
+    yield "TFLite", f"{device.runtime}, {backend.delegate} delegate" + (", fp16 allowed" if backend.fp16 else "")
 
 
 def _model(graph: Graph) -> Iterator[str]:
     numbers = {tensor: number for number, tensor in enumerate(graph.tensors())}
 
     def describe(tensor: Tensor) -> str:
-        text = f"t{numbers[tensor]}: {'const ' * (tensor.data is not None)}{tensor.dtype} {list(tensor.shape)}"
+        text = f"t{numbers[tensor]}: {'' if tensor.data is None else 'const '}{tensor.dtype} {list(tensor.shape)}"
         if steps := tensor.quantization:
             each = f", scale {steps.scales[0]:.9g}, zero point {steps.zero_points[0]}"
             text += each if len(steps.scales) == 1 else f", a scale for each index of axis {steps.axis}"
@@ -141,16 +141,20 @@ def _values(failure: Observation) -> Iterator[str]:
         index = deviation.worst.index
         worst = int(np.ravel_multi_index(index, deviation.expected.shape)) if index else 0
         start = worst - worst % _VALUES_SHOWN
-        yield f"output {deviation.worst.output}" + f", from element {start}" * bool(start)
+        yield f"output {deviation.worst.output}" + (f", from element {start}" if start else "")
         yield f"expected: {_some(deviation.expected.ravel()[start:])}"
         yield f"got:      {_some(deviation.actual.ravel()[start:])}"
 
 
 def _some(array: Array) -> str:
-    return ", ".join(map(str, array.ravel()[:_VALUES_SHOWN])) + ", ..." * (array.size > _VALUES_SHOWN)
+    return _listed([str(value) for value in array.ravel()[: _VALUES_SHOWN + 1]])
 
 
-def _command(reduced: Reduced, folder: Path) -> str:
+def _listed(items: list[str]) -> str:
+    return ", ".join(items if len(items) <= _VALUES_SHOWN else [*items[:_VALUES_SHOWN], "..."])
+
+
+def _command(reduced: ReducedCase, folder: Path) -> str:
     words = [str(folder / CASE), *target_options(reduced.target)]
     if reduced.tolerance is not Tolerance.DEFAULT:
         words += ["--tolerance", reduced.tolerance]

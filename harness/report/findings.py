@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from harness.analysis.results import Analysis, Finding, Unexplained
-from harness.analysis.study import Against, Table
+from harness.analysis.study import Baseline, StudyTable
 from harness.judge.outcome import Outcome
 from harness.report.graphs import occurrence_text
 
@@ -51,8 +51,8 @@ def _unexplained(failure: Unexplained) -> str:
     return failure.case + (f" ({remarks})" if remarks else "")
 
 
-def _table_lines(table: Table) -> Iterator[str]:
-    other = "the suite" if table.against is Against.SUITE else "passing models"
+def _table_lines(table: StudyTable) -> Iterator[str]:
+    other = "the suite" if table.against is Baseline.SUITE else "passing models"
     group = _group(table.target, table.outcome)
     yield f"Failing models against {other}" + (f" ({group})" if group else "")
     yield f"  Operators only in failing models: {', '.join(table.ops_only_failing) or 'none'}"

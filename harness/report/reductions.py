@@ -3,40 +3,19 @@
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import msgspec
-from msgspec.structs import replace
-
-from harness.analysis.stored import stored_findings
 from harness.arguments import checked
-from harness.devices.device import Device, open_device
+from harness.devices.device import Device
 from harness.errors import InputError
 from harness.execute.folder import Run
-from harness.execute.selection import select
-from harness.execute.targets import choose_targets
 from harness.files import safe_name
-from harness.graph.attributes import attributes
-from harness.judge.outcome import Result
-from harness.judge.record import Target
-from harness.lists.expectations import Expectations
-from harness.options import Backend, Policy, Selection, Tolerance
-from harness.reduce.reducer import Reduced, Reducer, Reduction
-from harness.reduce.runs import distinct_failures, stored_recipe
+from harness.options import Backend, Selection, Tolerance
+from harness.reduce.reducer import ReducedCase, Reduction
+from harness.reduce.runs import Reductions, reduce_failures, reduce_selection
 from harness.report.bug_report import write_report
-from harness.workers.pool import Workers
-
-MAX_REDUCTIONS = 50
-
-
-class Reductions(msgspec.Struct):
-    """What `reduce RUN --json` prints."""
-
-    reductions: list[Reduction] = []
-    skipped: list[Reduction] = []
-    """Each `message` says why."""
 
 
 def _check_empty(out: Path) -> None:
@@ -64,23 +43,11 @@ def reduce(
     backend, tolerance = checked(backend, Backend, "backend"), checked(tolerance, Tolerance, "tolerance")
     accelerators = checked(accelerators, tuple[str, ...], "accelerators")
     _check_empty(out)
-    with Workers(1) as workers:
-        recipes = select(selection)
-        if len(recipes) > 1:
-            raise InputError(
-                f"{' '.join(selection.inputs)}: it gives {len(recipes)} cases, such as {recipes[0].label}. "
-                "Pick one with --only, or run them all and reduce the run's folder."
-            )
-        with open_device(device, runtime) as opened:
-            reducer, passes = Reducer(opened, workers, Policy(tolerance=tolerance), runtime=runtime), []
-            for target in choose_targets(opened, backend, accelerators):
-                reduced = reducer.reduce(recipes[0], target.backend)
-                if reduced.failure:
-                    _check_empty(out)
-                    write_report(reduced, out)
-                    return reduced.reduction
-                passes.append(reduced.reduction)
-    return passes[0]
+    reduced = reduce_selection(selection, device, accelerators, backend, tolerance, runtime)
+    if reduced.failure:
+        _check_empty(out)
+        write_report(reduced, out)
+    return reduced.reduction
 
 
 def reduce_run(
@@ -103,126 +70,26 @@ def reduce_run(
     `device` may be open already. `targets` picks by name, and `new_only` leaves out failures that the lists expect.
     After `seconds` no candidate is tried, and what is under way is reported as it stands. `changes` go into Backend.
     """
-    deadline, out = time.monotonic() + seconds, Path(out)
-    run = Run.of(run)
-    only, targets = checked(only, tuple[str, ...], "only"), checked(targets, tuple[str, ...], "targets")
-    accelerators = checked(accelerators, tuple[str, ...], "accelerators")
+    run, out = Run.of(run), Path(out)
     _check_empty(out)
-    info, groups = run.info, distinct_failures(run, stored_findings(run), only, new_only)
-    groups = [examples for examples in groups if not targets or examples[0].target in targets]
-    if not groups:
-        return Reductions()
-    policy = replace(info.policy, tolerance=checked(tolerance or info.policy.tolerance, Tolerance, "tolerance"))
-    runtime = runtime or (Path(info.runtime) if info.runtime else None)
-    with Workers(1) as workers, ExitStack() as stack:
-        if not isinstance(device, Device):
-            device = stack.enter_context(open_device(device or _spec_from_here(run, groups[0][0].target), runtime))
-        chosen = [target for target in info.targets if not targets or target.name in targets]
-        backends = _backends(chosen, device, accelerators, changes or {})
-        folder = _Folder(out, Reducer(device, workers, policy, deadline, runtime), run, announce)
-        for examples in groups:
-            if backend := backends.get(examples[0].target):
-                folder.add(examples, backend)
-            else:
-                folder.skip(examples[0], "that is another target. Name it with --device and --accelerator")
-    return folder.done
+    return reduce_failures(
+        run,
+        partial(_write_numbered, out),
+        device=device,
+        only=checked(only, tuple[str, ...], "only"),
+        targets=checked(targets, tuple[str, ...], "targets"),
+        new_only=new_only,
+        deadline=time.monotonic() + seconds,
+        accelerators=checked(accelerators, tuple[str, ...], "accelerators"),
+        changes=changes or {},
+        tolerance=checked(tolerance or run.info.policy.tolerance, Tolerance, "tolerance"),
+        runtime=runtime,
+        announce=announce,
+    )
 
 
-def _spec_from_here(run: Run, target: str) -> str:
-    """A profile or a root was named from the run's working directory."""
-    spec = next(each.device.spec for each in run.info.targets if each.name == target)
-    kind, _, path = spec.partition(":")
-    there = Path(run.info.directory, path)
-    moved = kind in ("virtual", "qemu") and path and Path(run.info.directory) != Path.cwd() and there.exists()
-    return f"{kind}:{there}" if moved else spec
-
-
-def _is_on(target: Target, device: Device) -> bool:
-    """A lab adds a suffix to tell devices of one name apart."""
-    return target.device.name.partition("+")[0] == device.info.name
-
-
-def _backends(
-    targets: Sequence[Target], device: Device, accelerators: Sequence[str], changes: Mapping[str, Any]
-) -> dict[str, Backend]:
-    """By the run's target: its own device's if it has any, narrowed to `accelerators` or else moved to the first."""
-    targets = [target for target in targets if _is_on(target, device)] or targets
-    named = [target for target in targets if target.backend.accelerator in accelerators]
-    backends = {}
-    for target in named or targets:
-        backend = checked(replace(target.backend, **changes), Backend, "changes")
-        backends[target.name] = choose_targets(device, backend, () if named else accelerators)[0].backend
-    return backends
-
-
-class _Folder:
-    """Takes one group of alike failures at a time."""
-
-    def __init__(self, out: Path, reducer: Reducer, run: Run, announce: Callable[[str], None]) -> None:
-        self._out, self._reducer, self._run, self._announce = out, reducer, run, announce
-        self._written: dict[object, str] = {}
-        self.done = Reductions()
-
-    def add(self, examples: Sequence[Result], backend: Backend) -> None:
-        first = examples[0]
-        if self._out_of_time:
-            self.skip(first, "time ran out")
-        elif len(self._written) >= MAX_REDUCTIONS:
-            self.skip(first, f"the limit is {MAX_REDUCTIONS} reductions. Pick it with --only")
-        elif first.after:
-            self.skip(first, f"it fails only after {first.after}, so no model shows it alone")
-        elif reduced := self._reduce_any(examples, backend):
-            self._write(reduced, first)
-
-    @property
-    def _out_of_time(self) -> bool:
-        return time.monotonic() >= self._reducer.deadline
-
-    def _reduce_any(self, examples: Sequence[Result], backend: Backend) -> Reduced | None:
-        """The first example that fails again."""
-        info = self._run.info
-        target = next(target for target in info.targets if target.name == examples[0].target)
-        causes = Expectations.load(Path(info.directory, info.policy.lists), target).causes
-        for result in examples:
-            self._announce(result.case)
-            try:
-                recipe = stored_recipe(self._run, result)
-            except InputError as error:
-                skipped = _skipped(result, f"its evidence cannot be read: {error}")
-                continue
-            reduced = self._reducer.reduce(recipe, backend, result.outcome, causes if result.red else ())
-            if _is_on(target, self._reducer.device):
-                reduced.reduction.target = Target(target.device, backend).name
-            if reduced.failure:
-                return reduced
-            skipped = reduced.reduction
-            if self._out_of_time:
-                break
-        self.done.skipped.append(skipped)
-        return None
-
-    def _write(self, reduced: Reduced, result: Result) -> None:
-        reduction, cause = reduced.reduction, _cause(reduced)
-        if cause in self._written:
-            self.skip(result, f"it reduces to the same as {self._written[cause]}")
-            return
-        name = f"{len(self._written) + 1}-{'-'.join(reduction.ops[-3:]).lower()}-{reduction.outcome}"
-        _check_empty(folder := self._out / safe_name(name))
-        write_report(reduced, folder)
-        self._written[cause] = reduction.folder
-        self.done.reductions.append(reduction)
-
-    def skip(self, result: Result, why: str) -> None:
-        self.done.skipped.append(_skipped(result, why))
-
-
-def _skipped(result: Result, why: str) -> Reduction:
-    return Reduction(case=result.case, target=result.target, outcome=result.outcome, message=why)
-
-
-def _cause(reduced: Reduced) -> object:
-    """Equal for two reductions that would tell a vendor the same."""
-    assert reduced.failure
-    described = map(attributes, reduced.failure.case.graph.nodes)
-    traits = tuple(tuple(map(each.get, ("dtype", "stride", "broadcast", "hybrid"))) for each in described)
-    return reduced.target.name, reduced.failure.symptom, reduced.reduction.blame, reduced.reduction.ops, traits
+def _write_numbered(out: Path, reduced: ReducedCase, number: int) -> None:
+    reduction = reduced.reduction
+    folder = out / safe_name(f"{number}-{'-'.join(reduction.ops[-3:]).lower()}-{reduction.outcome}")
+    _check_empty(folder)
+    write_report(reduced, folder)

@@ -4,7 +4,8 @@ from functools import partial
 
 import pytest
 
-from harness.analysis.findings import analyze_folders, analyze_models, analyze_results
+from harness.analysis.findings import analyze_folders, analyze_models
+from harness.analysis.mining import analyze_results
 from harness.analysis.results import Blame
 from harness.cases.case import Case, Recipe
 from harness.errors import InputError

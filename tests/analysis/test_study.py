@@ -12,7 +12,7 @@ from harness.analysis import sequences, study
 from harness.analysis.corpus import Corpus
 from harness.analysis.findings import analyze_models
 from harness.analysis.sequences import Miner
-from harness.analysis.study import Shared, common_blocks, merge
+from harness.analysis.study import SharedSequence, common_blocks, merge
 from harness.graph.outline import outline
 from tests.graphs import chain, ladder, random_graph, wire
 
@@ -29,7 +29,7 @@ def test_the_miner_and_the_tables_equal_brute_force(seed):
     rng = random.Random(seed)
     models = [random_graph(rng, "ABC", rng.randint(1, 10)) for _ in range(10)]
     held, everything = [brute_force(model) for model in models], np.ones(10, bool)
-    miner = Miner(Corpus.of(map(outline, models)), everything, 1)
+    miner = Miner(Corpus.of(("", outline(model)) for model in models), everything, 1)
     mined = {ops: n for level in miner for ops, n in zip(level.names(), level.support(everything), strict=True)}
     assert mined == Counter(ops for each in held for ops in each)
     assert miner.complete
@@ -44,7 +44,7 @@ def test_the_miner_and_the_tables_equal_brute_force(seed):
 def test_the_suite_gets_a_table_of_its_own():
     failing = {"one": chain(*"ABCD"), "two": chain(*"ABCE")}
     against_passing, against_suite = analyze_models(failing, {"p": chain(*"ABCF")}, {"s": chain(*"ABG")}).tables
-    assert (against_passing.sequences, against_suite.sequences) == ([], [Shared(("A", "B", "C"), 2)])
+    assert (against_passing.sequences, against_suite.sequences) == ([], [SharedSequence(("A", "B", "C"), 2)])
     assert (against_suite.ops_only_failing, against_suite.ops_only_other) == (["C", "D", "E"], ["G"])
 
 
@@ -88,4 +88,4 @@ def test_a_corpus_is_not_cut_short_for_its_size_alone(monkeypatch):
 )
 def test_awkward_graphs_get_an_answer(model):
     (table,) = analyze_models({"a": model, "b": model}, {"c": chain("A", "B")}).tables
-    assert Shared(("A", "B", "A"), 2) in table.sequences
+    assert SharedSequence(("A", "B", "A"), 2) in table.sequences

@@ -1,0 +1,70 @@
+"""Which of a run's failures to reduce, and their cases from the run's own evidence."""
+
+import heapq
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from harness.analysis.results import EXAMPLES, Finding
+from harness.cases.case import Recipe
+from harness.cases.kind import CaseKind
+from harness.cases.wildcard import matches
+from harness.errors import InputError
+from harness.execute.evidence import CASE
+from harness.execute.folder import Run
+from harness.execute.oracle import Symptom
+from harness.execute.selection import select
+from harness.judge.outcome import Result
+from harness.options import Selection
+
+
+def stored_recipe(run: Run, result: Result) -> Recipe:
+    """Raises InputError if the evidence is gone."""
+    if not (folder := run.evidence_folder(result.evidence)):
+        raise InputError(f"{run.path}: it has no folder {result.evidence}. Run the case again.")
+    recipe = select(Selection(inputs=(str((folder / CASE).absolute()),)))[0]
+    return replace(recipe, label=result.case, origin=result.origin or result.case, kind=result.kind)
+
+
+def distinct_failures(
+    run: Run, findings: Sequence[Finding], only: Sequence[str] = (), new_only: bool = False
+) -> list[list[Result]]:
+    """For each finding, then for each kind of unexplained failure, a few examples, the best first.
+
+    Listed failures that no finding explains are taken only if `only` names them or nothing else failed.
+    """
+    failures = {
+        (result.target, result.case): result
+        for result in run.results()
+        if result.outcome.faulty and (result.red or not new_only) and _is_named(result.case, only)
+    }
+    take_listed = bool(only) or not any(result.red for result in failures.values())
+    groups = []
+    for finding in findings:
+        own = filter(None, (failures.get((finding.target, label)) for label in finding.cases))
+        groups.append(heapq.nsmallest(EXAMPLES, own, key=lambda result: not result.red))
+    explained = {(finding.target, label) for finding in findings for label in finding.cases}
+    groups += _alike(r for key, r in failures.items() if key not in explained and (r.red or take_listed))
+    return sorted(filter(None, groups), key=lambda group: not group[0].red)
+
+
+def _is_named(label: str, only: Sequence[str]) -> bool:
+    return not only or any(pattern == label or matches(pattern, label) for pattern in only)
+
+
+def _alike(results: Iterable[Result]) -> list[list[Result]]:
+    """The best examples of each kind of failure. The kind with the smallest model comes first."""
+    groups: dict[object, list[Result]] = {}
+    for result in results:
+        # Where the culprit is a known cause, it is the reason that names the new one.
+        key = result.target, Symptom.of(result), result.red and result.reason, _suspect(result)
+        groups[key] = sorted([*groups.get(key, ()), result], key=lambda each: (not each.red, each.nodes))[:EXAMPLES]
+    return sorted(groups.values(), key=lambda group: group[0].nodes)
+
+
+def _suspect(result: Result) -> str:
+    """Without a culprit, two models have nothing in common until they are reduced."""
+    if result.after:
+        return result.case
+    if result.culprit:
+        return result.culprit.op
+    return result.case if result.kind is CaseKind.MODEL or result.family == "random" else result.family
