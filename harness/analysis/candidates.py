@@ -106,7 +106,7 @@ class CandidateSearch:
             best.choice = self._sequence(index), ()
         # No condition can do better than to keep a sequence's failing cases and shed all its passing ones.
         bounds = np.where(passing > 0, best.bounds(failing, self._costs), -np.inf)
-        for index in np.argsort(-bounds, description="stable")[:_MAX_REFINED].tolist():
+        for index in np.argsort(-bounds, kind="stable")[:_MAX_REFINED].tolist():
             if bounds[index] > best.score:
                 self._refine(self._sequence(index), cases, best)
         if best.bounds(np.array([among.failing]), np.array([self._any.cost]))[0] > best.score:
@@ -172,7 +172,7 @@ class CandidateSearch:
                     best.choice = sequence, tuple(sorted((*chosen, index)))
                 hopeful = (passing > 0) & (best.bounds(failing, costs + table.costs.min()) > best.score)
                 scores = np.where(hopeful, scores, -np.inf)
-                for index in np.argsort(-scores, description="stable")[:_BEAM].tolist():
+                for index in np.argsort(-scores, kind="stable")[:_BEAM].tolist():
                     if scores[index] > -np.inf:
                         promising[tuple(sorted((*chosen, index)))] = scores[index], index, rows, case
             beam = []
