@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from harness.graph.model import DType, Node, Tensor
+from harness.graph.model import DType, Graph, Node, Tensor
+from harness.graph.operators import Role, Trait, operator
 from harness.graph.patterns import Value
 
 DERIVED = (
@@ -19,15 +20,6 @@ UNKNOWN_DTYPE = DType.VARIANT
 UNKNOWN_RANK = (-1,)
 """As the `shape_signature` of a tensor whose `shape` is empty. ONNX need not state either a type or a rank."""
 
-# These take a shape or an axis first. NNAPI's counterparts take the data first.
-_DATA_INPUT = {"TRANSPOSE_CONV": 2, "CONV_3D_TRANSPOSE": 2, "SPLIT": 1}
-_BROADCASTING = frozenset(
-    """ADD SUB MUL DIV POW MAXIMUM MINIMUM SQUARED_DIFFERENCE FLOOR_DIV FLOOR_MOD PRELU ATAN2 SELECT_V2 LOGICAL_AND
-    LOGICAL_OR EQUAL NOT_EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL BITWISE_XOR RIGHT_SHIFT
-    Add Sub Mul Div Pow Max Min Mod Sum Mean PRelu Where And Or Xor Equal Greater GreaterOrEqual Less LessOrEqual
-    """.split()
-)
-_CONVOLUTIONS = frozenset(("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"))
 _EIGHT_BIT = (DType.INT8, DType.UINT8)
 _MAX_LISTED = 16
 
@@ -39,12 +31,29 @@ def attributes(node: Node) -> dict[str, Value]:
     if node.outputs and node.outputs[0].dtype is not UNKNOWN_DTYPE:
         found["output_dtype"] = node.outputs[0].dtype
     if operands:
-        data = operands[min(_DATA_INPUT.get(node.op, 0), len(operands) - 1)]
+        data = data_of(node)
         _describe_data(data, found)
         found.update(operands=len(operands), per_channel=False, hybrid=False, broadcast=False)
         if len(operands) > 1:
             _describe_operands(node.op, data, operands, found)
     return found
+
+
+def data_of(node: Node) -> Tensor:
+    """The operand that the attributes describe: the one that NNAPI's operation takes first."""
+    row, operands = operator(node.op), node.operands
+    return operands[min(row.data, len(operands) - 1)] if Trait.REORDERED in row.traits else operands[0]
+
+
+def settings(graph: Graph) -> set[Tensor]:
+    """The operands that configure a node, such as axes, paddings and sizes, and hold no data."""
+    return {
+        tensor
+        for node in graph.nodes
+        for position, tensor in enumerate(node.inputs)
+        if operator(node.op).role(position) in (Role.SHAPE, Role.COUNT, Role.SETTING)
+        if tensor and tensor.dtype in (DType.INT32, DType.INT64) and not tensor.quantization
+    }
 
 
 def has_rank(tensor: Tensor) -> bool:
@@ -111,9 +120,9 @@ def _describe_operands(op: str, data: Tensor, operands: list[Tensor], found: dic
     if quantized:
         found["per_channel"] = any(t.quantization and len(t.quantization.scales) > 1 for t in quantized)
         found["hybrid"] = data.dtype is DType.FLOAT32 and any(tensor.dtype in _EIGHT_BIT for tensor in quantized)
-    if op in _BROADCASTING and all(map(has_rank, operands)):
+    if Trait.BROADCASTS in operator(op).traits and all(map(has_rank, operands)):
         found["broadcast"] = len({tensor.shape for tensor in operands}) > 1
-    elif op in _CONVOLUTIONS:
+    elif Trait.CONVOLUTION_2D in operator(op).traits:
         found["kernel"] = _each_of(operands[1].shape[1:3] or (1,))
     elif op == "STRIDED_SLICE" and operands[-1].dtype is DType.INT32 and 0 < operands[-1].size <= _MAX_LISTED:
         strides = operands[-1].values

@@ -8,8 +8,8 @@ import numpy as np
 
 from harness.cases.case import Case, Invocation
 from harness.execute.candidates import Maker, Source, rewritten
+from harness.graph.attributes import settings
 from harness.graph.model import Array, Graph, Model, Tensor
-from harness.reduce.settings import settings
 
 _DRAWS = 4
 _STREAM = 1 << 30

@@ -10,17 +10,12 @@ import numpy as np
 from harness.cases.case import Case, Invocation
 from harness.errors import InputError
 from harness.execute.candidates import Maker, Source, rewritten
+from harness.graph.attributes import settings
 from harness.graph.model import Array, Graph, Node, Shape, Tensor
-from harness.reduce.settings import settings
+from harness.graph.operators import Role, operator
 
 Sizes = Mapping[int, int]
 """The new size for each old one that changes."""
-
-_SIZE_OPERANDS = {
-    **dict.fromkeys(("BROADCAST_TO", "RESHAPE", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", "TOPK_V2"), 1),
-    **dict.fromkeys(("SLICE", "STRIDED_SLICE"), 2),
-    **dict.fromkeys(("FILL", "TRANSPOSE_CONV"), 0),
-}
 
 
 def smaller_shapes(case: Case) -> list[Maker]:
@@ -90,7 +85,7 @@ def _crop_tensor(tensor: Tensor, sizes: Sizes) -> None:
 
 def _resize_operand(node: Node, sizes: Sizes) -> None:
     """Some operators are told their result's shape."""
-    position = _SIZE_OPERANDS.get(node.op, len(node.inputs))
+    position = min(operator(node.op).positions(Role.SHAPE), default=len(node.inputs))
     operand = node.inputs[position] if position < len(node.inputs) else None
     if operand is None or (values := operand.values) is None:
         return
