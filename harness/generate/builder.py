@@ -52,6 +52,8 @@ def fit(span: Span, dtype: DType) -> Quantization:
 
 
 class Builder:
+    """Collects the nodes, constants and input values of one case. A family's function receives it as `g`."""
+
     def __init__(self, label: str) -> None:
         self.label = label
         self.draws = Draws(label)

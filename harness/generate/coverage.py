@@ -51,13 +51,13 @@ def page(cases: Sequence[Case]) -> str:
     operators = [[op, *(str(counts[kind] or "") for kind in KINDS)] for op, counts in count_operators(cases).items()]
     families = [
         [
-            f"`{name}`" + " (AOSP)" * suite.is_aosp(form.labels[0]),
-            str(len(form.labels)),
-            ", ".join(sorted(form.keys.keys() - {SHUFFLED})),
+            f"`{name}`" + " (AOSP)" * suite.is_aosp(definition.labels[0]),
+            str(len(definition.labels)),
+            ", ".join(sorted(definition.keys.keys() - {SHUFFLED})),
         ]
-        for name, forms in builtin_families().items()
-        for form in forms
-        if form.labels
+        for name, definitions in builtin_families().items()
+        for definition in definitions
+        if definition.labels
     ]
     parts = (
         _INTRODUCTION.format(count=len(cases)),

@@ -19,6 +19,8 @@ _FEW = 128
 
 
 class Draws:
+    """A source of random values, seeded by a text such as a label."""
+
     def __init__(self, seed: str) -> None:
         self._bits = np.random.PCG64(int.from_bytes(hashlib.sha256(seed.encode()).digest()[:16], "little"))
 

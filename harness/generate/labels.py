@@ -23,6 +23,8 @@ _VALUES = "Use a number below 2**31, True, False, None, 'TEXT', a type such as t
 
 @dataclass(frozen=True, slots=True)
 class Label:
+    """A parsed label. `str` gives its one spelling."""
+
     family: str
     parameters: Mapping[str, Any]
     """Lists are tuples, and types are DType."""

@@ -24,16 +24,16 @@ SHUFFLED = "shuffled"
 """A parameter of every family: True gives the tensors their indices in a drawn order."""
 
 Grid = dict[str, Sequence[Any]]
-Definition = TypeVar("Definition", bound=Callable[..., Tensor | Sequence[Tensor]])
+Function = TypeVar("Function", bound=Callable[..., Tensor | Sequence[Tensor]])
 
 
 class Each(list[Any]):
-    """Values of which each one gets every pair of the other parameters' values."""
+    """Marks a list of values in `@family`: the pairs of the other parameters are repeated for each of these values."""
 
 
 @dataclass
-class Form:
-    """One function of a family. A family may have several, which labels tell apart by their keys."""
+class Definition:
+    """One function that builds a family's cases. A family may have several; a label's keys choose between them."""
 
     family: str
     function: Callable[..., Tensor | Sequence[Tensor]]
@@ -53,7 +53,7 @@ class Form:
     def labels(self) -> list[str]:
         return list(dict.fromkeys(label for grid in self.grids for label in _grid_labels(self.family, grid)))
 
-    def misfits(self, keys: Iterable[str]) -> tuple[list[str], list[str]]:
+    def wrong_keys(self, keys: Iterable[str]) -> tuple[list[str], list[str]]:
         """The keys that are unknown, and those that are missing."""
         unknown = [key for key in keys if key not in self.keys]
         return unknown, [key for key, required in self.keys.items() if required and key not in keys]
@@ -84,46 +84,48 @@ class Form:
         return [value for index, value in enumerate(values) if value not in values[:index]]
 
 
-_forms: dict[str, list[Form]] = {}
+_families: dict[str, list[Definition]] = {}
 
 
-def family(name: str = "", /, **grid: Sequence[Any]) -> Callable[[Definition], Definition]:
+def family(name: str = "", /, **grid: Sequence[Any]) -> Callable[[Function], Function]:
     """Makes a family of a function that takes a Builder and parameters, and returns the graph's outputs.
 
     The family's labels cover every pair of the values given here, for each `dtype`. Stack the decorator for values
     that do not go together. With no values, the family has no labels of its own, but builds any that it is given.
     """
 
-    def record(function: Definition) -> Definition:
-        form = _form_for(name or function.__name__, function)
+    def record(function: Function) -> Function:
+        definition = _registered(name or function.__name__, function)
         if grid:
-            if not form.builtin:
-                _check_grid(form, grid)
-            form.grids.insert(0, grid)
+            if not definition.builtin:
+                _check_grid(definition, grid)
+            definition.grids.insert(0, grid)
         return function
 
     return record
 
 
-def _form_for(name: str, function: Callable[..., Tensor | Sequence[Tensor]]) -> Form:
-    new = Form(name, function)
+def _registered(name: str, function: Callable[..., Tensor | Sequence[Tensor]]) -> Definition:
+    new = Definition(name, function)
     if not FAMILY_NAME.fullmatch(name):
         raise InputError(f"'{name}' cannot name a family. Use lower-case letters, digits and underscores.")
     if not new.builtin and name in builtin_families():
         raise InputError(f"{function.__module__}: '{name}' is a built-in family. Give yours another name.")
-    forms = _forms.setdefault(name, [])
-    for form in forms:
-        if form.function is function:
-            return form
-        if not new.builtin and form.keys == new.keys:
-            raise InputError(f"{function.__module__}: {form.function.__module__} has a family '{name}'. Rename one.")
-    forms.append(new)
+    definitions = _families.setdefault(name, [])
+    for definition in definitions:
+        if definition.function is function:
+            return definition
+        if not new.builtin and definition.keys == new.keys:
+            raise InputError(
+                f"{function.__module__}: {definition.function.__module__} has a family '{name}'. Rename one."
+            )
+    definitions.append(new)
     return new
 
 
-def _check_grid(form: Form, grid: Grid) -> None:
-    subject = f"{form.function.__module__}: family '{form.family}'"
-    unknown, missing = form.misfits(grid)
+def _check_grid(definition: Definition, grid: Grid) -> None:
+    subject = f"{definition.function.__module__}: family '{definition.family}'"
+    unknown, missing = definition.wrong_keys(grid)
     if unknown or missing:
         raise InputError(f"{subject} {_describe(unknown, missing)}. Give @family the function's own parameters.")
     for key, values in grid.items():
@@ -145,19 +147,19 @@ def _grid_labels(name: str, grid: Grid) -> Iterator[str]:
 
 
 @cache
-def builtin_families() -> dict[str, list[Form]]:
+def builtin_families() -> dict[str, list[Definition]]:
     for module in pkgutil.iter_modules(families.__path__, f"{families.__name__}."):
         importlib.import_module(module.name)
     importlib.import_module("harness.generate.random_graphs")
     # Sorting keeps the suite's order the same whichever module was imported first.
-    builtin = sorted(name for name, forms in _forms.items() if forms[0].builtin)
-    return {name: sorted(_forms[name], key=lambda form: form.function.__module__) for name in builtin}
+    builtin = sorted(name for name, definitions in _families.items() if definitions[0].builtin)
+    return {name: sorted(_families[name], key=lambda definition: definition.function.__module__) for name in builtin}
 
 
-def all_families() -> dict[str, list[Form]]:
+def all_families() -> dict[str, list[Definition]]:
     builtin = builtin_families()
     _load_plugins()
-    return dict(sorted((_forms | builtin).items()))
+    return dict(sorted((_families | builtin).items()))
 
 
 @cache
@@ -175,26 +177,30 @@ def _load_plugins() -> None:
             ) from error
 
 
-def forms_of(name: str) -> list[Form]:
-    forms = builtin_families().get(name) or all_families().get(name)
-    if not forms:
+def definitions_of(name: str) -> list[Definition]:
+    definitions = builtin_families().get(name) or all_families().get(name)
+    if not definitions:
         close = difflib.get_close_matches(name[:100].lower(), all_families(), 3)
         advice = f"Did you mean {' or '.join(close)}?" if close else "docs/coverage.md lists the families."
         raise InputError(f"there is no family '{name[:100]}'. {advice}")
-    return forms
+    return definitions
 
 
-def form_of(label: Label) -> Form:
+def definition_of(label: Label) -> Definition:
     try:
-        forms = forms_of(label.family)
+        definitions = definitions_of(label.family)
     except InputError as error:
         raise InputError(f"{label}: {error}") from None
-    form = min(forms, key=lambda form: sum(map(len, form.misfits(label.parameters))))
-    unknown, missing = form.misfits(label.parameters)
+    definition = min(definitions, key=lambda definition: sum(map(len, definition.wrong_keys(label.parameters))))
+    unknown, missing = definition.wrong_keys(label.parameters)
     if unknown or missing:
-        example = f"A whole label is {form.labels[0]}" if form.labels else f"Its keys are {', '.join(form.keys)}."
+        example = (
+            f"A whole label is {definition.labels[0]}"
+            if definition.labels
+            else f"Its keys are {', '.join(definition.keys)}."
+        )
         raise InputError(f"{label}: the label {_describe(unknown, missing)}. {example}")
-    return form
+    return definition
 
 
 def _describe(unknown: list[str], missing: list[str]) -> str:

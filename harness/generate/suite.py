@@ -1,4 +1,4 @@
-"""From names, labels and patterns to cases."""
+"""Lists the built-in suite, and builds the cases that a family's name, a label or a pattern selects."""
 
 import struct
 from collections.abc import Iterable, Sequence
@@ -11,7 +11,14 @@ from harness.errors import InputError
 from harness.generate.builder import Builder
 from harness.generate.labels import MAX_LENGTH, Label, parse_label
 from harness.generate.random_graphs import refuse_newer_version
-from harness.generate.registry import SHUFFLED, Form, all_families, builtin_families, form_of, forms_of
+from harness.generate.registry import (
+    SHUFFLED,
+    Definition,
+    all_families,
+    builtin_families,
+    definition_of,
+    definitions_of,
+)
 from harness.graph.model import Array, Tensor
 
 
@@ -36,7 +43,7 @@ def recipes(text: str) -> list[Recipe]:
 
 def is_aosp(label: str) -> bool:
     """Whether the label has the parameters of one of AOSP's zip tests, so that TensorFlow can build it too."""
-    return form_of(parse_label(label)).function.__module__.startswith("harness.generate.families.aosp_")
+    return definition_of(parse_label(label)).function.__module__.startswith("harness.generate.families.aosp_")
 
 
 def drawn_constants(label: str) -> dict[str, Array]:
@@ -46,11 +53,11 @@ def drawn_constants(label: str) -> dict[str, Array]:
 
 def _build(text: str) -> tuple[Case, Builder]:
     label = parse_label(text)
-    form, arguments = _checked(label)
+    definition, arguments = _checked(label)
     shuffled = arguments.pop(SHUFFLED, False)
     g = Builder(str(label))
     try:
-        outputs = form.function(g, **arguments)
+        outputs = definition.function(g, **arguments)
         return g.case([outputs] if isinstance(outputs, Tensor) else outputs, shuffled), g
     except InputError as error:
         raise InputError(f"{label}: {error}") from None
@@ -58,10 +65,10 @@ def _build(text: str) -> tuple[Case, Builder]:
         raise InputError(f"{label}: its parameters do not fit together ({error}). Check them.") from error
 
 
-def _checked(label: Label) -> tuple[Form, dict[str, Any]]:
+def _checked(label: Label) -> tuple[Definition, dict[str, Any]]:
     refuse_newer_version(label)
-    form = form_of(label)
-    return form, form.arguments(label)
+    definition = definition_of(label)
+    return definition, definition.arguments(label)
 
 
 def _select(text: str) -> Sequence[str]:
@@ -71,21 +78,23 @@ def _select(text: str) -> Sequence[str]:
         label = parse_label(text)
         _checked(label)
         return [str(label)]
-    forms = forms_of(text)
-    if labels := _labels([forms]):
+    definitions = definitions_of(text)
+    if labels := _labels([definitions]):
         return labels
-    raise InputError(f"{text}: this family has no labels of its own. Give a label with {', '.join(forms[0].keys)}.")
+    raise InputError(
+        f"{text}: this family has no labels of its own. Give a label with {', '.join(definitions[0].keys)}."
+    )
 
 
 def _matching(pattern: str) -> list[str]:
     name, slash, _ = pattern.partition("/")
     one_family = slash and "*" not in name
-    labels = _labels([forms_of(name)] if one_family else all_families().values())
+    labels = _labels([definitions_of(name)] if one_family else all_families().values())
     if found := [label for label in labels if matches(pattern, label)]:
         return found
     example = f"Labels look like {labels[0]}" if labels else "Give a whole label."
     raise InputError(f"{pattern}: no label of the suite matches. A pattern covers the whole label. {example}")
 
 
-def _labels(families: Iterable[list[Form]]) -> list[str]:
-    return [label for forms in families for form in forms for label in form.labels]
+def _labels(families: Iterable[list[Definition]]) -> list[str]:
+    return [label for definitions in families for definition in definitions for label in definition.labels]

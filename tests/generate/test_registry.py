@@ -22,7 +22,7 @@ def relu_tanh(g: Builder, shape: Shape, dtype: DType) -> Tensor:
 
 @pytest.fixture(autouse=True)
 def own_registry(monkeypatch):
-    monkeypatch.setattr(registry, "_forms", registry.all_families())
+    monkeypatch.setattr(registry, "_families", registry.all_families())
 
 
 def negate(g, n, m=1, k=1):

@@ -12,7 +12,7 @@ from harness.errors import InputError
 from harness.generate.builder import FLOAT_AND_QUANTIZED, Builder, require
 from harness.generate.draws import Draws
 from harness.generate.labels import MAX_NUMBER, Label
-from harness.generate.random_graphs.growth import grow
+from harness.generate.random_graphs.generator import generate
 from harness.generate.registry import SHUFFLED, family
 from harness.graph.model import DType, Tensor
 
@@ -66,4 +66,4 @@ def random_graph(
 ) -> list[Tensor]:
     """`id` and `version` do their work as parts of the label, which seeds the draws."""
     require(dtype in FLOAT_AND_QUANTIZED, "no random graph has this type. Use tf.float32, tf.uint8 or tf.int8.")
-    return grow(g, dtype, nodes)
+    return generate(g, dtype, nodes)

@@ -9,7 +9,7 @@ from harness.generate import layers
 from harness.generate.builder import Span, fit
 from harness.generate.random_graphs import estimates
 from harness.generate.random_graphs.layer_steps import activation
-from harness.generate.random_graphs.sketch import Sketch, need
+from harness.generate.random_graphs.partial_graph import PartialGraph, need
 from harness.graph.model import Array, DType, Quantization, Tensor
 
 _MAX_INPUTS = 3
@@ -49,41 +49,41 @@ _BINARY: dict[str, Callable[[Array, Array], Array]] = {
 }
 
 
-def function(op: str, s: Sketch, x: Tensor) -> Tensor:
+def function(op: str, s: PartialGraph, x: Tensor) -> Tensor:
     (estimate, (lowest, highest)), (low, high) = _FUNCTIONS[op], s.g.spans[x]
     need(lowest <= low and high <= highest and (x.dtype.is_float or op in _QUANTIZED_FUNCTIONS))
     need(op not in (*_CLAMPS, "ABS") or layers.clamped((low, high), "RELU" if op == "ABS" else op) != (low, high))
-    return s.settle(s.g.op(op, x), estimate, x, calibrate=op == "HARD_SWISH")
+    return s.estimate(s.g.op(op, x), estimate, x, calibrate=op == "HARD_SWISH")
 
 
-def leaky_relu(s: Sketch, x: Tensor) -> Tensor:
+def leaky_relu(s: PartialGraph, x: Tensor) -> Tensor:
     need(s.g.spans[x][0] < 0)
     alpha = s.draws.choice((0.1, 0.2, 0.3))
     y = s.g.op("LEAKY_RELU", x, alpha=alpha)
-    return s.settle(y, lambda values: np.maximum(values, alpha * values), x, calibrate=True)
+    return s.estimate(y, lambda values: np.maximum(values, alpha * values), x, calibrate=True)
 
 
-def prelu(s: Sketch, x: Tensor) -> Tensor:
+def prelu(s: PartialGraph, x: Tensor) -> Tensor:
     need(s.g.spans[x][0] < 0)
     slopes = s.g.input(x.shape[-1:], x.dtype, (-0.4, 0.8), name="slopes", constant=True, gap=0.1)
-    return s.settle(s.g.op("PRELU", x, slopes), lambda a, b: np.where(a < 0, a * b, a), x, slopes, calibrate=True)
+    return s.estimate(s.g.op("PRELU", x, slopes), lambda a, b: np.where(a < 0, a * b, a), x, slopes, calibrate=True)
 
 
-def binary(op: str, s: Sketch, a: Tensor, b: Tensor) -> Tensor:
+def binary(op: str, s: PartialGraph, a: Tensor, b: Tensor) -> Tensor:
     shape = np.broadcast_shapes(a.shape, b.shape)
     if op in ("MAXIMUM", "MINIMUM"):
         a, b = on_one_scale(s, [a, b])
-        return s.settle(s.g.op(op, a, b, shape=shape), _BINARY[op], a, b)
+        return s.estimate(s.g.op(op, a, b, shape=shape), _BINARY[op], a, b)
     need(a.dtype.is_float or op in ("ADD", "SUB", "MUL"))
     need(op != "DIV" or np.abs(s.values(b)).min() >= 0.25)
     need(op != "POW" or s.g.spans[a][0] >= 0.25)
     options: dict[str, Any] = (
         {} if op in ("SQUARED_DIFFERENCE", "POW") else {"fused_activation_function": activation(s)}
     )
-    return s.settle(s.g.op(op, a, b, shape=shape, **options), _BINARY[op], a, b, calibrate=True)
+    return s.estimate(s.g.op(op, a, b, shape=shape, **options), _BINARY[op], a, b, calibrate=True)
 
 
-def with_constant(op: str, s: Sketch, x: Tensor) -> Tensor:
+def with_constant(op: str, s: PartialGraph, x: Tensor) -> Tensor:
     """As a bias or a batch normalization leaves it: mostly one value for each channel."""
     low, high = s.g.spans[x]
     peak = max(-low, high)
@@ -102,19 +102,19 @@ def with_constant(op: str, s: Sketch, x: Tensor) -> Tensor:
     return binary(op, s, *((constant, x) if op != "POW" and s.chance(0.2) else (x, constant)))
 
 
-def made_positive(s: Sketch, x: Tensor) -> Tensor:
+def made_positive(s: PartialGraph, x: Tensor) -> Tensor:
     """An ADD that lifts the values clear of zero."""
     low = s.g.spans[x][0]
     need(low < 0.25)
     return binary("ADD", s, x, s.g.input(x.shape[-1:], x.dtype, (0.5 - low, 1 - low), name="lift", constant=True))
 
 
-def join(op: str, s: Sketch, x: Tensor) -> Tensor:
+def join(op: str, s: PartialGraph, x: Tensor) -> Tensor:
     other = partner(s, x, lambda tensor: _broadcasts_to(tensor, x) or _broadcasts_to(x, tensor))
     return binary(op, s, *s.draws.shuffled([x, other]))
 
 
-def partner(s: Sketch, x: Tensor, fits: Callable[[Tensor], bool]) -> Tensor:
+def partner(s: PartialGraph, x: Tensor, fits: Callable[[Tensor], bool]) -> Tensor:
     """A second operand: the end of another branch if one fits, else an earlier tensor or a new input."""
 
     def fitting(tensors: list[Tensor]) -> list[Tensor]:
@@ -132,17 +132,17 @@ def _broadcasts_to(small: Tensor, large: Tensor) -> bool:
     return len(small.shape) <= len(large.shape) and all(size in (1, whole) for size, whole in sizes)
 
 
-def quantize(s: Sketch, x: Tensor, dtype: DType, quantization: Quantization | None = None) -> Tensor:
+def quantize(s: PartialGraph, x: Tensor, dtype: DType, quantization: Quantization | None = None) -> Tensor:
     y = s.g.op("QUANTIZE", x, dtype=dtype, quantization=quantization)
-    return s.settle(y, np.asarray, x, calibrate=quantization is None)
+    return s.estimate(y, np.asarray, x, calibrate=quantization is None)
 
 
-def requantize(s: Sketch, x: Tensor) -> Tensor:
+def requantize(s: PartialGraph, x: Tensor) -> Tensor:
     need(x.quantization)
     return quantize(s, x, x.dtype)
 
 
-def on_one_scale(s: Sketch, parts: list[Tensor]) -> list[Tensor]:
+def on_one_scale(s: PartialGraph, parts: list[Tensor]) -> list[Tensor]:
     """Requantizes what needs it, as the converter does. A scale that covers all the parts is kept."""
     if len({part.quantization for part in parts}) == 1:
         return parts

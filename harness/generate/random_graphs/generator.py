@@ -1,4 +1,4 @@
-"""How a graph grows: which steps are drawn, how often, and where they are attached."""
+"""Generates a random graph: which steps are drawn, how often, and where they are attached."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,10 +8,10 @@ from harness.generate.builder import QUANTIZED, Builder
 from harness.generate.random_graphs import elementwise_steps as elementwise
 from harness.generate.random_graphs import layer_steps as layer
 from harness.generate.random_graphs import moving_steps as moving
-from harness.generate.random_graphs.sketch import Sketch, need
+from harness.generate.random_graphs.partial_graph import PartialGraph, need
 from harness.graph.model import DType, Tensor
 
-Step = Callable[[Sketch, Tensor], Tensor]
+Step = Callable[[PartialGraph, Tensor], Tensor]
 
 _MAX_BRANCHES = 3
 
@@ -21,12 +21,12 @@ def _one_of(*weighted: tuple[int, Step]) -> Step:
     return lambda s, x: s.draws.choice(steps)(s, x)
 
 
-def _any_op(step: Callable[[str, Sketch, Tensor], Tensor], **weights: int) -> Step:
+def _any_op(step: Callable[[str, PartialGraph, Tensor], Tensor], **weights: int) -> Step:
     return _one_of(*((weight, partial(step, op)) for op, weight in weights.items()))
 
 
 def _chain(*steps: Step) -> Step:
-    def chain(s: Sketch, x: Tensor) -> Tensor:
+    def chain(s: PartialGraph, x: Tensor) -> Tensor:
         for step in steps:
             x = step(s, x)
         return x
@@ -38,7 +38,7 @@ def _maybe(step: Step) -> Step:
     return _one_of((1, step), (1, _chain()))
 
 
-def _swish(s: Sketch, x: Tensor) -> Tensor:
+def _swish(s: PartialGraph, x: Tensor) -> Tensor:
     return elementwise.binary("MUL", s, x, elementwise.function("LOGISTIC", s, x))
 
 
@@ -85,30 +85,30 @@ _MOVE = _one_of(
 )
 
 
-def _same_shape(s: Sketch, x: Tensor) -> Tensor:
+def _same_shape(s: PartialGraph, x: Tensor) -> Tensor:
     if len(x.shape) < 4:
         return layer.fully_connected(s, x, x.shape[-1])
     return layer.conv(s, x, x.shape[3]) if s.chance(0.6) else layer.depthwise_conv(s, x, keep_shape=True)
 
 
-def _residual(s: Sketch, x: Tensor) -> Tensor:
+def _residual(s: PartialGraph, x: Tensor) -> Tensor:
     branch = _chain(_maybe(_chain(_same_shape, _ACTIVATION)), _same_shape)(s, x)
     return elementwise.binary("ADD", s, *s.draws.shuffled([x, branch]))
 
 
-def _inception(s: Sketch, x: Tensor) -> Tensor:
+def _inception(s: PartialGraph, x: Tensor) -> Tensor:
     branches = [layer.conv(s, x, s.draws.choice(layer.CHANNELS[:5])) for _ in range(s.between(1, 2))]
     branches.append(layer.pool(s.draws.choice(("MAX_POOL_2D", "AVERAGE_POOL_2D")), s, x, keep_shape=True))
     return moving.concatenate_all(s, branches, 3)
 
 
-def _squeeze_and_excite(s: Sketch, x: Tensor) -> Tensor:
+def _squeeze_and_excite(s: PartialGraph, x: Tensor) -> Tensor:
     need(len(x.shape) == 4)
     gate = elementwise.function("LOGISTIC", s, layer.fully_connected(s, layer.reduce("MEAN", s, x, (1, 2)), x.shape[3]))
     return elementwise.binary("MUL", s, x, gate)
 
 
-def _layer_normalization(s: Sketch, x: Tensor) -> Tensor:
+def _layer_normalization(s: PartialGraph, x: Tensor) -> Tensor:
     need(x.dtype.is_float)
     channels = (len(x.shape) - 1,)
     mean = layer.reduce("MEAN", s, x, channels)
@@ -151,18 +151,18 @@ _FUSIBLE = _one_of(
 _ANY = _one_of((3, _SINGLE), (2, _FUSIBLE))
 
 
-def grow(g: Builder, dtype: DType, nodes: int) -> list[Tensor]:
+def generate(g: Builder, dtype: DType, nodes: int) -> list[Tensor]:
     """Adds exactly this many nodes, and returns the graph's outputs."""
-    s = Sketch(g)
+    s = PartialGraph(g)
     # The converter leaves a quantized model with float inputs and outputs unless it is told otherwise.
     float_ends = dtype in QUANTIZED and nodes > 3 and s.chance(0.2)
     s.most_nodes = nodes - float_ends
     while not g.feeds:
-        with s.trying():
+        with s.attempt():
             last = first = _start(s, dtype, float_ends)
     taps = []
     while len(g.nodes) < s.most_nodes:
-        with s.trying():
+        with s.attempt():
             last = _extend(s, first, last)
             # Later nodes shrink an error while 8-bit rounding grows, so a fault shows best in an output close by.
             if dtype in QUANTIZED and s.chance(0.3):
@@ -175,7 +175,7 @@ def grow(g: Builder, dtype: DType, nodes: int) -> list[Tensor]:
     return list(dict.fromkeys([*s.unread(), *taps]))
 
 
-def _start(s: Sketch, dtype: DType, from_float: bool) -> Tensor:
+def _start(s: PartialGraph, dtype: DType, from_float: bool) -> Tensor:
     batch = s.draws.choice((1, 1, 1, 2))
     image = (batch, s.between(4, 12 // batch), s.between(4, 12), s.draws.choice((1, 3, *layer.CHANNELS)))
     shape = image if s.chance(0.9) else shapes.with_size(image, s.between(0, 1))
@@ -183,7 +183,7 @@ def _start(s: Sketch, dtype: DType, from_float: bool) -> Tensor:
     return elementwise.quantize(s, x, dtype) if from_float else x
 
 
-def _extend(s: Sketch, first: Tensor, last: Tensor) -> Tensor:
+def _extend(s: PartialGraph, first: Tensor, last: Tensor) -> Tensor:
     """Goes on from the last result, joins it to a loose end, or starts a branch."""
     ends = s.unread()
     if len(ends) > 1 and s.chance(0.5):

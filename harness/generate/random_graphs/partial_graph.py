@@ -22,16 +22,19 @@ _VISIBLE_CHANGE = 1 / 50
 """Of a tensor's range: five steps of 8 bits."""
 
 
-class Unfit(Exception):
-    """The step does not suit the tensor that it was tried on."""
+class StepRejected(Exception):
+    """Raised when a drawn step does not suit its input. The step is undone, and another is drawn."""
 
 
 def need(condition: object) -> None:
+    """Rejects the current step unless the condition holds."""
     if not condition:
-        raise Unfit
+        raise StepRejected
 
 
-class Sketch:
+class PartialGraph:
+    """A random graph while steps are added to it. It estimates values, and undoes a step that is rejected."""
+
     def __init__(self, g: Builder) -> None:
         self.g = g
         self.draws = g.draws
@@ -61,8 +64,8 @@ class Sketch:
             self._estimates[tensor] = np.broadcast_to(real, (INVOCATIONS, *tensor.shape))
         return self._estimates[tensor]
 
-    def settle(self, y: Tensor, function: Callable[..., Array], *sources: Tensor, calibrate: bool = False) -> Tensor:
-        """Takes `function` of the sources as the last node's output `y`, before its fused activation."""
+    def estimate(self, y: Tensor, function: Callable[..., Array], *sources: Tensor, calibrate: bool = False) -> Tensor:
+        """Estimates the last node's output `y` as `function` of the sources, followed by its fused activation."""
         need(len(self.g.nodes) <= self.most_nodes and y.size <= MAX_SIZE)
         values = np.stack([function(*arrays) for arrays in zip(*map(self.values, sources), strict=True)])
         activation = self.g.nodes[-1].options.get("fused_activation_function", "NONE")
@@ -77,24 +80,24 @@ class Sketch:
 
     def check(self, tensor: Tensor) -> Tensor:
         """Makes sure that the tensor is worth building on, and narrows its span to its values."""
-        need(tensor.size >= MIN_SIZE and _is_lively(tensor, self.values(tensor)))
+        need(tensor.size >= MIN_SIZE and _shows_faults(tensor, self.values(tensor)))
         self.g.spans[tensor] = _span(self.values(tensor))
         return tensor
 
-    def settle_parts(self, parts: Sequence[Tensor], function: Callable[[int, Array], Array], x: Tensor) -> Tensor:
-        """Settles each output of a node that has several, and picks one to go on with."""
+    def estimate_parts(self, parts: Sequence[Tensor], function: Callable[[int, Array], Array], x: Tensor) -> Tensor:
+        """Estimates each output of a node that has several, and picks one to go on with."""
         for index, part in enumerate(parts):
-            self.settle(part, partial(function, index), x)
+            self.estimate(part, partial(function, index), x)
         return self.draws.choice(parts)
 
     @contextmanager
-    def trying(self) -> Iterator[None]:
-        """Takes back all that the block added if it turns out unfit."""
+    def attempt(self) -> Iterator[None]:
+        """Undoes all that the block added if a step in it is rejected."""
         g = self.g
         count, spans, feeds = len(g.nodes), dict(g.spans), dict(g.feeds)
         try:
             yield
-        except Unfit:
+        except StepRejected:
             g.nodes, g.spans, g.feeds = g.nodes[:count], spans, feeds
 
 
@@ -102,7 +105,7 @@ def _span(values: Array) -> Span:
     return float(values.min()), float(values.max())
 
 
-def _is_lively(tensor: Tensor, values: Array) -> bool:
+def _shows_faults(tensor: Tensor, values: Array) -> bool:
     """Of a moderate size, not piled up at a limit, and visibly different for the two inputs."""
     low, high = _span(values)
     width = 255 * tensor.quantization.scales[0] if tensor.quantization else max(high, 0) - min(low, 0)
