@@ -207,15 +207,15 @@ API int ANeuralNetworksModel_identifyInputsAndOutputs(Model *model, uint32_t inp
     return status != OK ? status : identify(model, &model->outputs, output_count, outputs, OUTPUT);
 }
 
-/* The profile alone decides the precision. */
 API int ANeuralNetworksModel_relaxComputationFloat32toFloat16(Model *model, bool allow) {
     REQUIRE_UNFINISHED(model);
+    model->relaxed = allow;
     return OK;
 }
 
 API int ANeuralNetworksModel_finish(Model *model) {
     REQUIRE_UNFINISHED(model);
-    begin(BUILD, 5);
+    begin(BUILD, 6);
     put_int(model->id);
     put_array(model->operand_count);
     for (uint32_t i = 0; i < model->operand_count; i++) put_operand(&model->operands[i], true);
@@ -229,6 +229,7 @@ API int ANeuralNetworksModel_finish(Model *model) {
     }
     put_ints(model->inputs.at, model->inputs.count);
     put_ints(model->outputs.at, model->outputs.count);
+    put_bool(model->relaxed);
     void *answer = NULL;
     int status = call(&answer);
     model->support = answer;

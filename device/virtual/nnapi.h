@@ -57,7 +57,7 @@ typedef struct {
     Operand *operands;
     Operation *operations;
     Indices inputs, outputs;
-    bool finished;
+    bool finished, relaxed;
     Support *support;
 } Model;
 

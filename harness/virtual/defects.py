@@ -5,15 +5,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from harness.virtual.model import DTYPES, FLOATS, QUANTIZED, TENSORS
+from harness.virtual.model import DTYPES, FLOATS, QUANTIZED
 from harness.virtual.profile import ANY_OPERATION, Condition, Defect, Effect
 from harness.virtual.program import Program, Step
-from harness.virtual.registry import stored_values
 from harness.virtual.tensor import Tensor
 
 
 def locate(defects: Sequence[Defect], program: Program) -> dict[Step, list[Defect]]:
-    """A flake is drawn once for the model, so that it is as likely in a large model as in a small one."""
+    """The defects that strike each step.
+
+    A flake is drawn once for the model, so that it is as likely in a large model as in a small one.
+    """
     struck: dict[Step, list[Defect]] = {}
     for defect in defects:
         if random.random() < defect.probability:
@@ -24,6 +26,7 @@ def locate(defects: Sequence[Defect], program: Program) -> dict[Step, list[Defec
 
 
 def _chain_ends(names: Sequence[str], steps: Sequence[Step]) -> list[Step]:
+    """The last steps of the chains in which each named operation feeds the next."""
     ends: list[Step] = []
     for position, name in enumerate(names):
         fed = {index for step in ends for index in step.outputs}
@@ -33,21 +36,17 @@ def _chain_ends(names: Sequence[str], steps: Sequence[Step]) -> list[Step]:
 
 
 def _holds(when: Condition, step: Step, program: Program) -> bool:
-    tensors = [program.operands[index] for index in step.inputs if program.operands[index].type in TENSORS]
-    first, definition = tensors[0], step.definition
-    if when.stride is not None:
-        constants = stored_values([program.constants.get(index) for index in step.inputs])
-        if not definition.strides or when.stride not in definition.strides(*constants):
-            return False
+    first = program.tensor_inputs(step)[0]
     return (
-        when.dtype in (None, DTYPES[first.type].name)
+        (when.dtype is None or when.dtype == DTYPES[first.type].name)
         and when.rank in (None, len(first.shape))
-        and when.broadcast in (None, definition.broadcasts and first.shape != tensors[1].shape)
+        and (when.stride is None or when.stride in program.strides(step))
+        and (when.broadcast is None or when.broadcast == program.broadcasts(step))
     )
 
 
 def corrupt(tensor: Tensor, defect: Defect) -> Tensor:
-    """Applies `scale`, `offset`, `nan` or `unwritten`. Other effects leave values alone."""
+    """Applies `scale`, `offset`, `inexact`, `nan` or `unwritten`. Other effects leave values alone."""
     operand, stored, amount = tensor.operand, tensor.stored, defect.amount or 0.0
     match defect.effect:
         case Effect.UNWRITTEN:
@@ -61,6 +60,10 @@ def corrupt(tensor: Tensor, defect: Defect) -> Tensor:
             return Tensor(operand, stored ^ top_bit)
         case Effect.OFFSET:
             values = stored.astype(np.float64) + amount
+        case Effect.INEXACT if operand.type in QUANTIZED:
+            # Of every 64 values one is too high and one too low. Zero is always right.
+            steps = stored.astype(np.int32) - operand.zero_point
+            values = stored + np.select([steps % 64 == 19, steps % 64 == 51], [amount, -amount])
         case Effect.SCALE if operand.type in QUANTIZED:
             return Tensor.from_real(operand, tensor.real * amount)
         case Effect.SCALE:

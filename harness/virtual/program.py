@@ -1,6 +1,8 @@
 """A validated model in the order in which it runs, and the running of one step."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -9,6 +11,7 @@ from msgspec.structs import replace
 
 from harness.virtual.kernels import DEFINITIONS
 from harness.virtual.model import QUANTIZED, TENSORS, Lifetime, NnapiError, Operand, Operation, Status, Type, require
+from harness.virtual.profile import Rounding
 from harness.virtual.protocol import Build
 from harness.virtual.registry import Definition, Inputs, stored_values, valid
 from harness.virtual.tensor import Tensor
@@ -19,6 +22,8 @@ _SIGNED_LEVEL = 30
 
 @dataclass(slots=True, eq=False)
 class Step:
+    """One operation of a model, with the indices of its operands."""
+
     definition: Definition
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
@@ -29,10 +34,11 @@ class Step:
 
 
 class Program:
-    """Makes the checks of ANeuralNetworksModel_finish."""
+    """A model that is ready to run. Building it makes the checks of ANeuralNetworksModel_finish."""
 
     def __init__(self, model: Build) -> None:
         self.operands, self.inputs, self.outputs = model.operands, model.inputs, model.outputs
+        self.relaxed = model.relaxed
         self.steps = [self._step(operation) for operation in model.operations]
         """In the client's order."""
         valid(self.steps, "the model has no operations")
@@ -59,7 +65,7 @@ class Program:
         valid(sorted(written) == computed, "temporaries and outputs, and nothing else, must be written exactly once")
         if self._is_in_order(set(written)):
             return self.steps
-        writers = {index: step for step in self.steps for index in step.outputs}
+        writers = self.writers
         sources = {step: [writers[index] for index in step.inputs if index in writers] for step in self.steps}
         try:
             return list(TopologicalSorter(sources).static_order())
@@ -73,7 +79,37 @@ class Program:
             unwritten.difference_update(step.outputs)
         return True
 
-    def compute(self, step: Step, inputs: Inputs) -> list[Tensor]:
+    @cached_property
+    def writers(self) -> dict[int, Step]:
+        return {index: step for step in self.steps for index in step.outputs}
+
+    @cached_property
+    def readers(self) -> dict[int, list[Step]]:
+        readers: dict[int, list[Step]] = {}
+        for step in self.steps:
+            for index in set(step.inputs):
+                readers.setdefault(index, []).append(step)
+        return readers
+
+    def tensor_inputs(self, step: Step) -> list[Operand]:
+        return [self.operands[index] for index in step.inputs if self.operands[index].type in TENSORS]
+
+    def constant_inputs(self, step: Step) -> Inputs:
+        """The step's inputs, with None for those that are not constant."""
+        return [self.constants.get(index) for index in step.inputs]
+
+    def strides(self, step: Step) -> Sequence[int]:
+        """Empty if the operation has none, or gets them only at run time."""
+        find = step.definition.strides
+        return find(*stored_values(self.constant_inputs(step))) if find else ()
+
+    def broadcasts(self, step: Step) -> bool:
+        if not step.definition.broadcasts:
+            return False
+        first, second = self.tensor_inputs(step)[:2]
+        return first.shape != second.shape
+
+    def compute(self, step: Step, inputs: Inputs, rounding: Rounding | None = None) -> list[Tensor]:
         definition = step.definition
         try:
             results = definition.kernel(*definition.read(inputs))
@@ -82,14 +118,14 @@ class Program:
             # A kernel returns its optional outputs whether or not the model has them.
             require(len(results) >= len(step.outputs), "too many outputs")
             return [
-                _store(definition, inputs, self.operands[index], result)
+                _store(definition, inputs, self.operands[index], result, rounding)
                 for index, result in zip(step.outputs, results, strict=False)
             ]
         except Exception as error:
             raise NnapiError(Status.OP_FAILED, f"{definition.name}: {error or repr(error)}") from error
 
 
-def _store(definition: Definition, inputs: Inputs, output: Operand, result: Any) -> Tensor:
+def _store(definition: Definition, inputs: Inputs, output: Operand, result: Any, rounding: Rounding | None) -> Tensor:
     values = np.atleast_1d(result)  # NNAPI has no tensors of rank 0.
     declared = output.shape
     if declared and declared != values.shape:
@@ -104,4 +140,6 @@ def _store(definition: Definition, inputs: Inputs, output: Operand, result: Any)
                 output.lifetime is Lifetime.TEMPORARY, f"the output needs scale {scale} and zero point {zero_point}"
             )
             output = replace(output, scale=scale, zero_point=zero_point)
-    return (Tensor.from_stored if definition.read is stored_values else Tensor.from_real)(output, values)
+    if definition.read is stored_values:
+        return Tensor.from_stored(output, values)
+    return Tensor.from_real(output, values, rounding)

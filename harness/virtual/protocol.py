@@ -4,10 +4,15 @@ A request is its size and a MessagePack array. A reply is a status, a size, and 
 """
 
 import struct
+from pathlib import Path
 
 from msgspec import Struct
 
+from harness.errors import InputError
 from harness.virtual.model import Operand, Operation
+
+BROKEN_DEFECT_FILE = "broken-defect.txt"
+"""The service writes it in its folder, before it replies, when a Python defect has a mistake."""
 
 REQUEST_HEAD = struct.Struct("<Q")
 REPLY_HEAD = struct.Struct("<qQ")
@@ -33,9 +38,13 @@ class Build(Struct, array_like=True, tag=1):
     operations: list[Operation]
     inputs: list[int]
     outputs: list[int]
+    relaxed: bool = False
+    """Whether the client allows float32 to be computed in fp16."""
 
 
 class Compile(Struct, array_like=True, tag=2):
+    """Compiles a model that was built."""
+
     id: int
     model: int
     accelerators: int
@@ -46,12 +55,16 @@ class Compile(Struct, array_like=True, tag=2):
 
 
 class Argument(Struct, array_like=True):
+    """One input of an execution."""
+
     shape: tuple[int, ...]
     data: bytes
     """Empty if the input is omitted."""
 
 
 class Execute(Struct, array_like=True, tag=3):
+    """Runs a compilation. The answer has a `pack_output` for each output."""
+
     compilation: int
     inputs: list[Argument]
     output_lengths: list[int]
@@ -70,6 +83,13 @@ class Await(Struct, array_like=True, tag=5):
 
 
 Request = Check | Build | Compile | Execute | Release | Await
+
+
+def check_defects(folder: Path) -> None:
+    """Raises InputError if the service that has this folder has met a mistake in a Python defect."""
+    report = folder / BROKEN_DEFECT_FILE
+    if report.exists():
+        raise InputError(report.read_text(encoding="utf-8"))
 
 
 def is_awaited(request: Request) -> bool:

@@ -1,7 +1,7 @@
 """The driver as a process: `python -m harness.virtual.service LISTENING_FD FOLDER`.
 
 It reads its profile as one line of JSON on stdin. When stdin closes, which no death of its parent can prevent, it
-removes FOLDER and exits.
+removes FOLDER and exits. It reports a mistake in a Python defect by a file in FOLDER.
 """
 
 import os
@@ -13,18 +13,23 @@ import sys
 import threading
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import msgspec
 
-from harness.virtual.driver import Driver, Session
+from harness.files import write_atomically
+from harness.virtual.driver import Driver
 from harness.virtual.model import NnapiError, Status
 from harness.virtual.profile import Profile
-from harness.virtual.protocol import REPLY_HEAD, REQUEST_HEAD, Request, is_awaited
+from harness.virtual.protocol import BROKEN_DEFECT_FILE, REPLY_HEAD, REQUEST_HEAD, Request, is_awaited
+from harness.virtual.python_defects import BrokenDefect
+from harness.virtual.session import Session
 
 _DECODER = msgspec.msgpack.Decoder(Request)
 
 
-def serve_client(driver: Driver, connection: socket.socket) -> None:
+def serve_client(driver: Driver, connection: socket.socket, report: Path | None = None) -> None:
+    """Answers one client until it goes away. A mistake in a Python defect is written to `report`."""
     session = Session(driver, partial(_pause, connection))
     with connection, connection.makefile("rb") as requests, suppress(ConnectionError):
         while len(head := requests.read(REQUEST_HEAD.size)) == REQUEST_HEAD.size:
@@ -32,16 +37,20 @@ def serve_client(driver: Driver, connection: socket.socket) -> None:
             if len(message := requests.read(size)) < size:
                 return
             request = _DECODER.decode(message)
-            status, body = _reply(session, request)
+            status, body = _reply(session, request, report)
             if is_awaited(request):
                 connection.sendall(REPLY_HEAD.pack(status, len(body)) + body)
 
 
-def _reply(session: Session, request: Request) -> tuple[Status, bytes]:
+def _reply(session: Session, request: Request, report: Path | None) -> tuple[Status, bytes]:
     try:
         return Status.OK, session.handle(request)
     except NnapiError as error:
         return error.status, str(error).encode()
+    except BrokenDefect as mistake:
+        if report:
+            write_atomically(report, str(mistake))
+        return Status.OP_FAILED, str(mistake).encode()
     except ConnectionError:
         raise
     except Exception as error:
@@ -49,26 +58,31 @@ def _reply(session: Session, request: Request) -> tuple[Status, bytes]:
         return Status.OP_FAILED, repr(error).encode()
 
 
-def _pause(connection: socket.socket, seconds: float | None) -> None:
-    """A client that awaits a reply sends nothing, so its connection turns readable only by closing."""
+def _pause(connection: socket.socket, seconds: float) -> None:
+    """Waits, unless the client goes away. One that awaits a reply sends nothing, so readable means closed."""
     poll = select.poll()
     poll.register(connection, select.POLLIN)
-    if poll.poll(None if seconds is None else seconds * 1000):
+    if poll.poll(seconds * 1000):
         raise ConnectionError
 
 
-def _accept(driver: Driver, listener: socket.socket) -> None:
+def _accept(driver: Driver, listener: socket.socket, report: Path) -> None:
     while True:
         connection, _ = listener.accept()
-        threading.Thread(target=serve_client, args=(driver, connection), daemon=True).start()
+        threading.Thread(target=serve_client, args=(driver, connection, report), daemon=True).start()
 
 
 def main(listening_fd: str, folder: str) -> None:
     # When a whole job is terminated, dying before the host would pass for a driver's crash.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     try:
-        driver = Driver(msgspec.json.decode(sys.stdin.buffer.readline(), type=Profile))
-        threading.Thread(target=_accept, args=(driver, socket.socket(fileno=int(listening_fd))), daemon=True).start()
+        profile = msgspec.json.decode(sys.stdin.buffer.readline(), type=Profile)
+        listener, report = socket.socket(fileno=int(listening_fd)), Path(folder, BROKEN_DEFECT_FILE)
+        try:
+            threading.Thread(target=_accept, args=(Driver(profile), listener, report), daemon=True).start()
+        except BrokenDefect as mistake:
+            write_atomically(report, str(mistake))
+            listener.close()
         sys.stdin.buffer.read()
     finally:
         shutil.rmtree(folder, ignore_errors=True)

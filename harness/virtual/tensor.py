@@ -7,9 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.virtual.model import DTYPES, FLOATS, QUANTIZED, TENSORS, Operand, Type
+from harness.virtual.profile import Rounding
 
 Array = NDArray[Any]
 
+_FLOAT64_SLACK = 1e-9
+"""In steps. Without it, an exact result that float64 has just missed would be rounded the wrong way."""
 _REAL = FLOATS | QUANTIZED
 _RANGES = {dtype: (np.iinfo(dtype).min, np.iinfo(dtype).max) for dtype in DTYPES.values() if dtype.kind in "iu"}
 
@@ -17,12 +20,12 @@ _RANGES = {dtype: (np.iinfo(dtype).min, np.iinfo(dtype).max) for dtype in DTYPES
 class Tensor:
     """An operand with its value. `stored` is an array, or a Python number for a scalar operand."""
 
-    __slots__ = ("_halved", "_real", "operand", "stored")
+    __slots__ = ("_in_fp16", "_real", "operand", "stored")
 
     def __init__(self, operand: Operand, stored: Any) -> None:
         self.operand, self.stored = operand, stored
         self._real = None if operand.type in _REAL else stored
-        self._halved: Tensor | None = None
+        self._in_fp16: Tensor | None = None
 
     @classmethod
     def from_bytes(cls, operand: Operand, shape: tuple[int, ...], data: bytes) -> "Tensor":
@@ -42,10 +45,10 @@ class Tensor:
         return cls(operand, values)
 
     @classmethod
-    def from_real(cls, operand: Operand, values: Array) -> "Tensor":
+    def from_real(cls, operand: Operand, values: Array, rounding: Rounding | None = None) -> "Tensor":
         if operand.type in QUANTIZED:
             values = values / operand.scale
-            np.rint(values, out=values)
+            _round_in_place(values, rounding)
             values += operand.zero_point
         return cls.from_stored(operand, values)
 
@@ -74,13 +77,25 @@ class Tensor:
             values *= operand.scale
         return values
 
-    def halved(self) -> "Tensor":
+    def in_fp16(self) -> "Tensor":
         """As an accelerator that has only fp16 sees it."""
         if self.operand.type is not Type.TENSOR_FLOAT32:
             return self
-        if self._halved is None:
-            self._halved = Tensor(self.operand, self.stored.astype(np.float16).astype(np.float32))
-        return self._halved
+        if self._in_fp16 is None:
+            self._in_fp16 = Tensor(self.operand, self.stored.astype(np.float16).astype(np.float32))
+        return self._in_fp16
+
+
+def _round_in_place(steps: Array, rounding: Rounding | None) -> None:
+    match rounding:
+        case Rounding.DOWN:
+            steps += _FLOAT64_SLACK
+            np.floor(steps, out=steps)
+        case Rounding.HALF_AWAY:
+            steps += np.copysign(0.5 + _FLOAT64_SLACK, steps)
+            np.trunc(steps, out=steps)
+        case _:
+            np.rint(steps, out=steps)
 
 
 @lru_cache(maxsize=256)

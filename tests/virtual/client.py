@@ -4,11 +4,12 @@ import struct
 
 import numpy as np
 
-from harness.virtual.driver import Driver, Session
+from harness.virtual.driver import Driver
 from harness.virtual.kernels import DEFINITIONS
 from harness.virtual.model import DTYPES, Lifetime, Operand, Operation, Type
 from harness.virtual.profile_file import parse_profile
 from harness.virtual.protocol import Argument, Build, Check, Compile, Execute
+from harness.virtual.session import Session
 
 AUTO, NPU, REFERENCE = 0, 1, 2
 CODES = {definition.name: code for code, definition in DEFINITIONS.items()}
@@ -40,7 +41,7 @@ class Client:
         self.pauses = []
         self.session = Session(self.driver, self.pauses.append)
 
-    def build(self, operands, operations):
+    def build(self, operands, operations, relaxed=False):
         """For each operation, the accelerators that support it."""
         self.operands = operands
         self.inputs, self.outputs = (
@@ -52,7 +53,9 @@ class Client:
             self.session.handle(
                 Check(step.code, *([operands[i] for i in side] for side in (step.inputs, step.outputs)))
             )
-        self.sure_to_compile, *support = self.session.handle(Build(1, operands, steps, self.inputs, self.outputs))
+        self.sure_to_compile, *support = self.session.handle(
+            Build(1, operands, steps, self.inputs, self.outputs, relaxed)
+        )
         return support
 
     def compile(self, on=NPU, cached=False):
@@ -70,8 +73,8 @@ class Client:
             answer = answer[size:]
         return outputs
 
-    def run(self, operands, operations, **options):
-        self.build(operands, operations)
+    def run(self, operands, operations, relaxed=False, **options):
+        self.build(operands, operations, relaxed)
         self.compile(**options)
         return self.execute()
 

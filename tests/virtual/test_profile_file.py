@@ -25,7 +25,7 @@ ADD = '[[defect]]\nops = ["ADD"]\n'
         ('[defect]\nops = ["ADD"]', "[[defect]]"),
         ('[[defect]]\nops = ["conv2d"]\neffect = "nan"', "Did you mean 'CONV_2D'?"),
         ('[[defect]]\nops = "ADD"\neffect = "nan"', "defect 1.ops"),
-        (ADD, "missing required field `effect`"),
+        (ADD, "it has no effect"),
         (
             f'{ADD}effect = "nan"\n{ADD}effect = "crsh"',
             "defect 2: 'crsh' is not a value of effect. Did you mean 'crash'",
