@@ -1,8 +1,8 @@
 """Cases prepared ahead of the device, in batches of a bounded size."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 from harness.cases.case import Recipe
 from harness.cases.kind import CaseKind
@@ -19,39 +19,45 @@ _prepare_recipe = deferred("harness.judge.prepare", "prepare_recipe")
 _prepare_case = deferred("harness.judge.prepare", "prepare")
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Item:
-    label: str
-    origin: str
-    """As a result has it: empty where the label gives the case again."""
-    prepared: Prepared | Failure = field(repr=False)
-    """A failure means that the host cannot judge the case."""
-    kind: CaseKind = CaseKind.GENERATED
+PreparedRecipe = tuple[Recipe, Prepared | Failure]
+"""A recipe and its prepared case. A failure means that the host cannot judge the case."""
 
 
 def preparing_workers(backend: Backend, count: int | None = None) -> Workers:
     return Workers(count, preload=["harness.judge.prepare"], loop_timeout=backend.timeout)
 
 
-def prepare_items(recipes: Sequence[Recipe], criteria: Criteria, workers: Workers) -> Iterator[Item]:
+def prepare_cases(recipes: Sequence[Recipe], criteria: Criteria, workers: Workers) -> Iterator[PreparedRecipe]:
     for prepared, recipe in zip(workers.map(partial(_prepare_recipe, criteria), recipes), recipes, strict=True):
-        yield Item(recipe.label, "" if recipe.origin == recipe.label else recipe.origin, prepared, recipe.kind)
+        yield recipe, prepared
 
 
 def prepare_again(prepared: Prepared, criteria: Criteria, workers: Workers) -> Prepared | None:
-    """The same case under another rule."""
+    """The same case under other criteria."""
     again = workers.call(partial(_prepare_case, criteria), prepared.whole.case)
     return None if isinstance(again, Failure) else again
 
 
-def batches(items: Iterable[Item], most: int = MAX_CASES) -> Iterator[list[Item]]:
-    batch: list[Item] = []
+def batches(cases: Iterable[PreparedRecipe], most: int = MAX_CASES) -> Iterator[list[PreparedRecipe]]:
+    batch: list[PreparedRecipe] = []
     size, limit = 0, min(most, _FIRST_CASES)
-    for item in items:
-        batch.append(item)
-        size += item.prepared.size if isinstance(item.prepared, Prepared) else 0
+    for recipe, prepared in cases:
+        batch.append((recipe, prepared))
+        size += prepared.size if isinstance(prepared, Prepared) else 0
         if len(batch) >= limit or size >= MAX_BYTES:
             yield batch
             batch, size, limit = [], 0, min(most, 2 * limit)
     if batch:
         yield batch
+
+
+class Item(NamedTuple):
+    label: str
+    origin: str
+    prepared: Prepared | Failure
+    kind: CaseKind = CaseKind.GENERATED
+
+
+def prepare_items(recipes: Sequence[Recipe], criteria: Criteria, workers: Workers) -> Iterator[Item]:
+    for recipe, prepared in prepare_cases(recipes, criteria, workers):
+        yield Item(recipe.label, "" if recipe.origin == recipe.label else recipe.origin, prepared, recipe.kind)

@@ -14,12 +14,14 @@ import filelock
 import msgspec
 
 from harness.errors import InputError, LabError
+from harness.execute.evidence import Evidence
 from harness.execute.folder import INFO, RESULTS, Run
-from harness.execute.target_runner import Finished
 from harness.files import safe_name
 from harness.graph.outline import OUTLINES
 from harness.judge.outcome import Result
+from harness.judge.prepared import Prepared
 from harness.judge.record import RunInfo
+from harness.workers.pool import Failure
 
 _LOCK = ".lock"
 
@@ -73,7 +75,7 @@ def _writing(path: Path) -> Iterator[None]:
 
 
 class Recorder:
-    """Holds the folder's lock, which dies with this process."""
+    """Writes one run's folder. It holds the folder's lock, which ends with this process."""
 
     def __init__(self, path: Path, info: RunInfo | None = None, *, lab: bool = False) -> None:
         """With `info` it starts a run, and without it continues one. Only a `lab` may continue a night."""
@@ -106,19 +108,22 @@ class Recorder:
         with _writing(out or Path("runs")):
             return cls(out or _new_folder(Path("runs")), info)
 
-    def record(self, finished: Finished) -> None:
+    def record(self, result: Result, evidence: Evidence | None) -> None:
         """The line is the last thing written, so a result that is there has its evidence."""
-        result = finished.result
         with _writing(self.run.path):
-            if finished.evidence:
+            if evidence:
                 parts = (*result.target.split("/", 1), result.case)
                 result.evidence = "/".join(["failures", *map(safe_name, parts)])
-                finished.evidence.write(self.run.path / result.evidence)
-            if result.target == self.run.info.targets[0].name:  # The analyzer builds any that it lacks.
-                self._outlines.write(finished.outline)
+                evidence.write(self.run.path / result.evidence)
             line = memoryview(self._encoder.encode(result) + b"\n")
             while line:
                 line = line[self._results.write(line) :]
+
+    def record_outline(self, prepared: Prepared | Failure) -> None:
+        """Saves the analyzer from building the case again."""
+        if isinstance(prepared, Prepared):
+            with _writing(self.run.path):
+                self._outlines.write(prepared.outline)
 
     def sync(self) -> None:
         """A killed process loses nothing without this; a power cut would."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness.cases.case import Recipe
 from harness.errors import LabError
-from harness.execute.batches import batches, prepare_items
+from harness.execute.batches import batches, prepare_cases
 from harness.execute.folder import Run
 from harness.execute.progress import Progress
 from harness.execute.recorder import Recorder, now
@@ -27,11 +27,14 @@ def run_remaining(
     criteria = Criteria(run.info.policy.tolerance, runners[0].target.backend.fp16)
     reasons = []
     try:
-        for batch in batches(prepare_items(remaining, criteria, workers)):
+        for batch in batches(prepare_cases(remaining, criteria, workers)):
+            for _, prepared in batch:
+                recorder.record_outline(prepared)
             for runner in runners:
-                for finished in runner.test([item for item in batch if item.label not in done[runner.target.name]]):
-                    recorder.record(finished)
-                    progress.recorded(finished.result)
+                own = [(recipe, prepared) for recipe, prepared in batch if recipe.label not in done[runner.target.name]]
+                for result, evidence in runner.test(own):
+                    recorder.record(result, evidence)
+                    progress.recorded(result)
             recorder.sync()
             if all(runner.stopped for runner in runners):
                 break

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import asdict
 
+from harness.cases.case import Recipe
 from harness.cases.kind import CaseKind, family_of
-from harness.execute.batches import Item
+from harness.execute.batches import PreparedRecipe
 from harness.execute.evidence import Evidence
 from harness.execute.executor import Executor
 from harness.execute.followup import LOOK_BACK, FollowUps, Toggled
@@ -26,39 +27,36 @@ from harness.options import Policy
 from harness.workers.pool import Failure, Workers
 
 
-@dataclass(frozen=True, slots=True)
-class Finished:
-    result: Result
-    evidence: Evidence | None = None
-    outline: bytes = b""
-
-
 @dataclass(eq=False, slots=True)
 class PendingCase:
-    item: Item
+    """A case whose result is not final yet, with its attempts so far."""
+
+    recipe: Recipe
     prepared: Prepared
     toggled: Toggled
     judgements: list[Judgement] = field(default_factory=list)
-    telling: Attempt = field(init=False)
+    decisive: Attempt = field(init=False)
     """The first attempt that failed, else the first that did not pass, else the first. Only its outputs are kept."""
     before: Sequence[Prepared] = ()
     by_cause: Decision | None = None
 
     def add(self, attempt: Attempt) -> None:
-        if not self.judgements or _gravity(attempt.judgement.outcome) > _gravity(self.outcome):
-            self.telling = attempt
+        if not self.judgements or _severity(attempt.judgement.outcome) > _severity(self.outcome):
+            self.decisive = attempt
         self.judgements.append(attempt.judgement)
 
     @property
     def outcome(self) -> Outcome:
-        return self.telling.judgement.outcome
+        return self.decisive.judgement.outcome
 
 
-def _gravity(outcome: Outcome) -> tuple[bool, bool]:
+def _severity(outcome: Outcome) -> tuple[bool, bool]:
     return outcome.faulty, outcome is not Outcome.PASS
 
 
 class TargetRunner:
+    """Runs cases on one target, retries unexpected failures, and gives each case its result."""
+
     def __init__(
         self,
         executor: Executor,
@@ -82,125 +80,131 @@ class TargetRunner:
         """A case that has not hung: the smallest that reached the accelerator, if any did."""
         self._probe_rank = (True, math.inf)
 
-    def test(self, batch: Sequence[Item]) -> Iterator[Finished]:
-        """A result for each item, each as soon as it is final, unless the target is stopped first."""
+    def test(self, batch: Sequence[PreparedRecipe]) -> Iterator[tuple[Result, Evidence | None]]:
+        """A result for each case, with its evidence, as soon as it is final, unless the target is stopped first."""
         pending = []
-        for item in batch:
-            if not isinstance(item.prepared, Failure):
-                pending.append(PendingCase(item, item.prepared, self._follow_ups.toggled(item.prepared)))
+        for recipe, prepared in batch:
+            if not isinstance(prepared, Failure):
+                pending.append(PendingCase(recipe, prepared, self._follow_ups.toggled(prepared)))
             elif not self.stopped:
-                judgement = Judgement(outcome=Outcome.INVALID, message=item.prepared.message)
-                yield Finished(self._result(item, judgement, [judgement]))
+                judgement = Judgement(outcome=Outcome.INVALID, message=prepared.message)
+                yield self._result(recipe, judgement, [judgement]), None
         while pending and not self.stopped:
             suspects: list[PendingCase] = []
             yield from self._first_attempts(pending, suspects)
-            pending = [entrant for entrant in pending if len(entrant.judgements) < self._policy.repeat]
+            pending = [case for case in pending if len(case.judgements) < self._policy.repeat]
             if self._hangs and self._hangs % HANGS_BEFORE_PROBE == 0:
-                self._check_for_life(pending)
-            faults = [entrant for entrant in suspects if entrant.outcome.faulty]
-            yield from self._settle_declined([entrant for entrant in suspects if entrant.outcome.declined])
+                self._stop_if_unresponsive(pending)
+            faults = [case for case in suspects if case.outcome.faulty]
+            yield from self._settle_declined([case for case in suspects if case.outcome.declined])
             yield from map(self._settle_fault, faults)
 
-    def _first_attempts(self, entrants: list[PendingCase], suspects: list[PendingCase]) -> Iterator[Finished]:
+    def _first_attempts(
+        self, pending: list[PendingCase], suspects: list[PendingCase]
+    ) -> Iterator[tuple[Result, Evidence | None]]:
         """Those that need the device again go to `suspects`. It ends early when they call for a decision."""
         repeat = self._policy.repeat
-        queue = [entrant for entrant in entrants for _ in range(repeat - len(entrant.judgements))]
-        cases = [entrant.prepared for entrant in queue]
-        with closing(self._executor.attempts(cases, self._backend)) as attempts:
+        queue = [case for case in pending for _ in range(repeat - len(case.judgements))]
+        prepared = [case.prepared for case in queue]
+        with closing(self._executor.attempts(prepared, self._backend)) as attempts:
             for position, attempt in attempts:
-                entrant, outcome = queue[position], attempt.judgement.outcome
-                entrant.add(attempt)
+                case, outcome = queue[position], attempt.judgement.outcome
+                case.add(attempt)
                 if outcome is not Outcome.TIMEOUT:
-                    self._answered(entrant.prepared, attempt.judgement)
-                if len(entrant.judgements) < repeat:
+                    self._answered(case.prepared, attempt.judgement)
+                if len(case.judgements) < repeat:
                     continue
-                settled = entrant.outcome in (Outcome.PASS, Outcome.INVALID)
-                if settled or not self._decide(entrant.item, entrant.judgements).red:
-                    yield self._finish(entrant)
+                settled = case.outcome in (Outcome.PASS, Outcome.INVALID)
+                if settled or not self._decide(case.recipe, case.judgements).red:
+                    yield self._finish(case)
                 else:
-                    entrant.before = cases[max(0, position - LOOK_BACK) : position]
-                    suspects.append(entrant)
-                    self._hangs += outcome is Outcome.TIMEOUT
-                    if outcome is Outcome.TIMEOUT and self._hangs % HANGS_BEFORE_PROBE == 0:
-                        return
+                    case.before = prepared[max(0, position - LOOK_BACK) : position]
+                    suspects.append(case)
+                    if outcome is Outcome.TIMEOUT:
+                        self._hangs += 1
+                        if self._hangs % HANGS_BEFORE_PROBE == 0:
+                            return
                 if self._policy.max_failures and self.failures + len(suspects) >= self._policy.max_failures:
                     return
 
     def _answered(self, prepared: Prepared, judgement: Judgement) -> None:
         self._hangs = 0
-        if (rank := (not judgement.delegated, prepared.whole.size)) < self._probe_rank:
+        rank = (not judgement.delegated, prepared.whole.size)
+        if rank < self._probe_rank:
             self._probe, self._probe_rank = prepared.without_cuts(), rank
 
-    def _check_for_life(self, pending: list[PendingCase]) -> None:
-        """Many hangs in a row are one operation's fault, or the target is gone for good."""
-        family = family_of(pending[0].item.label) if pending else ""
-        probe = self._probe or next((e.prepared for e in pending if family_of(e.item.label) != family), None)
+    def _stop_if_unresponsive(self, pending: list[PendingCase]) -> None:
+        """After many hangs in a row, runs a case that should work. If that hangs too, the target is stopped."""
+        family = family_of(pending[0].recipe.label) if pending else ""
+        others = (case.prepared for case in pending if family_of(case.recipe.label) != family)
+        probe = self._probe or next(others, None)
         too_long = self._hangs * self._backend.timeout >= MAX_SECONDS_HANGING
         if too_long or not probe or self._executor.attempt(probe, self._backend).judgement.outcome is Outcome.TIMEOUT:
             self.stopped = f"it keeps hanging ({self._hangs} cases in a row). Reboot the device, or list those cases"
 
-    def _settle_declined(self, entrants: list[PendingCase]) -> Iterator[Finished]:
+    def _settle_declined(self, pending: list[PendingCase]) -> Iterator[tuple[Result, Evidence | None]]:
         """A driver that is restarting declines everything. There can be thousands, so they are retried together."""
-        for position, attempt in self._executor.attempts([entrant.prepared for entrant in entrants], self._backend):
-            entrants[position].add(attempt)
-            yield self._finish(entrants[position])
+        for position, attempt in self._executor.attempts([case.prepared for case in pending], self._backend):
+            pending[position].add(attempt)
+            yield self._finish(pending[position])
 
-    def _settle_fault(self, entrant: PendingCase) -> Finished:
+    def _settle_fault(self, case: PendingCase) -> tuple[Result, Evidence | None]:
         """An unexpected failure is run again alone before it is believed."""
-        label, first = entrant.item.label, entrant.telling.judgement
+        label, first = case.recipe.label, case.decisive.judgement
         if self.stopped and first.outcome is Outcome.TIMEOUT:
-            return self._finish(entrant)
-        retry = self._executor.attempt(entrant.prepared, self._backend) if self._sampler.wants(label, first) else None
+            return self._finish(case)
+        retry = self._executor.attempt(case.prepared, self._backend) if self._sampler.wants(label, first) else None
         if retry:
-            entrant.add(retry)
+            case.add(retry)
             self._sampler.note(label, first, retry.judgement)
-        if self._excuse(entrant) or not retry:
-            return self._finish(entrant)
+        if self._excuse(case) or not retry:
+            return self._finish(case)
         if not retry.judgement.outcome.faulty:
-            return self._finish(
-                entrant, self._follow_ups.earlier_cause(entrant.prepared, first.outcome, entrant.before)
-            )
-        is_model = entrant.item.kind is CaseKind.MODEL or family_of(label) == "random"
-        right_on = self._follow_ups.right_on(entrant.prepared, entrant.toggled) if is_model else ()
-        return self._finish(entrant, right_on=right_on)
+            return self._finish(case, self._follow_ups.earlier_cause(case.prepared, first.outcome, case.before))
+        is_model = case.recipe.kind is CaseKind.MODEL or family_of(label) == "random"
+        right_on = self._follow_ups.right_on(case.prepared, case.toggled) if is_model else ()
+        return self._finish(case, right_on=right_on)
 
-    def _excuse(self, entrant: PendingCase) -> bool:
-        if causes := self._expectations.causes_for(entrant.item.label):
+    def _excuse(self, case: PendingCase) -> bool:
+        if causes := self._expectations.causes_for(case.recipe.label):
             from harness.execute.known_causes import diagnose  # It loads rustworkx, which most runs do not need.
 
-            entrant.by_cause = diagnose(self._oracle, causes, entrant.prepared.whole.case, entrant.judgements).decision
-        return entrant.by_cause is not None and not entrant.by_cause.red
+            case.by_cause = diagnose(self._oracle, causes, case.prepared.whole.case, case.judgements).decision
+        return case.by_cause is not None and not case.by_cause.red
 
-    def _finish(self, entrant: PendingCase, after: str = "", right_on: tuple[str, ...] = ()) -> Finished:
-        attempt = entrant.telling
-        result = self._result(entrant.item, attempt.judgement, entrant.judgements, entrant.by_cause)
+    def _finish(
+        self, case: PendingCase, after: str = "", right_on: tuple[str, ...] = ()
+    ) -> tuple[Result, Evidence | None]:
+        attempt = case.decisive
+        result = self._result(case.recipe, attempt.judgement, case.judgements, case.by_cause)
         result.after, result.right_on = after, right_on
         if after:
             result.reason = f"it fails only after {after}"
         if result.outcome is Outcome.MISMATCH and result.red:
-            result.fits_fp16 = self._follow_ups.fits_fp16(entrant.toggled, attempt)
-        evidence = Evidence.of(entrant.prepared, attempt) if result.outcome.faulty else None
-        return Finished(result, evidence, entrant.prepared.outline)
+            result.fits_fp16 = self._follow_ups.fits_fp16(case.toggled, attempt)
+        evidence = Evidence.of(case.prepared, attempt) if result.outcome.faulty else None
+        return result, evidence
 
-    def _decide(self, item: Item, judgements: list[Judgement]) -> Decision:
-        return decide_verdict(judgements, self._expectations.lookup(item.label), strict=self._policy.strict)
+    def _decide(self, recipe: Recipe, judgements: list[Judgement]) -> Decision:
+        return decide_verdict(judgements, self._expectations.lookup(recipe.label), strict=self._policy.strict)
 
     def _result(
-        self, item: Item, judgement: Judgement, judgements: list[Judgement], by_cause: Decision | None = None
+        self, recipe: Recipe, judgement: Judgement, judgements: list[Judgement], by_cause: Decision | None = None
     ) -> Result:
-        decision = by_cause or self._decide(item, judgements)
-        self.failures += decision.red
+        decision = by_cause or self._decide(recipe, judgements)
+        if decision.red:
+            self.failures += 1
         if self._policy.max_failures and self.failures >= self._policy.max_failures:
             self.stopped = self.stopped or f"it reached --max-failures {self._policy.max_failures}"
         return Result(
             **asdict(judgement),
-            case=item.label,
+            case=recipe.label,
             target=self.target.name,
             verdict=decision.verdict,
             attempts=tuple(each.outcome for each in judgements),
             red=decision.red,
             reason=decision.reason,
-            origin=item.origin,
-            kind=item.kind,
+            origin="" if recipe.origin == recipe.label else recipe.origin,
+            kind=recipe.kind,
             cause=decision.cause,
         )

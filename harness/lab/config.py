@@ -29,7 +29,7 @@ Port = Annotated[int, Meta(ge=0, le=65535)]
 
 
 class Options(Struct, frozen=True):
-    """As `run` takes them."""
+    """The config's [options], which are those of `run`."""
 
     delegate: Literal[CHOICES] = "nnapi"  # type: ignore[valid-type]
     delegate_libraries: tuple[Text, ...] = ()
@@ -51,6 +51,8 @@ class Options(Struct, frozen=True):
 
 
 class HealthRules(Struct, frozen=True):
+    """The config's [health]: when a device must wait, and whether it may be rebooted."""
+
     min_battery: Annotated[int, Meta(ge=0, le=100)] = 20
     max_temperature: Annotated[float, Meta(gt=0, le=100)] = 42.0
     wait_minutes: Minutes = 30.0
@@ -59,6 +61,8 @@ class HealthRules(Struct, frozen=True):
 
 
 class ClusterSettings(Struct, frozen=True):
+    """The config's [cluster]: how the hosts reach and trust one another."""
+
     address: Text
     """Where the coordinator listens."""
     workers: tuple[Text, ...] = ()
@@ -78,6 +82,8 @@ class ClusterSettings(Struct, frozen=True):
 
 
 class Settings(Struct, frozen=True):
+    """The config's content, as it was written."""
+
     devices: Annotated[tuple[Text, ...], Meta(max_length=MAX_DEVICES)] | None = None
     """None is all that are attached."""
     inputs: tuple[Text, ...] | None = None
@@ -96,6 +102,8 @@ class Settings(Struct, frozen=True):
 
 
 class Config(Struct, frozen=True):
+    """A lab's config file. It resolves the paths in it, and gives the options of a run."""
+
     path: Path
     settings: Settings
 

@@ -13,9 +13,9 @@ from harness.execute.executor import Executor
 from harness.execute.folder import Run
 from harness.files import safe_name
 from harness.judge.record import DeviceState
-from harness.lab.crew import Crew
-from harness.lab.ledger import Notify
-from harness.lab.roster import Member, Team, describe
+from harness.lab.inventory import DeviceGroup, OpenDevice, describe
+from harness.lab.result_writer import Notify
+from harness.lab.threads import ThreadGroup
 from harness.reduce.blame import blame_findings
 from harness.reduce.reducer import Reduction
 from harness.report.reductions import reduce_run
@@ -26,7 +26,7 @@ _OVERTIME_SECONDS = 60.0
 """For the reductions that are under way at the deadline to write what they have."""
 
 
-def diagnose(run: Run, teams: Sequence[Team], deadline: float, notify: Notify) -> list[Reduction]:
+def diagnose(run: Run, groups: Sequence[DeviceGroup], deadline: float, notify: Notify) -> list[Reduction]:
     """The analysis needs no device and is always made. The rest ends at the deadline, by `time.monotonic`."""
     failures = Counter(result.device for result in run.results() if result.red and result.outcome.faulty)
     if not failures:
@@ -35,28 +35,28 @@ def diagnose(run: Run, teams: Sequence[Team], deadline: float, notify: Notify) -
     store_analysis(run, analysis)
     if time.monotonic() >= deadline:
         return []
-    found: dict[Team, list[Reduction]] = {}
+    found: dict[DeviceGroup, list[Reduction]] = {}
 
-    def examine(team: Team) -> None:
-        fit = [member for member in team.members if member.record.state is DeviceState.PRESENT]
-        # The device with the most failures also shows those that its twins did not confirm.
+    def examine(group: DeviceGroup) -> None:
+        fit = [member for member in group.members if member.record.state is DeviceState.PRESENT]
+        # The device with the most failures also shows those that the others did not confirm.
         if member := max(fit, key=lambda member: failures[member.record.id], default=None):
             try:
-                found[team] = _examine(run, team, member, analysis.findings, workers, deadline)
+                found[group] = _examine(run, group, member, analysis.findings, workers, deadline)
             except Exception as error:
                 notify(f"{member.record.id}: its failures were not all reduced: {describe(error)}")
 
     with Workers(1) as workers:
-        failing = [team for team in teams if any(failures[member.record.id] for member in team.members)]
-        Crew(partial(examine, team) for team in failing).wait(deadline - time.monotonic() + _OVERTIME_SECONDS)
+        failing = [group for group in groups if any(failures[member.record.id] for member in group.members)]
+        ThreadGroup(partial(examine, group) for group in failing).wait(deadline - time.monotonic() + _OVERTIME_SECONDS)
     store_analysis(run, analysis)
-    return [reduction for team in teams for reduction in found.get(team, ())]
+    return [reduction for group in groups for reduction in found.get(group, ())]
 
 
 def _examine(
-    run: Run, team: Team, member: Member, findings: Sequence[Finding], workers: Workers, deadline: float
+    run: Run, group: DeviceGroup, member: OpenDevice, findings: Sequence[Finding], workers: Workers, deadline: float
 ) -> list[Reduction]:
-    targets, out = [target.name for target in team.targets], run.path / REDUCED / safe_name(member.record.name)
+    targets, out = [target.name for target in group.targets], run.path / REDUCED / safe_name(member.record.name)
     shutil.rmtree(out, ignore_errors=True)  # What an interrupted night left.
     with member.in_use:
         own = [finding for finding in findings if finding.target in targets]

@@ -1,4 +1,4 @@
-"""Keeps one device fit to test."""
+"""Checks a device's battery and temperature, and reboots it."""
 
 import math
 import time
@@ -16,7 +16,7 @@ _SEVERE = 3
 """PowerManager.THERMAL_STATUS_SEVERE."""
 
 
-def complaint(health: Health, rules: HealthRules) -> str:
+def health_problem(health: Health, rules: HealthRules) -> str:
     if health.battery is not None and health.battery < rules.min_battery:
         return f"its battery is at {health.battery}%, below {rules.min_battery}%"
     if health.temperature is not None and health.temperature > rules.max_temperature:
@@ -26,7 +26,9 @@ def complaint(health: Health, rules: HealthRules) -> str:
     return ""
 
 
-class Care:
+class HealthMonitor:
+    """Waits while one device is too hot or low on battery, and reboots it if the config allows."""
+
     def __init__(self, device: Device, rules: HealthRules, note: Callable[[str], None]) -> None:
         self._device, self._rules, self._note = device, rules, note
         self._checked = -math.inf
@@ -69,4 +71,4 @@ class Care:
         except DeviceLost:
             self._device.reconnect(self._rules.reconnect_seconds)
             health = self._device.health()
-        return complaint(health, self._rules)
+        return health_problem(health, self._rules)

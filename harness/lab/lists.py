@@ -24,7 +24,7 @@ def load_expectations(folder: Path, target: Target) -> Expectations:
 
 
 def inherited_problems(folder: Path, targets: Sequence[Target]) -> list[str]:
-    """An update that drops an accelerator also ends a phone's twinship, which must not hide the loss."""
+    """An update that drops an accelerator also moves the phone to a new group, which must not hide the loss."""
     return [
         f"On {target.device.name}: {problem}"
         for target in {target.device.name: target for target in targets if target != _plain(target)}.values()

@@ -1,6 +1,6 @@
-"""Which devices are twins, and what each set of twins is called.
+"""Decides which devices are identical, and names each group of them.
 
-The name keys a target's history and lists, so it follows the physical devices, and not their build.
+A target's history and lists are found by that name, so it stays with the physical devices when their build changes.
 """
 
 import itertools
@@ -15,7 +15,7 @@ from harness.judge.record import Target
 _SEPARATOR = "+"
 
 
-def twin_key(target: Target) -> Hashable:
+def identity_key(target: Target) -> Hashable:
     """Equal for the targets of identical devices."""
     info = target.device
     return product_of(info.name), info.fingerprint, info.accelerators, info.abi, info.runtime, target.driver
@@ -27,37 +27,41 @@ def product_of(name: str) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Twins:
+class GroupIdentity:
+    """What a group's name is chosen from: its ro.product.device and its devices' ids."""
+
     product: str
     ids: tuple[str, ...]
 
 
-def choose_names(sets: Sequence[Twins], earlier: Mapping[str, str], taken: Collection[str] = ()) -> dict[Twins, str]:
+def choose_names(
+    groups: Sequence[GroupIdentity], earlier: Mapping[str, str], taken: Collection[str] = ()
+) -> dict[GroupIdentity, str]:
     """`earlier` has each device's latest name, by its id. `taken` are names that no set may have."""
-    names: dict[Twins, str] = {}
+    names: dict[GroupIdentity, str] = {}
     claims = [
-        (name, count, twins)
-        for twins in sets
-        for name, count in Counter(earlier.get(each, "") for each in twins.ids).items()
-        if (name + _SEPARATOR).startswith(twins.product + _SEPARATOR)
+        (name, count, group)
+        for group in groups
+        for name, count in Counter(earlier.get(each, "") for each in group.ids).items()
+        if (name + _SEPARATOR).startswith(group.product + _SEPARATOR)
     ]
-    for name, _, twins in sorted(claims, key=lambda claim: (claim[0] != claim[2].product, -claim[1], claim[2].ids)):
-        if twins not in names and name not in taken and name not in names.values():
-            names[twins] = name
-    for twins in sets:
-        if twins not in names:
+    for name, _, group in sorted(claims, key=lambda claim: (claim[0] != claim[2].product, -claim[1], claim[2].ids)):
+        if group not in names and name not in taken and name not in names.values():
+            names[group] = name
+    for group in groups:
+        if group not in names:
             used = {*taken, *names.values(), *earlier.values()}
-            names[twins] = next(name for name in _candidates(twins, sets) if name not in used)
+            names[group] = next(name for name in _possible_names(group, groups) if name not in used)
     return names
 
 
-def _candidates(twins: Twins, sets: Sequence[Twins]) -> Iterator[str]:
-    rivals = [other for other in sets if other is not twins and other.product == twins.product]
-    if all(len(twins.ids) > len(other.ids) for other in rivals):
-        yield twins.product
-    first = min(twins.ids)
+def _possible_names(group: GroupIdentity, groups: Sequence[GroupIdentity]) -> Iterator[str]:
+    rivals = [other for other in groups if other is not group and other.product == group.product]
+    if all(len(group.ids) > len(other.ids) for other in rivals):
+        yield group.product
+    first = min(group.ids)
     kind, colon, rest = first.rpartition(":")
     short = PurePath(rest).stem if colon and kind.endswith(("virtual", "qemu")) else first
-    name = twins.product + _SEPARATOR + safe_name(short.replace("/", ".").replace(":", "."))
+    name = group.product + _SEPARATOR + safe_name(short.replace("/", ".").replace(":", "."))
     yield name
     yield from (f"{name}_{number}" for number in itertools.count(2))

@@ -23,14 +23,14 @@ from harness.execute.selection import select
 from harness.execute.session import conclude
 from harness.judge.record import DeviceState, Night, RunInfo
 from harness.lab import nights
+from harness.lab.candidates import DeviceCandidate, local_candidates
 from harness.lab.config import Config
 from harness.lab.diagnosis import diagnose
-from harness.lab.ledger import Notify
+from harness.lab.inventory import DeviceGroup, expected_devices, form_groups, latest_names, opened
 from harness.lab.lists import inherited_problems, load_expectations
 from harness.lab.nights import night_of
-from harness.lab.offers import Offer, local_offers
-from harness.lab.roster import Team, form_teams, latest_names, opened, roll_call
-from harness.lab.shift import INTERRUPTED, Shift
+from harness.lab.result_writer import Notify
+from harness.lab.scheduler import INTERRUPTED, Scheduler
 from harness.options import AUTO
 from harness.reduce.reducer import Reduction
 from harness.report.pages import write_trend
@@ -40,6 +40,8 @@ RESUME_WITHIN = timedelta(hours=12)
 
 
 class Start(Enum):
+    """Whether `lab` starts a new night or resumes the newest."""
+
     AUTO = "auto"
     """Goes on with the newest night if it was interrupted, lately and under the same config."""
     RESUME = "resume"
@@ -48,6 +50,8 @@ class Start(Enum):
 
 @dataclass(slots=True)
 class NightResult:
+    """What `lab` returns: the night's run, and what was done after its tests."""
+
     run: Run
     resumed: bool
     reductions: list[Reduction] = field(default_factory=list)
@@ -78,22 +82,22 @@ def run_lab(
     with nights.holding(out), preparing_workers(config.backend) as workers:
         earlier = nights.own_nights(out, config.path.name)
         plan = _plan(config, earlier, start, command, notify)
-        with _offers(config, notify) as offers, opened(offers, config) as members:
+        with _candidates(config, notify) as candidates, opened(candidates, config) as members:
             info, night = plan.run.info, night_of(plan.run)
-            night.devices = roll_call(offers, earlier, plan.run if plan.resumed else None)
-            teams = form_teams(members, latest_names(night.devices, earlier), info.targets)
-            info.targets = tuple(dict.fromkeys((*info.targets, *(each for team in teams for each in team.targets))))
+            night.devices = expected_devices(candidates, earlier, plan.run if plan.resumed else None)
+            groups = form_groups(members, latest_names(night.devices, earlier), info.targets)
+            info.targets = tuple(dict.fromkeys((*info.targets, *(each for group in groups for each in group.targets))))
             info.finished, info.stopped, night.ended = None, (), False
             lists = {target.name: load_expectations(Path(info.policy.lists), target) for target in info.targets}
             with Recorder(plan.run.path, None if plan.resumed else info, lab=True) as recorder:
                 recorder.run.info = info
                 recorder.save()
-                shift = Shift(config, recorder, progress or Progress(), notify)
-                halted = shift.work(teams, plan.recipes, lists, workers, deadline)
+                scheduler = Scheduler(config, recorder, progress or Progress(), notify)
+                halted = scheduler.work(groups, plan.recipes, lists, workers, deadline)
                 _conclude(recorder, config, halted)
                 result = NightResult(recorder.run, plan.resumed)
                 if halted != INTERRUPTED:
-                    _finish(recorder, result, teams, min(deadline, _in_minutes(settings.reduce_minutes)), notify)
+                    _finish(recorder, result, groups, min(deadline, _in_minutes(settings.reduce_minutes)), notify)
                 publish(recorder.run)
                 recorder.save()
         if night.ended and settings.keep_nights:
@@ -159,14 +163,14 @@ def _resumed(config: Config, run: Run) -> _Plan:
 
 
 @contextmanager
-def _offers(config: Config, notify: Notify) -> Iterator[list[Offer]]:
+def _candidates(config: Config, notify: Notify) -> Iterator[list[DeviceCandidate]]:
     if config.settings.cluster is None:
-        yield local_offers(config)
+        yield local_candidates(config)
         return
-    from harness.lab.cluster.coordinator import remote_offers
+    from harness.lab.cluster.coordinator import remote_candidates
 
-    with remote_offers(config, notify) as remote:
-        yield local_offers(config) + remote
+    with remote_candidates(config, notify) as remote:
+        yield local_candidates(config) + remote
 
 
 def _conclude(recorder: Recorder, config: Config, halted: str) -> None:
@@ -189,10 +193,12 @@ def _conclude(recorder: Recorder, config: Config, halted: str) -> None:
     conclude(recorder, reasons, missing=missing, problems=problems)
 
 
-def _finish(recorder: Recorder, result: NightResult, teams: Sequence[Team], deadline: float, notify: Notify) -> None:
+def _finish(
+    recorder: Recorder, result: NightResult, groups: Sequence[DeviceGroup], deadline: float, notify: Notify
+) -> None:
     """A night that is interrupted here has all its results, and resumes with the reductions."""
     try:
-        result.reductions = diagnose(recorder.run, teams, deadline, notify)
+        result.reductions = diagnose(recorder.run, groups, deadline, notify)
     except KeyboardInterrupt:
         return
     except OSError as error:

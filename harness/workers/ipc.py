@@ -2,85 +2,57 @@
 
 import copyreg
 import pickle
-import tempfile
-import threading
-import weakref
+from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import IO, Any
 
-from harness.errors import no_room
-
-Pieces = deque[bytes | pickle.PickleBuffer]
-
 _SIZE_BYTES = 8
-_COPY_BYTES = 1 << 20
 
 
-class Attachment:
-    """A nameless temporary file that any thread may use. In a parcel it follows the pickle, from disk to disk."""
+class HasFile(ABC):
+    """An object whose file is sent after the pickle, from disk to disk. It can be made with no arguments."""
 
-    def __init__(self) -> None:
-        self.size = 0
-        self._lock = threading.Lock()
-        with self._guard():
-            self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, _discard, self._file).atexit = False
+    @abstractmethod
+    def state_without_file(self) -> dict[str, Any]: ...
 
-    def append(self, data: bytes) -> range:
-        """Where it now lies."""
-        with self._guard():
-            start = self._file.seek(self.size)
-            self.size += self._file.write(data)
-            self._file.flush()
-            return range(start, self.size)
+    @abstractmethod
+    def send_file(self, pipe: IO[bytes]) -> None: ...
 
-    def read(self, place: range) -> bytes:
-        with self._guard():
-            self._file.seek(place.start)
-            return self._file.read(len(place))
-
-    @contextmanager
-    def _guard(self) -> Iterator[None]:
-        with self._lock:
-            try:
-                yield
-            except OSError as error:
-                raise no_room(error) from None
-
-
-def _discard(file: IO[bytes]) -> None:
-    with suppress(OSError):  # On a full disk, what is still in its buffer.
-        file.close()
+    @abstractmethod
+    def receive_file(self, pipe: IO[bytes]) -> int:
+        """Returns the file's size. Raises EOFError if the pipe ends first."""
 
 
 @dataclass(frozen=True, slots=True)
 class Packed:
-    pieces: Pieces
+    """A value that is ready to be sent."""
+
+    pieces: deque[bytes | pickle.PickleBuffer] = field(default_factory=deque)
     """The pickle, in which large arrays and bytes are the value's own and not copies."""
-    attachments: list[Attachment]
+    with_files: list[HasFile] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
-class Parcel:
+class Message:
+    """A value that was received."""
+
     value: Any
     size: int
     """The bytes that it took in the pipe."""
 
 
 def pack(value: object) -> Packed:
-    packed = Packed(deque(), [])
+    packed = Packed()
 
-    def set_aside(attachment: Attachment) -> tuple[type[Attachment], tuple[()]]:
-        packed.attachments.append(attachment)
-        return Attachment, ()
+    def without_file(owner: HasFile) -> Any:
+        packed.with_files.append(owner)
+        return type(owner), (), owner.state_without_file()
 
     pickler = pickle.Pickler(SimpleNamespace(write=packed.pieces.append), pickle.HIGHEST_PROTOCOL)
-    pickler.dispatch_table = {**copyreg.dispatch_table, Attachment: set_aside}
-    pickler.dump((value, packed.attachments))  # The list is complete by the time that its turn comes.
+    pickler.dispatch_table = {**copyreg.dispatch_table, **dict.fromkeys(HasFile.__subclasses__(), without_file)}
+    pickler.dump((value, packed.with_files))  # The list is complete by the time that its turn comes.
     return packed
 
 
@@ -89,34 +61,16 @@ def send(pipe: IO[bytes], packed: Packed) -> None:
     pipe.write(sum(memoryview(piece).nbytes for piece in packed.pieces).to_bytes(_SIZE_BYTES))
     while packed.pieces:
         pipe.write(pickle.PickleBuffer(packed.pieces.popleft()).raw())
-    while packed.attachments:
-        attachment = packed.attachments.pop(0)
-        pipe.write(attachment.size.to_bytes(_SIZE_BYTES))
-        pipe.writelines(map(attachment.read, _parts(attachment.size)))
+    while packed.with_files:
+        packed.with_files.pop(0).send_file(pipe)
     pipe.flush()
 
 
-def receive(pipe: IO[bytes]) -> Parcel | None:
+def receive(pipe: IO[bytes]) -> Message | None:
     """None if the sender has gone."""
     try:
-        size = int.from_bytes(_read(pipe, _SIZE_BYTES))
-        value, attachments = pickle.load(pipe)
-        return Parcel(value, size + sum(_fill(attachment, pipe) for attachment in attachments))
+        size = int.from_bytes(pipe.read(_SIZE_BYTES))
+        value, with_files = pickle.load(pipe)
+        return Message(value, size + sum(owner.receive_file(pipe) for owner in with_files))
     except (EOFError, pickle.UnpicklingError):
         return None
-
-
-def _fill(attachment: Attachment, pipe: IO[bytes]) -> int:
-    for part in _parts(int.from_bytes(_read(pipe, _SIZE_BYTES))):
-        attachment.append(_read(pipe, len(part)))
-    return attachment.size
-
-
-def _parts(size: int) -> Iterator[range]:
-    return (range(start, min(start + _COPY_BYTES, size)) for start in range(0, size, _COPY_BYTES))
-
-
-def _read(pipe: IO[bytes], size: int) -> bytes:
-    if len(data := pipe.read(size)) < size:
-        raise EOFError
-    return data

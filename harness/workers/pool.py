@@ -21,7 +21,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from harness.errors import HarnessError, LabError
-from harness.workers.ipc import Parcel, pack, receive, send
+from harness.workers.ipc import Message, pack, receive, send
 from harness.workers.watchdog import LOOPED, TIMED_OUT, Watchdog
 
 T = TypeVar("T")
@@ -94,7 +94,7 @@ class Worker:
             (reply,) = self.replies(function, [item])
         return reply.value
 
-    def replies(self, function: Callable[[T], R], items: Sequence[T]) -> Iterator[Parcel]:
+    def replies(self, function: Callable[[T], R], items: Sequence[T]) -> Iterator[Message]:
         """A result for each item."""
         done = largest = 0
         while done < len(items):
@@ -110,7 +110,7 @@ class Worker:
                 yield reply
             if done < len(items):
                 done += 1
-                yield Parcel(Failure(self._describe(self._reap(process))), 0)
+                yield Message(Failure(self._describe(self._reap(process))), 0)
         if largest > _BLOATING_BYTES:
             self._reap(process)
 
@@ -129,7 +129,7 @@ class Worker:
         if self._process:
             self._reap(self._process)
 
-    def _receive(self, process: subprocess.Popen[bytes]) -> Parcel | None:
+    def _receive(self, process: subprocess.Popen[bytes]) -> Message | None:
         """A fault of this host, on either side of the pipe, is raised: it is not the item's."""
         assert process.stdout
         try:
@@ -218,18 +218,18 @@ class _Outbox:
     """A queue that is bounded in bytes."""
 
     def __init__(self) -> None:
-        self._replies: deque[Parcel | Exception] = deque()
+        self._replies: deque[Message | Exception] = deque()
         self._room: float = _READ_AHEAD_BYTES
         self._changed = threading.Condition()
 
-    def put(self, reply: Parcel | Exception) -> None:
+    def put(self, reply: Message | Exception) -> None:
         with self._changed:
             self._replies.append(reply)
             self._room -= _weight(reply)
             self._changed.notify()
             self._changed.wait_for(lambda: self._room > 0)
 
-    def get(self) -> Parcel:
+    def get(self) -> Message:
         with self._changed:
             self._changed.wait_for(lambda: self._replies)
             reply = self._replies.popleft()
@@ -245,8 +245,8 @@ class _Outbox:
             self._changed.notify()
 
 
-def _weight(reply: Parcel | Exception) -> int:
-    return _OBJECTS_BYTES + reply.size if isinstance(reply, Parcel) else 0
+def _weight(reply: Message | Exception) -> int:
+    return _OBJECTS_BYTES + reply.size if isinstance(reply, Message) else 0
 
 
 def serve(preload: Sequence[str], timeout: float, loop_timeout: float) -> None:

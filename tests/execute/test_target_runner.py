@@ -1,22 +1,22 @@
-"""The tester on a scripted device, for histories that no profile can plant."""
+"""A target's runner on a scripted device, for histories that no profile can plant."""
 
 import pytest
 
+from harness.cases.case import Recipe
 from harness.cases.execution import Ending, Execution, Plan
 from harness.errors import DeviceLost, LostMidCase
-from harness.execute import runner as testing
-from harness.execute.batches import Item
+from harness.execute import target_runner as testing
 from harness.execute.executor import Executor
 from harness.generate import suite
 from harness.judge.outcome import Outcome, Verdict
 from harness.judge.prepare import prepare
 from harness.judge.prepared import Criteria
-from harness.judge.record import DeviceInfo, Target
+from harness.judge.record import DeviceInfo, DeviceKind, Target
 from harness.lists.expectations import Expectations
 from harness.options import Backend, Policy
 from harness.workers.pool import Failure
 
-INFO = DeviceInfo(spec="scripted", kind="virtual", name="scripted")
+INFO = DeviceInfo(spec="scripted", kind=DeviceKind.VIRTUAL, name="scripted")
 CRASH, HANG, KILLED = (
     Execution(Ending.CRASHED),
     Execution(Ending.TIMED_OUT),
@@ -30,7 +30,7 @@ def items():
     prepared = [
         prepare(Criteria(), recipe.load()) for name in ("avg_pool", "max_pool") for recipe in suite.recipes(name)
     ]
-    return [Item(each.label, each.label, each) for each in prepared if not each.cuts]
+    return [each for each in prepared if not each.cuts]
 
 
 class Scripted:
@@ -47,7 +47,7 @@ class Scripted:
         for case in cases:
             number = self.numbers[case.label]
             self.runs.append(number)
-            outputs = [[bounds.expected for bounds in row] for row in self.items[number].prepared.whole.bounds]
+            outputs = [[bounds.expected for bounds in row] for row in self.items[number].whole.bounds]
             yield self.script(number, before, self.runs.count(number) - 1) or Execution(
                 Ending.FINISHED, {0: Plan(1, ())}, outputs
             )
@@ -58,14 +58,18 @@ class Scripted:
             raise DeviceLost("gone")
 
 
-def TargetRunner(device, **policy):
+def new_runner(device, **policy):
     return testing.TargetRunner(Executor(device, 0), Target(INFO, Backend()), Expectations(), Policy(**policy), None)
+
+
+def with_recipes(cases):
+    return [(Recipe(case.label, None, case.label), case) for case in cases]
 
 
 def results(items, script, **policy):
     device = Scripted(items, script)
-    runner = TargetRunner(device, **policy)
-    finished = [each.result for each in runner.test(items)]
+    runner = new_runner(device, **policy)
+    finished = [result for result, _ in runner.test(with_recipes(items))]
     assert len({result.case for result in finished}) == len(finished)
     return {device.numbers[result.case]: result for result in finished}, runner
 
@@ -127,8 +131,10 @@ def test_a_refusal_that_does_not_repeat_is_a_flake(items):
 def test_results_before_a_device_stays_away_are_delivered(items):
     delivered = []
     with pytest.raises(DeviceLost):
-        delivered.extend(TargetRunner(Scripted(items, lambda number, *_: number == 3 and lose(), False)).test(items))
-    assert [finished.result.case for finished in delivered] == [item.label for item in items[:3]]
+        delivered.extend(
+            new_runner(Scripted(items, lambda number, *_: number == 3 and lose(), False)).test(with_recipes(items))
+        )
+    assert [result.case for result, _ in delivered] == [item.label for item in items[:3]]
 
 
 def test_only_a_sample_is_retried_where_many_fail_alike(items, monkeypatch):
@@ -167,5 +173,7 @@ def test_repeat_keeps_every_attempt(items):
 
 
 def test_a_case_that_the_host_cannot_judge_is_invalid_and_red(items):
-    (finished,) = TargetRunner(Scripted(items, lose)).test([Item("m.tflite", "m.tflite", Failure("it crashed"))])
-    assert (finished.result.outcome, finished.result.red) == (Outcome.INVALID, True)
+    ((result, _),) = new_runner(Scripted(items, lose)).test(
+        [(Recipe("m.tflite", None, "m.tflite"), Failure("it crashed"))]
+    )
+    assert (result.outcome, result.red) == (Outcome.INVALID, True)

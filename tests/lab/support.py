@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness.devices import discovery
 from harness.errors import DeviceLost
-from harness.lab import offers
+from harness.lab import candidates
 
 GUIDE = Path(__file__).parents[2] / "docs/lab.md"
 
@@ -63,7 +63,7 @@ def stand_in(monkeypatch, **phones):
             change(transport)
         return transport
 
-    monkeypatch.setattr(offers, "connect", connect)
+    monkeypatch.setattr(candidates, "connect", connect)
 
 
 def lost_after(pushes):

@@ -3,11 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.files import safe_name
-from harness.lab.naming import Twins, choose_names
+from harness.lab.naming import GroupIdentity, choose_names
 
 
 def names(*sets, earlier=None):
-    twins = [Twins("oriole", tuple(ids)) for ids in sets]
+    twins = [GroupIdentity("oriole", tuple(ids)) for ids in sets]
     chosen = choose_names(twins, earlier or {})
     return [chosen[each] for each in twins]
 

@@ -16,9 +16,9 @@ from harness.execute.folder import RESULTS, Run
 from harness.execute.progress import Progress
 from harness.execute.selection import run_recipes
 from harness.judge.record import LabDevice
-from harness.lab import nights, offers, shift, station
+from harness.lab import candidates, device_worker, nights, scheduler
+from harness.lab.inventory import latest_names
 from harness.lab.night import Start, run_lab
-from harness.lab.roster import latest_names
 from harness.lists.update import plan_update
 from tests.adbd import wait_until
 from tests.lab.support import (
@@ -53,8 +53,8 @@ def test_eight_devices_with_different_defects_one_lost_midway_give_a_complete_an
     twins = profile(tmp_path, wrong("NEG"), SLOW)
     stand_in(monkeypatch, **phones, kept=[twins], lost=[twins, lost_after(1)])
     cases = [*labels(24), *labels(5, "neg"), *labels(5, "sin"), *labels(5, "exp")]
-    prepared, prepare_items = [], shift.prepare_items
-    monkeypatch.setattr(shift, "prepare_items", lambda r, *rest: prepared.extend(r) or prepare_items(r, *rest))
+    prepared, prepare_cases = [], scheduler.prepare_cases
+    monkeypatch.setattr(scheduler, "prepare_cases", lambda r, *rest: prepared.extend(r) or prepare_cases(r, *rest))
     settings = {"inputs": cases, "health": {"reconnect_seconds": 0.1}, "reduce_minutes": 2}
     night = run_lab(write_config(tmp_path, devices=[*planted, "kept", "lost"], **settings))
 
@@ -87,7 +87,7 @@ def test_twins_confirm_a_failure_and_one_that_they_do_not_share_is_that_phones(t
     assert_each_case_once(run, cases)
     own = [result for result in run.results() if result.case.startswith("abs") and result.device == "bad"]
     assert own and all(result.red and result.unconfirmed_by == "good" for result in own)
-    assert own[0].reason == "only on bad: its twin good gave pass"
+    assert own[0].reason == "only on bad: the identical device good gave pass"
     shared = [result for result in run.results() if result.case.startswith("neg")]
     assert all(result.red and {result.device, result.confirmed_by} == {"good", "bad"} for result in shared)
 
@@ -206,10 +206,10 @@ def test_a_stuck_device_holds_up_no_other_and_the_budget_ends_the_night(tmp_path
             if self.count == len(cases):
                 budget.set()
 
-    clock = shift.time.monotonic
-    monkeypatch.setattr(shift, "time", type("Time", (), {"monotonic": lambda: clock() + 1e6 * budget.is_set()}))
-    monkeypatch.setattr(shift, "_GRACE_SECONDS", 0.1)
-    monkeypatch.setattr("harness.lab.roster._CLOSING_SECONDS", 0.5)
+    clock = scheduler.time.monotonic
+    monkeypatch.setattr(scheduler, "time", type("Time", (), {"monotonic": lambda: clock() + 1e6 * budget.is_set()}))
+    monkeypatch.setattr(scheduler, "_GRACE_SECONDS", 0.1)
+    monkeypatch.setattr("harness.lab.inventory._CLOSING_SECONDS", 0.5)
     stand_in(monkeypatch, stuck=["virtual:flawed", stuck], fine=["virtual"])
     config = write_config(tmp_path, devices=["stuck", "fine"], inputs=cases, budget_minutes=2)
     try:
@@ -225,16 +225,16 @@ def test_a_stuck_device_holds_up_no_other_and_the_budget_ends_the_night(tmp_path
 
 
 def test_only_a_few_devices_at_once_hold_a_large_model(tmp_path, monkeypatch):
-    monkeypatch.setattr(station, "MAX_BYTES", 1)
-    monkeypatch.setattr(station, "MAX_LARGE_JOBS", 1)
-    alone, test = threading.Lock(), station.Station._test
+    monkeypatch.setattr(device_worker, "MAX_BYTES", 1)
+    monkeypatch.setattr(device_worker, "MAX_LARGE_JOBS", 1)
+    alone, test = threading.Lock(), device_worker.DeviceWorker._test
 
     def test_alone(self, job):
         assert len(job.cases) == 1 and alone.acquire(blocking=False)
         test(self, job)
         alone.release()
 
-    monkeypatch.setattr(station.Station, "_test", test_alone)
+    monkeypatch.setattr(device_worker.DeviceWorker, "_test", test_alone)
     run = run_lab(write_config(tmp_path, devices=[profile(tmp_path, SLOW)] * 2, inputs=labels(4))).run
     assert (run.exit_code, set(states(run).values())) == (0, {"present"})
 
@@ -277,7 +277,9 @@ def test_a_phone_that_was_attached_last_night_is_missed_once(tmp_path, monkeypat
     stand_in(monkeypatch, A=["virtual"], B=["virtual"], C=[profile(tmp_path, SLOW)])
     runs = []
     for serials in "AB", "A", "C":
-        monkeypatch.setattr(offers, "attached", lambda serials=serials: [Attached(s, "device", "") for s in serials])
+        monkeypatch.setattr(
+            candidates, "attached", lambda serials=serials: [Attached(s, "device", "") for s in serials]
+        )
         runs.append(run_lab(config).run)
     assert [run.exit_code for run in runs] == [0, 3, 3]
     assert [states(run) for run in runs[1:]] == [{"A": "present", "B": "missing"}, {"C": "present", "A": "missing"}]
@@ -290,7 +292,7 @@ def test_an_interrupted_night_does_not_go_on_with_another_build(tmp_path, monkey
 
     config = write_config(tmp_path, devices=["A"], inputs=labels(200))
     stand_in(monkeypatch, A=[profile(tmp_path, SLOW)])
-    monkeypatch.setattr(shift.Shift, "_watch", interrupt)
+    monkeypatch.setattr(scheduler.Scheduler, "_watch", interrupt)
     first = run_lab(config).run
     assert first.exit_code == 3 and first.info.stopped[0] == "The night was interrupted."
 

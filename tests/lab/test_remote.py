@@ -32,15 +32,15 @@ def offer_of_a_worker(folder):
     night = worker._serve_night(config, "rack1", "127.0.0.1", security(config), lambda line: None)
     with (
         ThreadPoolExecutor(1) as thread,
-        coordinator.remote_offers(config, lambda waiting: thread.submit(asyncio.run, night)) as (offer,),
+        coordinator.remote_candidates(config, lambda waiting: thread.submit(asyncio.run, night)) as (candidate,),
     ):
-        yield offer
+        yield candidate
 
 
 def test_batches_arrive_whole_and_dask_neither_keeps_nor_multiplies_them(tmp_path, monkeypatch):
     monkeypatch.setattr(remote, "_PIECE_BYTES", 200_000)
     batch = random.Random(0).randbytes(8_000_001)
-    with offer_of_a_worker(tmp_path) as offer, closing(offer.connect()) as transport:
+    with offer_of_a_worker(tmp_path) as candidate, closing(candidate.connect()) as transport:
         tracemalloc.start()
         try:
             path = transport.push(batch)
@@ -54,8 +54,8 @@ def test_batches_arrive_whole_and_dask_neither_keeps_nor_multiplies_them(tmp_pat
 
 def test_a_worker_of_another_release_is_missing(tmp_path, monkeypatch):
     monkeypatch.setattr(worker, "RELEASE", "0.0.1/1")
-    with offer_of_a_worker(tmp_path) as offer:
-        assert offer.record.state == "missing" and "another release" in offer.record.reason
+    with offer_of_a_worker(tmp_path) as candidate:
+        assert candidate.record.state == "missing" and "another release" in candidate.record.reason
 
 
 def test_a_worker_whose_port_is_closed_to_the_coordinator_is_missing(tmp_path, monkeypatch):
@@ -64,12 +64,12 @@ def test_a_worker_whose_port_is_closed_to_the_coordinator_is_missing(tmp_path, m
         closed.bind(("127.0.0.1", 0))
         address = f"tls://127.0.0.1:{closed.getsockname()[1]}"
         monkeypatch.setattr(worker, "QuietWorker", partial(worker.QuietWorker, contact_address=address))
-        with offer_of_a_worker(tmp_path) as offer:
-            assert offer.record.state == "missing" and "worker_port" in offer.record.reason
+        with offer_of_a_worker(tmp_path) as candidate:
+            assert candidate.record.state == "missing" and "worker_port" in candidate.record.reason
 
 
 def test_a_coordinator_whose_certificate_is_another_cas_is_told_so(tmp_path):
     make_certificates(tmp_path / "other")
     config = load_config(tmp_path, ca="other/ca.pem")
-    with pytest.raises(InputError, match="refuses its `certificate`"), coordinator.remote_offers(config, print):
+    with pytest.raises(InputError, match="refuses its `certificate`"), coordinator.remote_candidates(config, print):
         pass

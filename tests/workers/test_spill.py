@@ -8,7 +8,7 @@ import pytest
 
 from harness.cases.execution import Ending, Execution
 from harness.errors import LabError
-from harness.workers import spill as shelf
+from harness.workers import spill
 from harness.workers.ipc import pack, receive, send
 from harness.workers.pool import Workers
 from harness.workers.spill import SpillStore
@@ -42,7 +42,7 @@ def filled_on_a_full_disk(count):
         return filled(count)
 
 
-def test_a_large_shelf_comes_from_a_worker_whole_but_not_into_memory():
+def test_a_large_store_comes_from_a_worker_whole_but_not_into_memory():
     with Workers(1) as workers:
         tracemalloc.start()
         try:
@@ -51,11 +51,11 @@ def test_a_large_shelf_comes_from_a_worker_whole_but_not_into_memory():
         finally:
             tracemalloc.stop()
     assert found == {2 * index: (MB, index) for index in range(100)}
-    assert peak < 2 * shelf.MAX_HELD_BYTES
+    assert peak < 2 * spill.MAX_HELD_BYTES
 
 
-def test_a_parcel_keeps_its_shelves_apart_and_is_none_if_they_are_cut_short(monkeypatch):
-    monkeypatch.setattr(shelf, "MAX_HELD_BYTES", 10)
+def test_a_message_keeps_its_stores_apart_and_is_none_if_they_are_cut_short(monkeypatch):
+    monkeypatch.setattr(spill, "MAX_HELD_BYTES", 10)
     first, second, pipe = filled(3, 10), filled(5, 20), io.BytesIO()
     send(pipe, pack([first, second, first]))
     data = pipe.getvalue()

@@ -14,11 +14,11 @@ from msgspec.structs import replace
 
 from harness.errors import DeviceLost, InputError, LabError
 from harness.judge.record import DeviceState, LabDevice
+from harness.lab.candidates import DeviceCandidate
 from harness.lab.cluster.nodes import RELEASE, QuietScheduler, cluster_of, dask_settings, root_cause, security
-from harness.lab.cluster.remote import Line, RemoteTransport
+from harness.lab.cluster.remote import RemoteCaller, RemoteTransport
 from harness.lab.config import Config
-from harness.lab.ledger import Notify
-from harness.lab.offers import Offer
+from harness.lab.result_writer import Notify
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +30,7 @@ class _Versions:
 
 
 @contextmanager
-def remote_offers(config: Config, notify: Notify) -> Iterator[list[Offer]]:
+def remote_candidates(config: Config, notify: Notify) -> Iterator[list[DeviceCandidate]]:
     settings = cluster_of(config)
     if not settings.workers:
         raise InputError(f"{config.path}: [cluster] lists no `workers`. Name those to expect, or pass --worker NAME.")
@@ -40,7 +40,7 @@ def remote_offers(config: Config, notify: Notify) -> Iterator[list[Offer]]:
         while set(settings.workers) - set(_joined(client)) and time.monotonic() < deadline:
             time.sleep(0.1)
         joined = _joined(client)
-        yield [offer for name in settings.workers for offer in _offers_of(client, name, joined.get(name))]
+        yield [candidate for name in settings.workers for candidate in _candidates_of(client, name, joined.get(name))]
 
 
 def _start(config: Config) -> SpecCluster:
@@ -77,22 +77,22 @@ def _records_of(client: Client, worker: str, versions: _Versions | None) -> list
     if versions.release != RELEASE:
         raise LabError(f"This worker runs another release of nnapi-harness. Update it, and restart {command}.")
     try:
-        return Line(client, worker)("records")
+        return RemoteCaller(client, worker)("records")
     except DeviceLost as error:
         if versions.dask == (own := version("distributed")):
             raise
         raise LabError(f"{error} It has Dask {versions.dask} and this host {own}: install the same on both.") from None
 
 
-def _offers_of(client: Client, worker: str, versions: _Versions | None) -> list[Offer]:
+def _candidates_of(client: Client, worker: str, versions: _Versions | None) -> list[DeviceCandidate]:
     try:
         records = _records_of(client, worker, versions)
     except LabError as error:
-        return [Offer.missing(worker, str(error), worker)]
+        return [DeviceCandidate.missing(worker, str(error), worker)]
     return [
-        Offer(
+        DeviceCandidate(
             replace(record, id=f"{worker}/{record.id}", host=worker),
-            partial(RemoteTransport, record.spec, Line(client, worker, record.id))
+            partial(RemoteTransport, record.spec, RemoteCaller(client, worker, record.id))
             if record.state is DeviceState.PRESENT
             else None,
         )

@@ -11,8 +11,8 @@ from distributed import Scheduler, Security, Worker
 from harness.errors import InputError
 from harness.lab.config import ClusterSettings, Config
 
-_PROTOCOL = 2
-"""Raise it when a call in rack.py, or what it carries, changes: clones of different commits have the same version."""
+_PROTOCOL = 3
+"""Raise it when a call in remote_host.py or its data changes. Clones of different commits have the same version."""
 RELEASE = f"{version('nnapi-harness')}/{_PROTOCOL}"
 """Taken at import, since a worker goes on running while its clone is updated."""
 
@@ -29,11 +29,15 @@ _SETTINGS = {
 
 
 class QuietScheduler(Scheduler):
+    """Dask's scheduler without its HTTP server."""
+
     def start_http_server(self, *_: Any, **__: Any) -> None:
         """Dask serves HTTP to anyone, even with its dashboard off."""
 
 
 class QuietWorker(Worker):
+    """Dask's worker without its HTTP server."""
+
     def start_http_server(self, *_: Any, **__: Any) -> None:
         """As for the scheduler."""
 

@@ -15,7 +15,7 @@ from distributed import Client
 from harness.devices.transport import Health, Process, Transport
 from harness.errors import DeviceLost, HarnessError
 from harness.lab.cluster.nodes import resource
-from harness.lab.cluster.rack import serve_call
+from harness.lab.cluster.remote_host import serve_call
 
 _PIECE_BYTES = 4 << 20
 """Dask holds several copies of a call, and sends no other device's call meanwhile."""
@@ -23,8 +23,8 @@ _FETCH_SECONDS = 30.0
 """For a reply that is ready. Dask would try for ever to fetch it from a worker that it cannot connect back to."""
 
 
-class Line:
-    """Calls on a worker's device, or with no device on the worker itself. Dask routes them by resource."""
+class RemoteCaller:
+    """Calls the methods of a worker's device, or of the worker itself. Dask routes each call by its resource."""
 
     def __init__(self, client: Client, worker: str, device: str = "") -> None:
         self._client, self._worker, self._device = client, worker, device
@@ -55,10 +55,10 @@ class Line:
 
 
 class RemoteTransport(Transport):
-    """It has no `identity`: the worker holds the device's lock, on the device's own host."""
+    """Reaches a device on another host. It has no `identity`, since that host holds the device's lock."""
 
-    def __init__(self, spec: str, line: Line) -> None:
-        self.spec, self._call = spec, line
+    def __init__(self, spec: str, call: RemoteCaller) -> None:
+        self.spec, self._call = spec, call
         self._handles = itertools.count()
         self.reconnect()
 
@@ -110,8 +110,8 @@ class RemoteTransport(Transport):
 
 
 class _RemoteProcess(Process):
-    def __init__(self, line: Line, handle: int) -> None:
-        self._call, self._handle, self._closed = line, handle, False
+    def __init__(self, call: RemoteCaller, handle: int) -> None:
+        self._call, self._handle, self._closed = call, handle, False
 
     def read(self, timeout: float) -> bytes:
         return self._call("ask", self._handle, "read", timeout)

@@ -9,11 +9,11 @@ from distributed.comm.addressing import get_address_host
 from distributed.comm.core import connect
 
 from harness.errors import InputError
+from harness.lab.candidates import local_candidates
 from harness.lab.cluster.nodes import RELEASE, QuietWorker, cluster_of, dask_settings, resource, root_cause, security
-from harness.lab.cluster.rack import EXTENSION, Rack
+from harness.lab.cluster.remote_host import EXTENSION, RemoteHost
 from harness.lab.config import Config, is_worker_name
-from harness.lab.ledger import Notify
-from harness.lab.offers import local_offers
+from harness.lab.result_writer import Notify
 
 _RETRY_SECONDS = 1.0
 _CONNECT_SECONDS = 5.0
@@ -55,8 +55,8 @@ def _explain(url: str, error: BaseException) -> str:
 
 async def _serve_night(config: Config, name: str, host: str, guard: Security, notify: Notify) -> None:
     """It listens only at `host`, the address from which the coordinator is reached."""
-    settings, rack = cluster_of(config), Rack(local_offers(config))
-    resources = {resource(name, device): 1.0 for device in ("", *rack.slots)}
+    settings, remote_host = cluster_of(config), RemoteHost(local_candidates(config))
+    resources = {resource(name, device): 1.0 for device in ("", *remote_host.devices)}
     with tempfile.TemporaryDirectory(prefix="nnapi-harness-") as scratch:
         worker = QuietWorker(
             settings.url,
@@ -72,10 +72,10 @@ async def _serve_night(config: Config, name: str, host: str, guard: Security, no
             extensions={},
             startup_information={"release": lambda _: RELEASE},
         )
-        worker.extensions[EXTENSION] = rack
+        worker.extensions[EXTENSION] = remote_host
         try:
             async with worker:
-                notify(f"Offering {', '.join(rack.slots) or 'no device'} as {name}.")
+                notify(f"Offering {', '.join(remote_host.devices) or 'no device'} as {name}.")
                 await worker.finished()
         finally:
-            rack.release()
+            remote_host.release()

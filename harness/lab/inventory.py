@@ -1,4 +1,4 @@
-"""Opens the night's devices, and sorts them into sets of twins."""
+"""Opens the night's devices, and sorts them into groups of identical ones."""
 
 from __future__ import annotations
 
@@ -15,18 +15,20 @@ from harness.errors import HarnessError, LabError
 from harness.execute.folder import Run
 from harness.execute.targets import choose_targets
 from harness.judge.record import DeviceState, LabDevice, Target
+from harness.lab.candidates import DeviceCandidate
 from harness.lab.config import Config
-from harness.lab.crew import Crew
-from harness.lab.naming import Twins, choose_names, twin_key
+from harness.lab.naming import GroupIdentity, choose_names, identity_key
 from harness.lab.nights import night_of
-from harness.lab.offers import Offer
+from harness.lab.threads import ThreadGroup
 from harness.options import AUTO
 
 _CLOSING_SECONDS = 5.0
 
 
 @dataclass(eq=False)
-class Member:
+class OpenDevice:
+    """A device that is connected and can be tested."""
+
     record: LabDevice
     device: Device
     targets: list[Target]
@@ -38,10 +40,10 @@ class Member:
 
 
 @dataclass(frozen=True, eq=False)
-class Team:
-    """Twins, and the targets that they stand for."""
+class DeviceGroup:
+    """Identical devices, and the targets whose cases they share."""
 
-    members: list[Member]
+    members: list[OpenDevice]
     targets: list[Target]
 
 
@@ -50,41 +52,45 @@ def describe(error: Exception) -> str:
 
 
 @contextmanager
-def opened(offers: Sequence[Offer], config: Config) -> Iterator[list[Member]]:
-    """All at once, in the offers' order. One that cannot be used is marked as missing in its record."""
-    members: dict[int, Member] = {}
+def opened(candidates: Sequence[DeviceCandidate], config: Config) -> Iterator[list[OpenDevice]]:
+    """Opens them all at once, in the candidates' order. One that cannot be used is marked as missing in its record."""
+    members: dict[int, OpenDevice] = {}
 
     def admit(position: int) -> None:
-        offer = offers[position]
+        candidate = candidates[position]
         try:
-            members[position] = _open(offer, config)
+            members[position] = _open(candidate, config)
         except Exception as error:
-            offer.record.state, offer.record.reason = DeviceState.MISSING, describe(error)
+            candidate.record.state, candidate.record.reason = DeviceState.MISSING, describe(error)
 
     try:
-        Crew(partial(admit, position) for position, offer in enumerate(offers) if offer.connect).wait()
+        ThreadGroup(
+            partial(admit, position) for position, candidate in enumerate(candidates) if candidate.connect
+        ).wait()
         yield [members[position] for position in sorted(members)]
     finally:
-        Crew(member.close for member in list(members.values())).wait(_CLOSING_SECONDS)
+        ThreadGroup(member.close for member in list(members.values())).wait(_CLOSING_SECONDS)
 
 
-def _open(offer: Offer, config: Config) -> Member:
-    assert offer.connect
-    device = Device(offer.connect(), config.runtime)
+def _open(candidate: DeviceCandidate, config: Config) -> OpenDevice:
+    assert candidate.connect
+    device = Device(candidate.connect(), config.runtime)
     try:
         wanted, offered = config.settings.accelerators, [each.name for each in device.info.accelerators]
         shared = [name for name in wanted if name in (AUTO, *offered)]
         if wanted and not shared:
             raise LabError(f"It has only {', '.join(offered) or 'auto'}. Add one of those to `accelerators`.")
-        return Member(offer.record, device, choose_targets(device, config.backend, shared))
+        return OpenDevice(candidate.record, device, choose_targets(device, config.backend, shared))
     except BaseException:
         device.close()
         raise
 
 
-def roll_call(offers: Sequence[Offer], earlier: Sequence[Run], resumed: Run | None) -> list[LabDevice]:
-    """Every device that the night expects, once the offers have been opened."""
-    records = {offer.record.id: offer.record for offer in offers}
+def expected_devices(
+    candidates: Sequence[DeviceCandidate], earlier: Sequence[Run], resumed: Run | None
+) -> list[LabDevice]:
+    """Every device that the night expects, once the candidates have been opened."""
+    records = {candidate.record.id: candidate.record for candidate in candidates}
     if resumed:
         before = night_of(resumed).devices
     else:
@@ -113,27 +119,29 @@ def latest_names(devices: Sequence[LabDevice], earlier: Sequence[Run]) -> dict[s
     return {device.id: device.name for device in known if device.id in ids or device.host in ids}
 
 
-def form_teams(members: Sequence[Member], remembered: Mapping[str, str], begun: Sequence[Target]) -> list[Team]:
+def form_groups(
+    members: Sequence[OpenDevice], remembered: Mapping[str, str], begun: Sequence[Target]
+) -> list[DeviceGroup]:
     """`begun` are the targets of a night that is resumed. They go on only with the build that they began with."""
-    sets: dict[Hashable, list[Member]] = {}
+    members_by_key: dict[Hashable, list[OpenDevice]] = {}
     for member in members:
-        record, key = member.record, twin_key(member.targets[0])
-        if any(target.device.name == record.name and twin_key(target) != key for target in begun):
+        record, key = member.record, identity_key(member.targets[0])
+        if any(target.device.name == record.name and identity_key(target) != key for target in begun):
             record.state, record.reason = DeviceState.SET_ASIDE, "Its build or driver changed during the night."
         else:
-            sets.setdefault(key, []).append(member)
+            members_by_key.setdefault(key, []).append(member)
 
-    targets = {key: [target for target in begun if twin_key(target) == key] for key in sets}
+    targets = {key: [target for target in begun if identity_key(target) == key] for key in members_by_key}
     new = {
-        key: Twins(twins[0].device.info.name, tuple(member.record.id for member in twins))
-        for key, twins in sets.items()
+        key: GroupIdentity(same[0].device.info.name, tuple(member.record.id for member in same))
+        for key, same in members_by_key.items()
         if not targets[key]
     }
     names = choose_names(list(new.values()), remembered, {target.device.name for target in begun})
-    for key, twins in new.items():
-        first = sets[key][0]
-        targets[key] = [replace(each, device=replace(each.device, name=names[twins])) for each in first.targets]
-    for key, team in sets.items():
-        for member in team:
+    for key, identity in new.items():
+        first = members_by_key[key][0]
+        targets[key] = [replace(each, device=replace(each.device, name=names[identity])) for each in first.targets]
+    for key, same in members_by_key.items():
+        for member in same:
             member.record.name = targets[key][0].device.name
-    return [Team(sets[key], targets[key]) for key in sets]
+    return [DeviceGroup(members_by_key[key], targets[key]) for key in members_by_key]

@@ -1,22 +1,25 @@
-"""The one way from the devices' threads into the night's folder."""
+"""Writes what the devices' threads report into the night's folder."""
 
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from harness.errors import LabError
+from harness.execute.evidence import Evidence
 from harness.execute.progress import Progress
 from harness.execute.recorder import Recorder, now
 from harness.execute.session import finished_labels
-from harness.execute.target_runner import Finished
+from harness.judge.outcome import Result
+from harness.judge.prepared import Prepared
 from harness.judge.record import DeviceState, LabDevice
+from harness.workers.pool import Failure
 
 Notify = Callable[[str], None]
 """Takes a line for the job's log."""
 
 
-class Ledger:
-    """Writes each result once, and nothing after `close`, whatever a straggling thread still does."""
+class ResultWriter:
+    """Writes each result once, from any thread. After `close` it writes nothing."""
 
     def __init__(self, recorder: Recorder, progress: Progress, notify: Notify) -> None:
         self.done = finished_labels(recorder.run)
@@ -32,13 +35,17 @@ class Ledger:
             self.reason = reason
         self.halted.set()
 
-    def record(self, finished: Finished) -> None:
-        result = finished.result
+    def record(self, result: Result, evidence: Evidence | None) -> None:
         with self._writing():
             if not self._closed and result.case not in self.done[result.target]:
-                self._recorder.record(finished)
+                self._recorder.record(result, evidence)
                 self.done[result.target].add(result.case)
                 self._progress.recorded(result)
+
+    def record_outline(self, prepared: Prepared | Failure) -> None:
+        with self._writing():
+            if not self._closed:
+                self._recorder.record_outline(prepared)
 
     def note(self, device: LabDevice, event: str) -> None:
         with self._writing():

@@ -1,4 +1,4 @@
-"""The work that one set of twins shares."""
+"""The work that a group of identical devices shares."""
 
 from __future__ import annotations
 
@@ -11,48 +11,50 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-_MOST_DOUBTS = 32
+_MOST_CONFIRMATIONS = 32
 
 
 @dataclass(frozen=True, slots=True)
-class Doubt:
-    """A new failure that waits for a twin. The numbers are places in the spools."""
+class PendingConfirmation:
+    """A new failure that waits for an identical device to confirm it. The numbers are keys of SharedState's stores."""
 
     target: str
     finder: str
     cases: tuple[int, ...]
     """The one that fails, behind the one that it fails only after, if any."""
-    finished: int
+    failure: int
 
 
 @dataclass(eq=False, slots=True)
 class Job:
-    """Cases to test or doubts to settle. The device takes out those that it has done."""
+    """Cases to test, or failures to confirm. The device removes those that it has done."""
 
     target: str
     cases: list[int] = field(default_factory=list)
-    doubts: list[Doubt] = field(default_factory=list)
+    confirmations: list[PendingConfirmation] = field(default_factory=list)
 
 
 def _take(queue: deque[T], most: int) -> list[T]:
     return [queue.popleft() for _ in range(min(most, len(queue)))]
 
 
-class Backlog:
+class WorkQueue:
+    """Hands out jobs to a group of identical devices. Any thread may use it."""
+
     def __init__(self, cases: Mapping[str, Iterable[int]], devices: Iterable[str]) -> None:
         """`cases` are those that remain, by the target's name."""
         self._cases = {target: deque(numbers) for target, numbers in cases.items()}
         ids = set(devices)
         self._able = {target: set(ids) for target in cases}
-        self._doubts: dict[tuple[str, str], deque[Doubt]] = {}
+        self._confirmations: dict[tuple[str, str], deque[PendingConfirmation]] = {}
         """By target and finder."""
         self._jobs: set[Job] = set()
         self._changed = threading.Condition()
 
     def take(self, device: str, most: int) -> Job | None:
-        """Waits while a twin may still hand something over. None means that the device is done."""
+        """Waits while another device may still give work back. None means that the device is done."""
         with self._changed:
-            while not (job := self._doubts_for(device) or self._cases_for(device, most)):
+            while not (job := self._confirmations_for(device) or self._cases_for(device, most)):
                 if self._is_done(device):
                     return None
                 self._changed.wait()
@@ -66,13 +68,13 @@ class Backlog:
             del job.cases[count:]
             self._changed.notify_all()
 
-    def hand_in(self, job: Job) -> None:
+    def finish(self, job: Job) -> None:
         """What is left goes last: it may hold the case that took the device down."""
         with self._changed:
             self._jobs.remove(job)
             self._cases[job.target].extend(job.cases)
-            for doubt in job.doubts:
-                self.add_doubt(doubt)
+            for pending in job.confirmations:
+                self.add_confirmation(pending)
             self._changed.notify_all()
 
     def wait_until_done(self, device: str, seconds: float) -> bool:
@@ -80,13 +82,13 @@ class Backlog:
         with self._changed:
             return self._changed.wait_for(lambda: self._is_done(device), seconds)
 
-    def has_twin(self, device: str, target: str) -> bool:
+    def has_identical_device(self, device: str, target: str) -> bool:
         with self._changed:
             return bool(self._able[target] - {device})
 
-    def add_doubt(self, doubt: Doubt) -> None:
+    def add_confirmation(self, pending: PendingConfirmation) -> None:
         with self._changed:
-            self._doubts.setdefault((doubt.target, doubt.finder), deque()).append(doubt)
+            self._confirmations.setdefault((pending.target, pending.finder), deque()).append(pending)
             self._changed.notify_all()
 
     def withdraw(self, device: str, target: str | None = None) -> None:
@@ -102,44 +104,45 @@ class Backlog:
                 devices.clear()
             self._changed.notify_all()
 
-    def orphans(self) -> Iterator[Doubt]:
-        """Takes out the doubts for which no twin is left. After `close`, those in a stuck twin's hands come too."""
+    def unconfirmable(self) -> Iterator[PendingConfirmation]:
+        """Takes out the failures that no device is left to confirm. After `close`, also those a stuck device holds."""
         with self._changed:
-            in_hand = [doubt for job in self._jobs if not self._able[job.target] for doubt in list(job.doubts)]
-        yield from in_hand
-        yield from iter(self._take_orphan, None)
+            stuck = [job for job in self._jobs if not self._able[job.target]]
+            held = [pending for job in stuck for pending in list(job.confirmations)]
+        yield from held
+        yield from iter(self._take_unconfirmable, None)
 
-    def _take_orphan(self) -> Doubt | None:
+    def _take_unconfirmable(self) -> PendingConfirmation | None:
         with self._changed:
-            for (target, finder), doubts in self._doubts.items():
-                if doubts and not self.has_twin(finder, target):
-                    return doubts.popleft()
+            for (target, finder), confirmations in self._confirmations.items():
+                if confirmations and not self.has_identical_device(finder, target):
+                    return confirmations.popleft()
         return None
 
     def _targets_of(self, device: str) -> list[str]:
         return [target for target, devices in self._able.items() if device in devices]
 
-    def _waiting_for(self, device: str) -> Iterator[deque[Doubt]]:
-        for (target, finder), doubts in self._doubts.items():
-            if finder != device and device in self._able[target] and doubts:
-                yield doubts
+    def _waiting_for(self, device: str) -> Iterator[deque[PendingConfirmation]]:
+        for (target, finder), confirmations in self._confirmations.items():
+            if finder != device and device in self._able[target] and confirmations:
+                yield confirmations
 
     def _is_done(self, device: str) -> bool:
         targets = self._targets_of(device)
         is_left = self._jobs or any(self._waiting_for(device)) or any(self._cases[target] for target in targets)
         return not (targets and is_left)
 
-    def _doubts_for(self, device: str) -> Job | None:
+    def _confirmations_for(self, device: str) -> Job | None:
         for waiting in self._waiting_for(device):
-            doubts = _take(waiting, _MOST_DOUBTS)
-            return Job(doubts[0].target, doubts=doubts)
+            confirmations = _take(waiting, _MOST_CONFIRMATIONS)
+            return Job(confirmations[0].target, confirmations=confirmations)
         return None
 
     def _cases_for(self, device: str, most: int) -> Job | None:
         target = max(self._targets_of(device), key=lambda name: len(self._cases[name]), default=None)
         if target is None or not (cases := self._cases[target]):
             return None
-        # Jobs shrink towards the end, so that twins finish together.
-        twins = len(self._able[target])
-        share = math.ceil(len(cases) / (2 * twins - 1))
+        # Jobs shrink towards the end, so that the devices finish together.
+        devices = len(self._able[target])
+        share = math.ceil(len(cases) / (2 * devices - 1))
         return Job(target, _take(cases, min(most, share)))

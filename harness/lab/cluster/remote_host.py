@@ -16,8 +16,8 @@ from harness.devices.lock import lock_device
 from harness.devices.transport import Process, Transport
 from harness.errors import DeviceLost, HarnessError, LabError
 from harness.judge.record import LabDevice
-from harness.lab.offers import Offer
-from harness.lab.roster import describe
+from harness.lab.candidates import DeviceCandidate
+from harness.lab.inventory import describe
 
 EXTENSION = "nnapi-harness"
 
@@ -25,32 +25,34 @@ EXTENSION = "nnapi-harness"
 def serve_call(request: bytes) -> bytes:
     """The one Dask task. Both ways it is opaque bytes, which Dask does not search for keys."""
     device, method, arguments = pickle.loads(request)
-    rack: Rack = get_worker().extensions[EXTENSION]
+    remote_host: RemoteHost = get_worker().extensions[EXTENSION]
     try:
-        reply = getattr(rack.slots[device] if device else rack, method)(*arguments)
+        reply = getattr(remote_host.devices[device] if device else remote_host, method)(*arguments)
     except Exception as error:
         reply = error if isinstance(error, HarnessError) else LabError(describe(error))
     return pickle.dumps(reply)
 
 
-class Rack:
-    def __init__(self, offers: Sequence[Offer]) -> None:
-        self._offers = offers
-        self.slots = {offer.record.id: Slot(offer) for offer in offers if offer.connect}
+class RemoteHost:
+    """The devices that this host lends to the coordinator for one night."""
+
+    def __init__(self, candidates: Sequence[DeviceCandidate]) -> None:
+        self._candidates = candidates
+        self.devices = {candidate.record.id: HostedDevice(candidate) for candidate in candidates if candidate.connect}
 
     def records(self) -> list[LabDevice]:
-        return [offer.record for offer in self._offers]
+        return [candidate.record for candidate in self._candidates]
 
     def release(self) -> None:
-        for slot in self.slots.values():
-            slot.close()
+        for device in self.devices.values():
+            device.close()
 
 
-class Slot:
-    """One device. Its Dask resource keeps calls from overlapping."""
+class HostedDevice:
+    """Serves the coordinator's calls to one device. Its Dask resource keeps calls from overlapping."""
 
-    def __init__(self, offer: Offer) -> None:
-        self._offer = offer
+    def __init__(self, candidate: DeviceCandidate) -> None:
+        self._candidate = candidate
         self._open: Transport | None = None
         self._resources = ExitStack()
         self._processes: dict[int, Process] = {}
@@ -63,7 +65,7 @@ class Slot:
         return self._open
 
     def _restarted(self) -> DeviceLost:
-        return DeviceLost(f"{self._offer.record.id}: its worker was restarted.")
+        return DeviceLost(f"{self._candidate.record.id}: its worker was restarted.")
 
     def _uploaded(self) -> bytes:
         data, self._upload = self._upload.getvalue(), io.BytesIO()
@@ -74,10 +76,10 @@ class Slot:
         if self._open:
             self._open.reconnect()
             return self._open.kind
-        assert self._offer.connect
+        assert self._candidate.connect
         with ExitStack() as resources:
             lock = resources.enter_context(ExitStack())
-            transport = self._offer.connect()
+            transport = self._candidate.connect()
             resources.callback(transport.close)
             if transport.identity:
                 lock.callback(lock_device(transport.spec, transport.identity).release)

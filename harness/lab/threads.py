@@ -1,4 +1,4 @@
-"""Threads that can be left behind: one that is stuck on a device must not keep the night from ending."""
+"""Threads that are not waited for at exit, so that a stuck device cannot keep a night from ending."""
 
 import math
 import threading
@@ -6,7 +6,9 @@ import time
 from collections.abc import Callable, Iterable
 
 
-class Crew:
+class ThreadGroup:
+    """Runs each task in a daemon thread of its own."""
+
     def __init__(self, tasks: Iterable[Callable[[], object]]) -> None:
         self._errors: list[Exception] = []
         self._threads = [threading.Thread(target=self._run, args=(task,), daemon=True) for task in tasks]
