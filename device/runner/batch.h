@@ -3,7 +3,7 @@
 
 #include "libc.h"
 
-#define PROTOCOL_VERSION 1
+#define PROTOCOL_VERSION 2
 
 /* Bytes yet to be read. Reading past the end sets `broken` and gives zeros and empty strings. */
 struct reader {
@@ -12,10 +12,8 @@ struct reader {
   bool broken;
 };
 
-enum delegate_kind { DELEGATE_NNAPI, DELEGATE_XNNPACK, DELEGATE_GPU, DELEGATE_NONE };
-
 struct backend {
-  enum delegate_kind delegate;
+  const char *delegate;    /* Its name in delegate.c. */
   const char *accelerator; /* Empty leaves the choice to NNAPI. */
   bool fp16;
   int max_partitions;

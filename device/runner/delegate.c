@@ -29,23 +29,6 @@ static void *default_options;
 static TfLiteDelegate *(*create)(const void *options);
 static void (*destroy)(TfLiteDelegate *delegate);
 
-const char *load_delegate(enum delegate_kind kind, const char *gpu_library_path) {
-  static const char *const NAMES[][3] = {
-      [DELEGATE_NNAPI] = {"TfLiteNnapiDelegateOptionsDefault", "TfLiteNnapiDelegateCreate",
-                          "TfLiteNnapiDelegateDelete"},
-      [DELEGATE_XNNPACK] = {"TfLiteXNNPackDelegateOptionsDefault", "TfLiteXNNPackDelegateCreate",
-                            "TfLiteXNNPackDelegateDelete"},
-      [DELEGATE_GPU] = {"TfLiteGpuDelegateOptionsV2Default", "TfLiteGpuDelegateV2Create", "TfLiteGpuDelegateV2Delete"},
-  };
-  if (kind == DELEGATE_NONE) return NULL;
-  void *library = kind == DELEGATE_GPU ? dlopen(gpu_library_path, RTLD_LAZY) : tflite.library;
-  if (!library) return dlerror();
-  default_options = dlsym(library, NAMES[kind][0]);
-  create = dlsym(library, NAMES[kind][1]);
-  destroy = dlsym(library, NAMES[kind][2]);
-  return default_options && create && destroy ? NULL : "the TFLite library lacks this delegate's C API";
-}
-
 static TfLiteDelegate *create_nnapi(const struct backend *backend, const char *cache_folder, const char *cache_token) {
   struct nnapi_options options = ((struct nnapi_options (*)(void))default_options)();
   /* Naming the accelerator turns off NNAPI's silent fallback to the CPU. */
@@ -58,7 +41,8 @@ static TfLiteDelegate *create_nnapi(const struct backend *backend, const char *c
   return create(&options);
 }
 
-static TfLiteDelegate *create_xnnpack(const struct backend *backend) {
+static TfLiteDelegate *create_xnnpack(const struct backend *backend, const char *cache_folder, const char *cache_token) {
+  (void)cache_folder, (void)cache_token;
   struct xnnpack_options options = ((struct xnnpack_options (*)(void))default_options)();
   if (!backend->fp16) return create(&options);
   options.flags |= XNNPACK_FORCE_FP16;
@@ -86,13 +70,38 @@ static TfLiteDelegate *create_gpu(const struct backend *backend, const char *cac
   return create(&options);
 }
 
+/* One row for each delegate of harness/delegates.py. */
+static const struct kind {
+  const char *name;
+  bool has_own_library;
+  const char *options_symbol, *create_symbol, *delete_symbol;
+  TfLiteDelegate *(*create)(const struct backend *backend, const char *cache_folder, const char *cache_token);
+} DELEGATES[] = {
+    {NNAPI_DELEGATE, false, "TfLiteNnapiDelegateOptionsDefault", "TfLiteNnapiDelegateCreate",
+     "TfLiteNnapiDelegateDelete", create_nnapi},
+    {"xnnpack", false, "TfLiteXNNPackDelegateOptionsDefault", "TfLiteXNNPackDelegateCreate",
+     "TfLiteXNNPackDelegateDelete", create_xnnpack},
+    {"gpu", true, "TfLiteGpuDelegateOptionsV2Default", "TfLiteGpuDelegateV2Create", "TfLiteGpuDelegateV2Delete",
+     create_gpu},
+};
+
+static const struct kind *loaded;
+
+const char *load_delegate(const char *name, const char *library_path) {
+  if (!strcmp(name, NO_DELEGATE)) return NULL;
+  for (size_t row = 0; row < sizeof DELEGATES / sizeof *DELEGATES; row++)
+    if (!strcmp(DELEGATES[row].name, name)) loaded = &DELEGATES[row];
+  if (!loaded) return "the runner does not know this delegate";
+  void *library = loaded->has_own_library ? dlopen(library_path, RTLD_LAZY) : tflite.library;
+  if (!library) return dlerror();
+  default_options = dlsym(library, loaded->options_symbol);
+  create = dlsym(library, loaded->create_symbol);
+  destroy = dlsym(library, loaded->delete_symbol);
+  return default_options && create && destroy ? NULL : "the TFLite library lacks this delegate's C API";
+}
+
 TfLiteDelegate *create_delegate(const struct backend *backend, const char *cache_folder, const char *cache_token) {
-  switch (backend->delegate) {
-    case DELEGATE_NNAPI: return create_nnapi(backend, cache_folder, cache_token);
-    case DELEGATE_XNNPACK: return create_xnnpack(backend);
-    case DELEGATE_GPU: return create_gpu(backend, cache_folder, cache_token);
-    default: return NULL;
-  }
+  return loaded->create(backend, cache_folder, cache_token);
 }
 
 void delete_delegate(TfLiteDelegate *delegate) { destroy(delegate); }

@@ -124,9 +124,9 @@ static bool decline(struct execution *execution) {
 static bool compile(struct execution *execution, const struct backend *backend, const char *cache_folder,
                     const char *cache_token) {
   TfLiteInterpreter *interpreter = execution->graph.interpreter;
-  if (backend->delegate == DELEGATE_NONE) return true;
+  if (uses(backend, NO_DELEGATE)) return true;
   enter(execution, "compile");
-  if (backend->delegate == DELEGATE_NNAPI) watch_accelerator(backend->accelerator);
+  if (uses(backend, NNAPI_DELEGATE)) watch_accelerator(backend->accelerator);
   int64_t start = now_ns();
   execution->delegate = create_delegate(backend, cache_folder, *cache_token ? cache_token : NULL);
   if (!execution->delegate) return stop(execution, FAILED, "the delegate cannot be created with these options");
@@ -140,7 +140,7 @@ static bool compile(struct execution *execution, const struct backend *backend, 
   execution->observer = tflite.OpaqueDelegateCreate(&builder);
   int observed = tflite.InterpreterModifyGraphWithDelegate(interpreter, execution->observer);
   /* Its partitions would pass for the accelerator's. */
-  if (execution->saw_xnnpack && backend->delegate != DELEGATE_XNNPACK)
+  if (execution->saw_xnnpack && !uses(backend, "xnnpack"))
     return stop(execution, UNLOADABLE, "this TFLite applies XNNPACK by itself: give --runtime one that does not");
   /* A refusal of one subgraph leaves those before it delegated. */
   if (status != kTfLiteOk && (!execution->delegated || observed != kTfLiteOk)) return decline(execution);
@@ -186,7 +186,7 @@ void execute_case(const struct test_case *test, const struct backend *backend, c
   }
   release(&execution);
   /* NNAPI answers for a dead driver that it supports nothing, or that the operation failed. */
-  bool suspect = backend->delegate == DELEGATE_NNAPI && (result->ending == FAILED || !execution.delegated);
+  bool suspect = uses(backend, NNAPI_DELEGATE) && (result->ending == FAILED || !execution.delegated);
   if (execution.driver_died || (suspect && !accelerator_is_alive(backend->accelerator)))
     stop(&execution, DRIVER_DIED, "the driver's service died");
 }

@@ -8,13 +8,13 @@ int main(int argc, char **argv) {
   if (argc == 3 && !strcmp(argv[1], "describe")) return stream_job(&(struct job){.tflite_library = argv[2]});
   if (argc == 8 && !strcmp(argv[1], "run"))
     return stream_job(&(struct job){.tflite_library = argv[2],
-                                    .gpu_library = argv[3],
+                                    .delegate_library = argv[3],
                                     .batch = argv[4],
                                     .cache_folder = argv[5],
                                     .first = atoi(argv[6]),
                                     .end = atoi(argv[7])});
   put("usage: runner describe TFLITE_LIBRARY\n"
-      "       runner run TFLITE_LIBRARY GPU_LIBRARY BATCH CACHE_FOLDER FIRST END\n"
+      "       runner run TFLITE_LIBRARY DELEGATE_LIBRARY BATCH CACHE_FOLDER FIRST END\n"
       "       runner [--gtest_list_tests] [--gtest_filter=A:B-C] [--gtest_flagfile=FILE]\n");
   flush_messages();
   return 2;

@@ -105,14 +105,14 @@ static void put_ready(bool with_nnapi) {
 
 /* Returns NULL, or why the job cannot be done. */
 static const char *work(const struct job *job) {
-  struct batch batch = {.backend.delegate = DELEGATE_NNAPI};
+  struct batch batch = {.backend.delegate = NNAPI_DELEGATE};
   if (job->batch) {
     struct reader file = map_file(job->batch);
     if (!read_batch(&file, &batch)) return "the batch file is missing or damaged";
   }
   const char *problem = load_tflite(job->tflite_library);
-  if (problem || (problem = load_delegate(batch.backend.delegate, job->gpu_library))) return problem;
-  put_ready(batch.backend.delegate == DELEGATE_NNAPI);
+  if (problem || (problem = load_delegate(batch.backend.delegate, job->delegate_library))) return problem;
+  put_ready(uses(&batch.backend, NNAPI_DELEGATE));
 
   for (current_case = 0; current_case < job->end; current_case++) {
     struct test_case test;

@@ -2,7 +2,7 @@
 #pragma once
 
 struct job {
-  const char *tflite_library, *gpu_library, *batch, *cache_folder;
+  const char *tflite_library, *delegate_library, *batch, *cache_folder;
   int first, end; /* The cases to run: none, to ask only what the device has. */
 };
 

@@ -54,7 +54,7 @@ static void check_properties(struct report *report) {
 
 static void look_around(struct report *report) {
   const char *problem = load_tflite(library);
-  if (problem || (problem = load_delegate(DELEGATE_NNAPI, NULL))) {
+  if (problem || (problem = load_delegate(NNAPI_DELEGATE, NULL))) {
     APPEND(report->message, "TFLite does not load: %s. Push the whole module, or export another --runtime.", problem);
     return;
   }

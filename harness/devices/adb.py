@@ -15,6 +15,7 @@ from typing import Protocol
 from harness.devices.checks import MIN_FREE_BYTES, check_space
 from harness.devices.transport import Health, Process, Transport
 from harness.errors import DeviceLost, LabError
+from harness.judge.record import DeviceKind
 
 HOME = "/data/local/tmp/nnapi-harness"
 CACHED_FILES = 6
@@ -28,6 +29,8 @@ _STATUS = re.compile(rb"<exit (\d{1,3})>\Z")
 
 
 class Stream(Protocol):
+    """The output of one shell command on the device."""
+
     def read(self, timeout: float) -> bytes:
         """b"" at its end, which may also be a dropped link."""
 
@@ -53,8 +56,11 @@ class Route(ABC):
 
 
 class _Command(Process):
-    """Only adb's newer shell protocol has exit codes, and adb-shell lacks it. So the shell prints the code last,
-    which also tells a command that ended from a link that dropped."""
+    """A shell command on the device, with its exit code.
+
+    Only adb's newer shell protocol has exit codes, and adb-shell lacks it. So the shell prints the code last,
+    which also tells a command that ended from a link that dropped.
+    """
 
     def __init__(self, spec: str, route: Route, command: str) -> None:
         self._spec, self._tail = spec, b""
@@ -77,6 +83,8 @@ class _Command(Process):
 
 
 class AdbTransport(Transport):
+    """Reaches a phone or an emulator with shell commands and pushes, over a route to its adbd."""
+
     def __init__(self, spec: str, route: Route) -> None:
         self.spec, self._route = spec, route
         self._batch = f"{HOME}/scratch/{secrets.token_hex(8)}/batch"
@@ -87,7 +95,7 @@ class AdbTransport(Transport):
             route.close()
             raise
         emulated = "1" in (self._properties.get("ro.kernel.qemu"), self._properties.get("ro.boot.qemu"))
-        self.kind = "emulator" if emulated else "phone"
+        self.kind = DeviceKind.EMULATOR if emulated else DeviceKind.PHONE
         # A phone has one serial number by USB and by TCP. All emulators of a release share theirs.
         serial = self._properties.get("ro.serialno", "")
         self.identity = spec if emulated or serial in _STOCK_SERIALS else serial

@@ -83,6 +83,8 @@ def _link(serial: str) -> Iterator[None]:
 
 
 class ServerRoute(Route):
+    """Reaches the device with this serial through the adb server."""
+
     def __init__(self, serial: str) -> None:
         self._serial = serial
 

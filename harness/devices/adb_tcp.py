@@ -36,7 +36,10 @@ _FAILURES = (
 
 
 class _Socket(BaseTransport):  # type: ignore[misc]
-    """adb-shell's own drops the rest of a short write, spins on a closed socket, and waits 40 ms for Nagle."""
+    """The TCP connection for adb-shell.
+
+    Its own class drops the rest of a short write, spins on a closed socket, and waits 40 ms for Nagle's algorithm.
+    """
 
     def __init__(self, host: str, port: int) -> None:
         self._address = host, port
@@ -79,6 +82,8 @@ def _keys() -> list[CryptographySigner]:
 
 
 class TcpRoute(Route):
+    """Reaches adbd over one TCP connection."""
+
     def __init__(self, spec: str) -> None:
         host, _, port = spec.removeprefix("tcp:").rpartition(":")
         if not (host and port.isdecimal() and len(port) <= 5 and 0 < int(port) < 1 << 16):

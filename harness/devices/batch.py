@@ -3,7 +3,7 @@
 A number is 32 bits, little-endian, in a field of 16 bytes. A blob is its size as a number, its bytes, and 1 to 16
 zero bytes that align what follows. So the runner uses models, shapes and text where they lie.
 
-    batch      = MAGIC VERSION delegate blob(accelerator) fp16 max_partitions preference timeout_ms blob(case*)
+    batch      = MAGIC VERSION blob(delegate) blob(accelerator) fp16 max_partitions preference timeout_ms blob(case*)
     case       = blob(model) blob(cache token) blob(signature) blob(blob(output name)*) blob(blob(input*)*)
     input      = blob(name) blob(shape as int32) blob(bytes)
 """
@@ -21,16 +21,15 @@ from harness.cases.case import Case
 from harness.errors import InputError
 from harness.graph.buffers import to_buffer
 from harness.graph.model import Array, Shape
-from harness.options import AUTO, Backend, Delegate, Preference
+from harness.options import AUTO, Backend, Preference
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 MAX_BATCH_BYTES = (1 << 31) - 1
 MAX_TIMEOUT_SECONDS = 7 * 24 * 3600
 
 _MAGIC = int.from_bytes(b"NNHB", "little")
 _ALIGNMENT = 16
 _INT32_MAX = (1 << 31) - 1
-_DELEGATES = {Delegate.NNAPI: 0, Delegate.XNNPACK: 1, Delegate.GPU: 2, Delegate.CPU: 3}
 _PREFERENCES = {None: -1, Preference.LOW_POWER: 0, Preference.FAST_SINGLE_ANSWER: 1, Preference.SUSTAINED_SPEED: 2}
 number = struct.Struct("<i12x").pack
 
@@ -48,14 +47,14 @@ class _Entry:
 
 
 def compiles_twice(backend: Backend) -> bool:
-    return backend.compilation_cache and backend.delegate in (Delegate.NNAPI, Delegate.GPU)
+    return backend.compilation_cache and backend.delegate.traits.has_compilation_cache
 
 
 def write_batch(cases: Sequence[Case], backend: Backend) -> bytes:
     header = [
         number(_MAGIC),
         number(PROTOCOL_VERSION),
-        number(_DELEGATES[backend.delegate]),
+        *blob([backend.delegate.encode()]),
         *blob([b"" if backend.accelerator == AUTO else backend.accelerator.encode()]),
         number(backend.fp16),
         number(min(backend.max_partitions, _INT32_MAX)),

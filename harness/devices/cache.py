@@ -25,8 +25,7 @@ def cached(name: str, key: Iterable[Path | str | bytes], fill: Callable[[Path], 
     """
     digest = hashlib.sha256()
     for part in key:
-        content = part.read_bytes() if isinstance(part, Path) else part.encode() if isinstance(part, str) else part
-        digest.update(hashlib.sha256(content).digest())
+        digest.update(hashlib.sha256(_content(part)).digest())
     folder = cache_root() / f"{name}-{digest.hexdigest()[:16]}"
     if not folder.is_dir():
         try:
@@ -37,6 +36,12 @@ def cached(name: str, key: Iterable[Path | str | bytes], fill: Callable[[Path], 
                 f"Free some space, or set {CACHE_VARIABLE} to a folder that you can write."
             ) from None
     return folder
+
+
+def _content(part: Path | str | bytes) -> bytes:
+    if isinstance(part, Path):
+        return part.read_bytes()
+    return part.encode() if isinstance(part, str) else part
 
 
 def _fill_once(folder: Path, fill: Callable[[Path], object]) -> None:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from harness.cases.case import Case
 from harness.cases.execution import Ending, Execution
+from harness.delegates import Delegate
 from harness.devices import checks
 from harness.devices.batch import compiles_twice, write_batch
 from harness.devices.build import runner_binary
@@ -23,7 +24,7 @@ from harness.devices.runtime import gpu_library, tflite_library
 from harness.devices.transport import Health, Transport
 from harness.errors import DeviceLost, LabError, LostMidCase
 from harness.judge.record import DeviceInfo
-from harness.options import AUTO, Backend, Delegate
+from harness.options import AUTO, Backend
 
 SERVICE_SECONDS = 30.0
 """How long a driver's service may take to come back. Android's init waits 5 s between restarts."""
@@ -39,7 +40,7 @@ def open_device(spec: str | None = None, runtime: Path | None = None) -> Device:
 
 @dataclass(frozen=True, eq=False)
 class _Batch:
-    """On the device. The probes follow the cases, so that waiting for a driver needs no push."""
+    """A batch file that is on the device. The probes follow the cases, so that waiting for a driver needs no push."""
 
     path: str
     invocations: list[int]
@@ -48,7 +49,7 @@ class _Batch:
 
 
 class Device:
-    """Owns the transport. Use it from one thread at a time."""
+    """Runs cases on one device, and closes its transport at the end. Use it from one thread at a time."""
 
     def __init__(self, transport: Transport, runtime: Path | None = None) -> None:
         self._transport, self._aar, self._spec = transport, runtime, transport.spec
@@ -96,7 +97,7 @@ class Device:
 
     def require(self, backend: Backend) -> None:
         """Raises, with the remedy, if this device cannot test that backend. `execute` does so too."""
-        if backend.delegate is not Delegate.NNAPI:
+        if not backend.delegate.traits.has_accelerators:
             return
         if problem := checks.nnapi_problem(self.info.api, self._properties, self._ready, backend.accelerator):
             raise LabError(f"{self._spec}: {problem}")
@@ -116,14 +117,16 @@ class Device:
             if batch is None or batch is not self._batch:
                 batch = self._push(cases, backend)
             try:
-                if backend.delegate is Delegate.NNAPI and backend.accelerator in self._suspects:
+                if backend.delegate.traits.has_accelerators and backend.accelerator in self._suspects:
                     self._await_driver(batch)
                 with closing(self._run(batch, range(position, len(cases)))) as executions:
                     for execution in executions:
-                        position, false_starts = position + 1, 0
+                        position += 1
+                        false_starts = 0
                         yield execution
             except FalseStart as error:
-                if (false_starts := false_starts + 1) == _STARTS:
+                false_starts += 1
+                if false_starts == _STARTS:
                     raise self._cannot_start(error) from None
                 if compiles_twice(backend):
                     batch = None  # The next case may have filled its cache already.
@@ -192,7 +195,8 @@ class Device:
 
     def _push(self, cases: Sequence[Case], backend: Backend) -> _Batch:
         self._stop_runner()
-        earlier, self._batch = self._batch, None
+        earlier = self._batch
+        self._batch = None
         if earlier and compiles_twice(earlier.backend):
             self._transport.clean()
         contents = [*cases, *probes()]
@@ -209,7 +213,7 @@ class Device:
         places = self._library, gpu, batch.path, posixpath.dirname(batch.path)
         with self._start("run", *places, str(indices.start), str(indices.stop)) as runner:
             ready = runner.handshake()
-            if backend.delegate is Delegate.NNAPI and (missing := self._missing(ready, backend.accelerator)):
+            if backend.delegate.traits.has_accelerators and (missing := self._missing(ready, backend.accelerator)):
                 self._suspect(backend)
                 raise FalseStart(f"{missing} is gone")
             for index in indices:
@@ -223,7 +227,7 @@ class Device:
                     return
 
     def _suspect(self, backend: Backend) -> None:
-        if backend.delegate is Delegate.NNAPI:
+        if backend.delegate.traits.has_accelerators:
             self._suspects[backend.accelerator] = backend
 
     def _missing(self, ready: Ready, accelerator: str) -> str:
@@ -231,7 +235,10 @@ class Device:
         return ", ".join(sorted(wanted - {found.name for found in ready.accelerators}))
 
     def _await_driver(self, batch: _Batch) -> None:
-        """A dead driver declines or fails whatever it is given, which would be blamed on the next cases."""
+        """Waits until the driver runs a probe.
+
+        A dead driver declines or fails whatever it is given, which would be blamed on the next cases.
+        """
         order, start, declined = self._probe_order, time.monotonic(), 0
         for _ in _attempts(SERVICE_SECONDS, at_least=len(order)):
             index = len(batch.invocations) - len(order) + order[0]
@@ -239,7 +246,8 @@ class Device:
             with suppress(FalseStart):
                 (execution,) = self._run(batch, range(index, index + 1))
             declined = declined + 1 if execution.ending is Ending.FINISHED else 0
-            if ran_delegated(execution) or (declined >= len(order) and time.monotonic() - start > _DECLINING_SECONDS):
+            declines_all = declined >= len(order) and time.monotonic() - start > _DECLINING_SECONDS
+            if ran_delegated(execution) or declines_all:
                 del self._suspects[batch.backend.accelerator]
                 return
             order.rotate(-1)
@@ -256,7 +264,9 @@ def _execute_one(runner: Runner, batch: _Batch, index: int) -> Execution:
             execution.cached = runner.execution(*run)
     except DeviceLost as error:
         is_probe = index >= len(batch.invocations) - len(probes())
-        raise (error if is_probe else LostMidCase(str(error))) from None
+        if is_probe:
+            raise
+        raise LostMidCase(str(error)) from None
     return execution
 
 

@@ -11,6 +11,8 @@ from harness.errors import InputError, LabError
 
 @dataclass(frozen=True, slots=True)
 class Attached:
+    """A device that the adb server lists."""
+
     serial: str
     state: str
     """As in `adb devices`."""

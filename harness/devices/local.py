@@ -10,6 +10,7 @@ from pathlib import Path
 
 from harness.devices.transport import Process, Transport
 from harness.errors import DeviceLost, LabError
+from harness.judge.record import DeviceKind
 
 _READ_BYTES = 1 << 20
 
@@ -23,7 +24,7 @@ class LocalTransport(Transport):
     def __init__(
         self,
         spec: str,
-        kind: str,
+        kind: DeviceKind,
         launcher: Sequence[str],
         properties: Mapping[str, str],
         environment: Mapping[str, str] | None = None,

@@ -8,7 +8,7 @@ chunk    { data }                                     the start of a long output
 output   { type shape data }
 invoked  { ns }
 end      { ending message compile_ns log }
-stopped  { case timed_out signal exit_code log }      the watchdog's last word
+stopped  { case timed_out signal exit_code log }      from the watchdog, when the worker has ended
 """
 
 import binascii
@@ -36,7 +36,7 @@ _ACCELERATOR_TYPES = {"1": "other", "2": "cpu", "3": "gpu", "4": "accelerator"}
 
 
 class Garbled(Exception):
-    """Not what the runner would send."""
+    """The device sent something that the runner would not send."""
 
 
 class Unreadable(Exception):
@@ -44,7 +44,7 @@ class Unreadable(Exception):
 
 
 class Lines:
-    """Whole lines only: one that the runner's death cut off is dropped."""
+    """Splits a process's output into lines. A line that the runner's death cut off is dropped."""
 
     def __init__(self, process: Process) -> None:
         self._process = process

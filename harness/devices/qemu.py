@@ -7,6 +7,7 @@ from harness.devices.build import ABIS
 from harness.devices.local import LocalTransport
 from harness.errors import InputError, LabError
 from harness.files import read_text
+from harness.judge.record import DeviceKind
 
 _EMULATORS = {"arm64-v8a": "qemu-aarch64", "armeabi-v7a": "qemu-arm"}
 _DEFAULTS = {"ro.product.device": "qemu", "ro.product.cpu.abi": "arm64-v8a"}
@@ -26,7 +27,7 @@ def open_qemu(folder: str) -> LocalTransport:
         raise LabError(f"{spec}: {_EMULATORS[abi]} is not on PATH. Install qemu-user, which runs on Linux only.")
     # Android's loader would obey these too, and find the host's libraries.
     launcher = [emulator, "-L", str(root), "-U", "LD_LIBRARY_PATH", "-U", "LD_PRELOAD"]
-    return LocalTransport(spec, "qemu", launcher, properties)
+    return LocalTransport(spec, DeviceKind.QEMU, launcher, properties)
 
 
 def _build_properties(path: Path) -> dict[str, str]:

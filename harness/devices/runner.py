@@ -45,12 +45,16 @@ class Refused(LabError):
 
 @dataclass(frozen=True, slots=True)
 class Ready:
+    """What a runner reports when it starts: TFLite's version and NNAPI's accelerators."""
+
     runtime: str
     has_nnapi: bool
     accelerators: tuple[Accelerator, ...]
 
 
 class Runner:
+    """Starts the runner on a device and turns its messages into executions."""
+
     def __init__(self, transport: Transport, program: str, arguments: Sequence[str]) -> None:
         self._transport = transport
         self._process = transport.start(program, arguments)
@@ -96,7 +100,7 @@ class Runner:
     def _next(self, timeout: float) -> tuple[str, Message]:
         if (line := self._lines.next(min(timeout, MAX_TIMEOUT_SECONDS) + GRACE_SECONDS)) is not None:
             return read_message(line)
-        # The watchdog itself is gone, so the exit status has to speak for it.
+        # The watchdog itself is gone, so only the exit status is known.
         status = self._process.status()
         fields = {"timed_out": 0, "signal": max(status - 128, 0), "exit_code": status}
         return "stopped", Message([(name, str(value)) for name, value in fields.items()])
@@ -135,7 +139,7 @@ class Runner:
         execution.ending, execution.message, execution.signal = ending, why, signal
         execution.log = stopped.value("log")
         if not stopped.value("case"):
-            execution.phase = ""  # The news of the later ones died with the watchdog.
+            execution.phase = ""  # The messages about later phases were lost with the watchdog.
 
 
 def _cause_of_death(stopped: Message) -> tuple[Ending, str, str]:
@@ -144,7 +148,10 @@ def _cause_of_death(stopped: Message) -> tuple[Ending, str, str]:
         return Ending.TIMED_OUT, "no answer within the time limit", ""
     # Where bionic cannot start debuggerd, as under qemu, it logs the signal and exits with code 1.
     logged = re.search(r"^libc: Fatal signal (\d\d?) ", stopped.value("log"), re.MULTILINE)
-    if code := read_number(stopped, "signal") or (logged and int(logged[1])):
+    code = read_number(stopped, "signal")
+    if not code and logged:
+        code = int(logged[1])
+    if code:
         signal = f"SIG{_SIGNALS[code]}" if code in _SIGNALS else f"signal {code}"
         return Ending.CRASHED, f"the runner was killed by {signal}", signal
     return Ending.CRASHED, f"the runner exited with code {read_number(stopped, 'exit_code')}", ""

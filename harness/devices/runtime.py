@@ -19,6 +19,8 @@ MAX_AAR_BYTES = 512 << 20
 
 @dataclass(frozen=True)
 class Artifact:
+    """An AAR on Maven Central, and the library to take from it."""
+
     name: str
     sha256: str
     library: str

@@ -18,12 +18,16 @@ from harness.options import AUTO, Backend
 
 
 class Check(msgspec.Struct, frozen=True):
+    """Whether one accelerator ran a tiny ADD correctly."""
+
     accelerator: str
     ok: bool
     message: str
 
 
 class Status(msgspec.Struct, frozen=True):
+    """What `devices` found out about one device."""
+
     spec: str
     info: DeviceInfo | None = None
     problem: str = ""
@@ -38,11 +42,16 @@ def survey(spec: str | None = None, *, check: bool = False, runtime: Path | None
     with ThreadPoolExecutor() as threads:
         first_looks = list(threads.map(look, specs))
     # A phone that is attached by both USB and Wi-Fi has two serials, and was held by the look at the other.
-    return [look(status.spec)[0] if busy and len(specs) > 1 else status for status, busy in first_looks]
+    statuses = []
+    for status, busy in first_looks:
+        if busy and len(specs) > 1:
+            status, _ = look(status.spec)
+        statuses.append(status)
+    return statuses
 
 
 def _status(spec: str, check: bool, runtime: Path | None) -> tuple[Status, bool]:
-    """And whether someone else holds the device."""
+    """The status, and whether another run holds the device."""
     info = None
     try:
         with open_device(spec, runtime) as device:

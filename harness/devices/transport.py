@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.errors import LabError
+from harness.judge.record import DeviceKind
 
 
 @dataclass(frozen=True, slots=True)
 class Health:
-    """None is unknown."""
+    """A device's battery and temperature. None means unknown."""
 
     battery: int | None = None
     """Percent."""
@@ -40,10 +41,13 @@ class Process(ABC):
 
 
 class Transport(ABC):
-    """Any method may raise DeviceLost. Paths on the device are strings."""
+    """Copies files to a device and starts programs on it.
+
+    Any method may raise DeviceLost. Paths on the device are strings.
+    """
 
     spec: str
-    kind: str
+    kind: DeviceKind
     identity: str | None = None
     """What one run at a time may hold. None where each transport is a device of its own."""
 
@@ -88,4 +92,4 @@ class Transport(ABC):
         return Health()
 
     def reboot(self) -> None:
-        raise LabError(f"{self.spec}: a {self.kind} device cannot be rebooted. Open it again instead.")
+        raise LabError(f"{self.spec}: {self.kind.label} cannot be rebooted. Open it again instead.")

@@ -21,6 +21,7 @@ from harness.devices.toolchain import zig
 from harness.devices.transport import Process, Transport
 from harness.errors import InputError, LabError
 from harness.files import shipped
+from harness.judge.record import DeviceKind
 from harness.virtual.profile import Profile
 from harness.virtual.profile_file import load_profile
 
@@ -160,11 +161,14 @@ def _listen(folder: Path) -> socket.socket:
 
 
 class VirtualTransport(LocalTransport):
+    """Runs Android programs under glibc's loader, with a driver process of its own."""
+
     def __init__(self, spec: str, profile: Profile) -> None:
         launcher = [str(LOADER), "--library-path", str(build_libraries())]
         service = self.service = DriverService(profile)
         # Batches go where the service removes them, even if this process is killed.
-        super().__init__(spec, "virtual", launcher, system_properties(profile), service.environment, service.folder)
+        properties = system_properties(profile)
+        super().__init__(spec, DeviceKind.VIRTUAL, launcher, properties, service.environment, service.folder)
 
     def start(self, program: str, arguments: Sequence[str]) -> Process:
         self.service.revive()

@@ -13,7 +13,7 @@ static int walk(struct reader file) {
   struct test_case test;
   int cases = 0;
   if (!read_batch(&file, &batch)) return 0;
-  sink += strlen(batch.backend.accelerator);
+  sink += strlen(batch.backend.delegate) + strlen(batch.backend.accelerator);
   for (; read_case(&batch.cases, &test); cases++) {
     touch(test.model.data, test.model.size);
     sink += strlen(test.cache_token) + strlen(test.signature);

@@ -11,13 +11,14 @@ import pytest
 from msgspec.structs import replace
 
 from harness.cases.execution import Ending
+from harness.delegates import Delegate
 from harness.devices import adb_tcp, runner
 from harness.devices.adb import CACHED_FILES, HOME
 from harness.devices.device import open_device
 from harness.devices.lock import DeviceBusy
 from harness.devices.transport import Health
 from harness.errors import DeviceLost, LabError
-from harness.options import Backend, Delegate
+from harness.options import Backend
 from tests.adbd import wait_until
 from tests.devices.models import NPU, chain, endings, flawed, values
 

@@ -9,6 +9,7 @@ from harness.devices.batch import write_batch
 from harness.files import shipped
 from harness.options import Backend
 from tests.devices.models import chain, floats
+from tests.devices.tools import tool
 
 ROUNDS = int(os.environ.get("NNAPI_HARNESS_FUZZ_ROUNDS", 200_000))
 
@@ -26,7 +27,7 @@ def test_the_runners_reader_stays_inside_any_damaged_batch(tmp_path):
     runner, fuzzer = shipped("device") / "runner", tmp_path / "fuzz"
     sanitizers = ["-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     sources = [Path(__file__).with_name("fuzz_batch.c"), runner / "batch.c"]
-    subprocess.run(["gcc", *sanitizers, "-I", runner, *sources, "-o", fuzzer], check=True)
+    tool("gcc", *sanitizers, "-I", runner, *sources, "-o", fuzzer)
 
     result = subprocess.run([fuzzer, tmp_path / "batch", str(ROUNDS)], capture_output=True, text=True)
 

@@ -3,7 +3,6 @@
 import fcntl
 import os
 import signal
-import subprocess
 import termios
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -16,16 +15,18 @@ from msgspec.structs import replace
 
 from harness.cases.case import Case, Invocation
 from harness.cases.execution import Ending, Plan
+from harness.delegates import Delegate
 from harness.devices import device as device_module
 from harness.devices.device import Device, open_device
 from harness.devices.runtime import tflite_library
 from harness.devices.virtual import VirtualTransport
 from harness.errors import DeviceLost, InputError, LabError
 from harness.graph.model import DType, Graph, Model, Node, Signature, Tensor
-from harness.options import Backend, Delegate
+from harness.options import Backend
 from harness.virtual.profile import Condition, Profile
 from tests.adbd import wait_until
 from tests.devices.models import NPU, chain, endings, flawed, floats, values
+from tests.devices.tools import tool
 
 CPU = Backend(delegate=Delegate.CPU)
 
@@ -49,6 +50,10 @@ class Watched(VirtualTransport):
     def watchdog_and_worker(self):
         pid = self.started[-1]._child.pid
         return pid, int(wait_until(Path(f"/proc/{pid}/task/{pid}/children").read_text))
+
+
+def is_asleep(pid):
+    return Path(f"/proc/{pid}/stat").read_text().split()[2] == "S"
 
 
 def is_gone(pid):
@@ -227,8 +232,9 @@ def test_a_running_case_has_told_the_host_only_that_it_began_and_the_watchdog_te
     with Device(transport) as device:
         executions = device.execute([chain("ADD"), case], NPU)
         next(executions)
-        time.sleep(0.1)
-        os.kill(transport.watchdog_and_worker()[0], signal.SIGKILL)
+        watchdog, worker = transport.watchdog_and_worker()
+        wait_until(lambda: is_asleep(worker))
+        os.kill(watchdog, signal.SIGKILL)
         (untold,) = executions
         told = one(device, case, replace(NPU, timeout=0.7))
     assert (untold.signal, untold.phase, untold.plans, untold.outputs) == ("SIGKILL", "", {}, [])
@@ -316,7 +322,7 @@ def test_on_api_28_a_case_runs_unnamed_with_a_warning():
 
 def test_a_driver_that_floods_stdout_with_forged_messages_only_fills_the_log(tmp_path, monkeypatch):
     source = Path(__file__).with_name("chatty_driver.c")
-    subprocess.run(["gcc", "-shared", "-fPIC", source, "-o", tmp_path / "chatty.so"], check=True)
+    tool("gcc", "-shared", "-fPIC", source, "-o", tmp_path / "chatty.so")
     transport = Watched(Profile())
     monkeypatch.setitem(transport._environment, "LD_PRELOAD", str(tmp_path / "chatty.so"))
     with Device(transport) as device:
@@ -330,7 +336,7 @@ def test_a_driver_that_floods_stdout_with_forged_messages_only_fills_the_log(tmp
 def other_runtime(tmp_path_factory):
     library, source = tmp_path_factory.mktemp("runtime") / "other.so", Path(__file__).with_name("other_runtime.c")
     real = tflite_library("x86_64")
-    subprocess.run(["gcc", "-shared", "-fPIC", source, real, f"-Wl,-rpath,{real.parent}", "-o", library], check=True)
+    tool("gcc", "-shared", "-fPIC", source, real, f"-Wl,-rpath,{real.parent}", "-o", library)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(device_module, "tflite_library", lambda *_: library)
         opened = open_device("virtual")

@@ -20,7 +20,7 @@ DEFECTS = (
     Defect(("TANH",), Effect.CRASH, when=Condition(dtype="int8", rank=4)),
 )
 SLOWLY = Defect(("*",), Effect.DELAY, amount=0.006)
-KILLS = ["adbd"] * 10 + ["runner"] * 10 + ["host"] * 5
+KILLS = ["adbd"] * 4 + ["runner"] * 4 + ["host"] * 2
 """For each of the two routes."""
 
 

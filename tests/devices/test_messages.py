@@ -19,7 +19,7 @@ from harness.devices.transport import Process
 from harness.errors import LabError
 from tests.devices.models import NPU, chain, values
 
-START = ["hello { version: 1 }", 'ready { runtime: "2" nnapi: 1 accelerator { name: virtual-npu feature_level: 30 } }']
+START = ["hello { version: 2 }", 'ready { runtime: "2" nnapi: 1 accelerator { name: virtual-npu feature_level: 30 } }']
 CASE = [
     "phase { case: 0 sequence: 0 name: invoke }",
     'plan { case: 0 sequence: 1 cpu: "1 2 " subgraph: 0 partitions: 1 }',
@@ -169,7 +169,7 @@ def test_a_runner_that_dies_before_a_case_begins_is_started_again_with_no_blame(
 
 @pytest.mark.parametrize(
     ("script", "said"),
-    [([b"sh: Permission denied\n"], "Permission denied"), ([signed(["hello { version: 2 }"])], "version 2")],
+    [([b"sh: Permission denied\n"], "Permission denied"), ([signed(["hello { version: 9 }"])], "version 9")],
 )
 def test_a_runner_that_never_starts_is_an_error_that_says_why(script, said):
     with pytest.raises(LabError, match=said):

@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from harness.cases.execution import Ending
+from harness.delegates import Delegate
 from harness.devices.device import Device, open_device
 from harness.devices.probes import SUM, probes, ran_delegated
 from harness.devices.virtual import DriverService, VirtualTransport, open_virtual
@@ -24,7 +25,7 @@ from harness.judge.judgement import judge
 from harness.judge.node_bounds import Criteria
 from harness.judge.outcome import Outcome
 from harness.judge.prepare import prepare
-from harness.options import Backend, Delegate
+from harness.options import Backend
 from harness.virtual.profile import Profile
 from harness.virtual.profile_file import parse_profile
 
