@@ -40,6 +40,7 @@ struct reader map_file(const char *path) {
 bool read_batch(struct reader *file, struct batch *batch) {
   if (read_number(file) != MAGIC || read_number(file) != PROTOCOL_VERSION) return false;
   batch->backend.delegate = read_text(file);
+  batch->backend.options = read_blob(file);
   batch->backend.accelerator = read_text(file);
   batch->backend.fp16 = read_number(file);
   batch->backend.max_partitions = read_number(file);

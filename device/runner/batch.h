@@ -14,6 +14,7 @@ struct reader {
 
 struct backend {
   const char *delegate;    /* Its name in delegate.c. */
+  struct reader options;   /* An external delegate's: a key, its value, the next key. */
   const char *accelerator; /* Empty leaves the choice to NNAPI. */
   bool fp16;
   int max_partitions;

@@ -1,5 +1,7 @@
 #include "delegate.h"
 
+#define MAX_OPTIONS 256
+
 /* Later releases append fields to these, so each leaves room for more than the library will write. */
 struct nnapi_options {
   int preference;
@@ -70,6 +72,25 @@ static TfLiteDelegate *create_gpu(const struct backend *backend, const char *cac
   return create(&options);
 }
 
+static void report_external_error(const char *message) {
+  (void)!write(STDERR_FILENO, message, strlen(message));
+  (void)!write(STDERR_FILENO, "\n", 1);
+}
+
+static TfLiteDelegate *create_external(const struct backend *backend, const char *cache_folder,
+                                       const char *cache_token) {
+  (void)cache_folder, (void)cache_token;
+  /* Static, since a delegate may keep these pointers. */
+  static const char *keys[MAX_OPTIONS], *values[MAX_OPTIONS];
+  size_t count = 0;
+  for (struct reader options = backend->options; options.size && count < MAX_OPTIONS; count++) {
+    keys[count] = read_text(&options);
+    values[count] = read_text(&options);
+  }
+  TfLiteDelegate *(*create_plugin)(const char **, const char **, size_t, void (*)(const char *)) = (void *)create;
+  return create_plugin(keys, values, count, report_external_error);
+}
+
 /* One row for each delegate of harness/delegates.py. */
 static const struct kind {
   const char *name;
@@ -83,21 +104,29 @@ static const struct kind {
      "TfLiteXNNPackDelegateDelete", create_xnnpack},
     {"gpu", true, "TfLiteGpuDelegateOptionsV2Default", "TfLiteGpuDelegateV2Create", "TfLiteGpuDelegateV2Delete",
      create_gpu},
+    {"external", true, NULL, "tflite_plugin_create_delegate", "tflite_plugin_destroy_delegate", create_external},
 };
 
 static const struct kind *loaded;
+
+static const char *lacks(const char *symbol) {
+  static char problem[100];
+  snprintf(problem, sizeof problem, "the library does not export %s", symbol);
+  return problem;
+}
 
 const char *load_delegate(const char *name, const char *library_path) {
   if (!strcmp(name, NO_DELEGATE)) return NULL;
   for (size_t row = 0; row < sizeof DELEGATES / sizeof *DELEGATES; row++)
     if (!strcmp(DELEGATES[row].name, name)) loaded = &DELEGATES[row];
   if (!loaded) return "the runner does not know this delegate";
-  void *library = loaded->has_own_library ? dlopen(library_path, RTLD_LAZY) : tflite.library;
+  void *library = loaded->has_own_library ? dlopen(library_path, RTLD_NOW) : tflite.library;
   if (!library) return dlerror();
-  default_options = dlsym(library, loaded->options_symbol);
-  create = dlsym(library, loaded->create_symbol);
-  destroy = dlsym(library, loaded->delete_symbol);
-  return default_options && create && destroy ? NULL : "the TFLite library lacks this delegate's C API";
+  if (!(create = dlsym(library, loaded->create_symbol))) return lacks(loaded->create_symbol);
+  if (!(destroy = dlsym(library, loaded->delete_symbol))) return lacks(loaded->delete_symbol);
+  if (loaded->options_symbol && !(default_options = dlsym(library, loaded->options_symbol)))
+    return lacks(loaded->options_symbol);
+  return NULL;
 }
 
 TfLiteDelegate *create_delegate(const struct backend *backend, const char *cache_folder, const char *cache_token) {

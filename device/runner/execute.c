@@ -121,26 +121,45 @@ static bool decline(struct execution *execution) {
   return stop(execution, DECLINED, "the delegate takes only static shapes, and the model has a dynamic tensor");
 }
 
-static bool compile(struct execution *execution, const struct backend *backend, const char *cache_folder,
-                    const char *cache_token) {
+static int observe(struct execution *execution) {
+  /* Without this flag the observer itself would be refused, or would freeze the graph. */
+  TfLiteOpaqueDelegateBuilder builder = {
+      .data = execution, .prepare = observe_plan, .flags = kTfLiteDelegateFlagsAllowDynamicTensors};
+  execution->observer = tflite.OpaqueDelegateCreate(&builder);
+  return tflite.InterpreterModifyGraphWithDelegate(execution->graph.interpreter, execution->observer);
+}
+
+static void release(struct execution *execution);
+static void ignore_phase(const char *name) { (void)name; }
+static void ignore_node(int node) { (void)node; }
+static void ignore_plan(int subgraph, int partitions) { (void)subgraph, (void)partitions; }
+
+/* Loads the model again with no delegate, since an external delegate may itself be built on XNNPACK. */
+static bool tflite_applies_xnnpack(const struct test_case *test) {
+  static const struct listener SILENT = {.phase = ignore_phase, .cpu_node = ignore_node, .plan = ignore_plan};
+  struct result result;
+  struct execution plain = {.listener = &SILENT, .result = &result};
+  if (load(&plain, test)) observe(&plain);
+  release(&plain);
+  return plain.saw_xnnpack;
+}
+
+static bool compile(struct execution *execution, const struct test_case *test, const struct backend *backend,
+                    const char *cache_folder) {
   TfLiteInterpreter *interpreter = execution->graph.interpreter;
   if (uses(backend, NO_DELEGATE)) return true;
   enter(execution, "compile");
   if (uses(backend, NNAPI_DELEGATE)) watch_accelerator(backend->accelerator);
   int64_t start = now_ns();
-  execution->delegate = create_delegate(backend, cache_folder, *cache_token ? cache_token : NULL);
+  execution->delegate = create_delegate(backend, cache_folder, *test->cache_token ? test->cache_token : NULL);
   if (!execution->delegate) return stop(execution, FAILED, "the delegate cannot be created with these options");
   int status = tflite.InterpreterModifyGraphWithDelegate(interpreter, execution->delegate);
   if (status != kTfLiteOk && !is_refusal(status)) return stop(execution, FAILED, "the delegate failed");
   if (status == kTfLiteOk) execution->result->compile_ns = now_ns() - start;
 
-  /* Without this flag the observer itself would be refused, or would freeze the graph. */
-  TfLiteOpaqueDelegateBuilder builder = {
-      .data = execution, .prepare = observe_plan, .flags = kTfLiteDelegateFlagsAllowDynamicTensors};
-  execution->observer = tflite.OpaqueDelegateCreate(&builder);
-  int observed = tflite.InterpreterModifyGraphWithDelegate(interpreter, execution->observer);
+  int observed = observe(execution);
   /* Its partitions would pass for the accelerator's. */
-  if (execution->saw_xnnpack && !uses(backend, "xnnpack"))
+  if (execution->saw_xnnpack && !uses(backend, "xnnpack") && tflite_applies_xnnpack(test))
     return stop(execution, UNLOADABLE, "this TFLite applies XNNPACK by itself: give --runtime one that does not");
   /* A refusal of one subgraph leaves those before it delegated. */
   if (status != kTfLiteOk && (!execution->delegated || observed != kTfLiteOk)) return decline(execution);
@@ -179,7 +198,7 @@ void execute_case(const struct test_case *test, const struct backend *backend, c
                   const struct listener *listener, struct result *result) {
   struct execution execution = {.listener = listener, .result = result};
   *result = (struct result){.ending = FINISHED};
-  if (load(&execution, test) && compile(&execution, backend, cache_folder, test->cache_token)) {
+  if (load(&execution, test) && compile(&execution, test, backend, cache_folder)) {
     enter(&execution, "invoke");
     struct reader invocations = test->invocations;
     while (invocations.size && invoke(&execution, read_blob(&invocations))) continue;

@@ -39,6 +39,7 @@
 #define PROT_READ 1
 #define PROT_WRITE 2
 #define RTLD_LAZY 1
+#define RTLD_NOW (sizeof(void *) == 8 ? 2 : 0)
 #define SEEK_END 2
 #define SIGKILL 9
 #define SIGTERM 15

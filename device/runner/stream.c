@@ -112,6 +112,11 @@ static const char *work(const struct job *job) {
   }
   const char *problem = load_tflite(job->tflite_library);
   if (problem || (problem = load_delegate(batch.backend.delegate, job->delegate_library))) return problem;
+  if (job->batch && job->first == job->end) {
+    TfLiteDelegate *delegate = create_delegate(&batch.backend, NULL, NULL);
+    if (!delegate) return "the delegate cannot be created with these options";
+    delete_delegate(delegate);
+  }
   put_ready(uses(&batch.backend, NNAPI_DELEGATE));
 
   for (current_case = 0; current_case < job->end; current_case++) {
@@ -138,6 +143,7 @@ int stream_job(const struct job *job) {
     if (problem) {
       put("fatal {");
       put_string("message", problem);
+      put_log();
       end_message();
     }
     flush_messages();

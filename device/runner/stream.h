@@ -3,7 +3,7 @@
 
 struct job {
   const char *tflite_library, *delegate_library, *batch, *cache_folder;
-  int first, end; /* The cases to run: none, to ask only what the device has. */
+  int first, end; /* The cases to run: none, to ask what the device has, or to try the batch's delegate. */
 };
 
 int stream_job(const struct job *job);

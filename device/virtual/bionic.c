@@ -1,10 +1,12 @@
-/* Android's libc, libm, libdl, liblog and libandroid on top of glibc: enough for the runner and the TFLite runtime.
+/* Android's libc, libm, libdl, liblog and libandroid on top of glibc: enough for the runner, TFLite and its GPU delegate.
  *
  * Android binaries ask for NAME@LIBC. Those are defined here as non-default versions, so that a plain call to NAME in
  * this file still reaches glibc. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <locale.h>
+#include <pthread.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -38,7 +40,13 @@ SAME(pthread_cond_broadcast) SAME(pthread_cond_destroy) SAME(pthread_cond_init) 
 SAME(pthread_cond_wait) SAME(pthread_getspecific) SAME(pthread_key_create) SAME(pthread_key_delete)
 SAME(pthread_setspecific) SAME(pthread_mutex_destroy) SAME(pthread_mutex_init) SAME(pthread_mutex_lock)
 SAME(pthread_mutex_unlock) SAME(pthread_rwlock_rdlock) SAME(pthread_rwlock_unlock) SAME(pthread_rwlock_wrlock)
+SAME(dup) SAME(poll) SAME(prctl) SAME(pthread_getschedparam) SAME(sched_yield)
+SAME(sscanf) SAME(vsscanf) SAME(strstr) SAME(strtof) SAME(strftime_l) SAME(uselocale) SAME(__ctype_get_mb_cur_max)
+SAME(isdigit_l) SAME(islower_l) SAME(isupper_l) SAME(iswlower_l) SAME(isxdigit_l)
+SAME(mbrlen) SAME(mbrtowc) SAME(mbsnrtowcs) SAME(mbsrtowcs) SAME(mbtowc) SAME(wcrtomb) SAME(wcslen) SAME(wcsnrtombs)
+SAME(wmemcpy) SAME(wmemmove) SAME(wmemset)
 
+REDIRECT(strtold_l, strtof128_l) /* Android's long double has 128 bits. */
 REDIRECT(__errno, __errno_location)
 REDIRECT(__strlen_chk, strlen)
 REDIRECT(strerror_r, __xpg_strerror_r)
@@ -79,6 +87,21 @@ long bionic_sysconf(int name) {
 /* The category masks differ, and Android has only the C locale. */
 locale_t bionic_newlocale(int mask, const char *name, locale_t base) { return newlocale(LC_ALL_MASK, "C", base); }
 
+/* Android's set of signals is 8 bytes: the start of glibc's. */
+int bionic_sigfillset(unsigned long *set) {
+    *set = ~0UL;
+    return 0;
+}
+
+int bionic_pthread_sigmask(int how, const unsigned long *set, unsigned long *old) {
+    sigset_t wide = {0}, wide_old = {0};
+    if (set) memcpy(&wide, set, sizeof *set);
+    int error = pthread_sigmask(how, set ? &wide : NULL, &wide_old);
+    if (old) memcpy(old, &wide_old, sizeof *old);
+    return error;
+}
+
+AS_BIONIC(sigfillset) AS_BIONIC(pthread_sigmask)
 AS_BIONIC(fclose) AS_BIONIC(fflush) AS_BIONIC(fileno) AS_BIONIC(fputc) AS_BIONIC(fread) AS_BIONIC(fwrite)
 AS_BIONIC(vfprintf) AS_BIONIC(fprintf) AS_BIONIC(sysconf) AS_BIONIC(newlocale)
 

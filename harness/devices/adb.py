@@ -126,17 +126,32 @@ class AdbTransport(Transport):
     def install(self, file: Path) -> str:
         if file not in self._installed:
             data = file.read_bytes()
-            digest = hashlib.sha1(data, usedforsecurity=False).hexdigest()
-            path = f"{HOME}/cache/{digest[:16]}-{file.name}"
-            # The name proves nothing: a push that was cut short, or a power loss, leaves a part of the file.
-            verify = f"touch -c {path}; sha1sum < {path}"
-            if digest not in self._shell(verify):
+            path = f"{HOME}/cache/{_sha1(data)[:16]}-{file.name}"
+            if not self._holds(path, data):
                 self._shell(f"cd {HOME}/cache && rm -f {path} $(ls -t | tail -n +{CACHED_FILES})")
-                self._send(data, path)
-                if digest not in (answer := self._shell(verify)):
-                    raise LabError(f"{self.spec}: {path} is not what was pushed ({answer[:80]}). Check the cable.")
+                self._send_whole(data, path)
             self._installed[file] = path
         return self._installed[file]
+
+    def install_libraries(self, files: Sequence[Path]) -> str:
+        folder = f"{HOME}/delegate"
+        # A library that an earlier run left could be loaded in place of one that is missing now.
+        for name in set(self._shell(f"ls {folder} 2>/dev/null").splitlines()) - {file.name for file in files}:
+            self._shell(shlex.join(["rm", "-rf", f"{folder}/{name}"]))
+        for file in files:
+            data, path = file.read_bytes(), f"{folder}/{file.name}"
+            if not self._holds(path, data):
+                self._send_whole(data, path)
+        return folder
+
+    def _holds(self, path: str, data: bytes) -> bool:
+        """The name proves nothing: a push that was cut short, or a power loss, leaves a part of the file."""
+        return _sha1(data) in self._shell(f"touch -c {path}; sha1sum < {path}")
+
+    def _send_whole(self, data: bytes, path: str) -> None:
+        self._send(data, path)
+        if not self._holds(path, data):
+            raise LabError(f"{self.spec}: {path} is not what was pushed. Check the cable.")
 
     def push(self, data: bytes) -> str:
         self._pushed = True
@@ -148,8 +163,13 @@ class AdbTransport(Transport):
         self._shell(f"rm -rf {HOME}/scratch")
         self._pushed = False
 
-    def start(self, program: str, arguments: Sequence[str]) -> Process:
-        return _Command(self.spec, self._route, shlex.join(["exec", program, *arguments]))
+    def start(self, program: str, arguments: Sequence[str], libraries: str = "") -> Process:
+        command = shlex.join(["exec", program, *arguments])
+        if libraries:
+            search_path = shlex.quote(libraries) + "${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+            # Qualcomm's DSP finds its own libraries through the second variable.
+            command = f"export LD_LIBRARY_PATH={search_path} ADSP_LIBRARY_PATH={shlex.quote(libraries)}; {command}"
+        return _Command(self.spec, self._route, command)
 
     def crash_log(self) -> str:
         entries = re.findall(r"^ *(\d+\.\d+) +(.*)", self._shell("logcat -b crash -d -v epoch -t 500"), re.MULTILINE)
@@ -210,6 +230,10 @@ class AdbTransport(Transport):
             while len(answer) < _MAX_ANSWER_BYTES and (chunk := process.read(COMMAND_SECONDS)):
                 answer += chunk
         return _STATUS.sub(b"", answer).decode(errors="replace")
+
+
+def _sha1(data: bytes) -> str:
+    return hashlib.sha1(data, usedforsecurity=False).hexdigest()
 
 
 def _integer(pattern: str, text: str) -> int | None:

@@ -3,7 +3,9 @@
 A number is 32 bits, little-endian, in a field of 16 bytes. A blob is its size as a number, its bytes, and 1 to 16
 zero bytes that align what follows. So the runner uses models, shapes and text where they lie.
 
-    batch      = MAGIC VERSION blob(delegate) blob(accelerator) fp16 max_partitions preference timeout_ms blob(case*)
+    batch      = MAGIC VERSION blob(delegate) blob(option*) blob(accelerator) fp16 max_partitions preference timeout_ms
+                 blob(case*)
+    option     = blob(key) blob(value)
     case       = blob(model) blob(cache token) blob(signature) blob(blob(output name)*) blob(blob(input*)*)
     input      = blob(name) blob(shape as int32) blob(bytes)
 """
@@ -55,6 +57,7 @@ def write_batch(cases: Sequence[Case], backend: Backend) -> bytes:
         number(_MAGIC),
         number(PROTOCOL_VERSION),
         *blob([backend.delegate.encode()]),
+        *blob_list(blob([part.encode()]) for option in backend.delegate_options for part in option.split("=", 1)),
         *blob([b"" if backend.accelerator == AUTO else backend.accelerator.encode()]),
         number(backend.fp16),
         number(min(backend.max_partitions, _INT32_MAX)),

@@ -12,6 +12,7 @@ from harness.options import AUTO, REFERENCE_ACCELERATOR
 FIRST_API_WITH_NNAPI = 27
 FIRST_API_WITH_NAMES = 29
 MIN_FREE_BYTES = 32 << 20
+DEFAULT_PAGE_SIZE = 4096
 
 HARMLESS_SETTINGS = {
     "debug.nn.cpuonly": ("", "0"),
@@ -40,7 +41,7 @@ def abi(spec: str, properties: Mapping[str, str]) -> str:
 
 def check_page_size(spec: str, page_size: int) -> None:
     """For the default runtime."""
-    if page_size > 4096:
+    if page_size > DEFAULT_PAGE_SIZE:
         raise LabError(
             f"{spec}: it has {page_size >> 10} KB pages, and {TFLITE} loads only with 4 KB. "
             "Pass --runtime FILE with an AAR that is aligned to 16 KB, such as LiteRT 1.4.0's."
@@ -58,7 +59,7 @@ def check_space(spec: str, free: int | None, needed: int = MIN_FREE_BYTES) -> No
 def nnapi_problem(api: int, properties: Mapping[str, str], ready: Ready, accelerator: str = AUTO) -> str:
     """Why NNAPI cannot be tested, or nothing. Other delegates still can."""
     if not ready.has_nnapi:
-        return "it has no NNAPI (libneuralnetworks.so does not load). Use another device, or --delegate xnnpack or gpu."
+        return "it has no NNAPI (libneuralnetworks.so does not load). Use another device, or another --delegate."
     for name, harmless in HARMLESS_SETTINGS.items():
         if properties.get(name, "") not in harmless:
             return f"{name}={properties[name]} changes what NNAPI runs. Clear it: adb shell setprop {name} '\"\"'"
@@ -66,7 +67,7 @@ def nnapi_problem(api: int, properties: Mapping[str, str], ready: Ready, acceler
     if only_reference and accelerator == AUTO and not 0 < api < FIRST_API_WITH_NAMES:
         return (
             f"it has no accelerator but {REFERENCE_ACCELERATOR}, Android's own CPU code. "
-            f"Use a device with a vendor's driver, or pass --accelerator {REFERENCE_ACCELERATOR}."
+            f"Use a device with a vendor's driver, another --delegate, or --accelerator {REFERENCE_ACCELERATOR}."
         )
     return ""
 

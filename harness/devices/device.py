@@ -12,17 +12,18 @@ from pathlib import Path
 
 from harness.cases.case import Case
 from harness.cases.execution import Ending, Execution
-from harness.delegates import Delegate
+from harness.delegates import Delegate, check_settings
 from harness.devices import checks
 from harness.devices.batch import compiles_twice, write_batch
 from harness.devices.build import runner_binary
 from harness.devices.discovery import connect
+from harness.devices.external import describe_libraries
 from harness.devices.lock import lock_device
 from harness.devices.probes import probes, ran_delegated
 from harness.devices.runner import FalseStart, Ready, Refused, Runner
-from harness.devices.runtime import gpu_library, tflite_library
+from harness.devices.runtime import VERSION, gpu_library, tflite_library
 from harness.devices.transport import Health, Transport
-from harness.errors import DeviceLost, LabError, LostMidCase
+from harness.errors import DeviceLost, InputError, LabError, LostMidCase
 from harness.judge.record import DeviceInfo
 from harness.options import AUTO, Backend
 
@@ -46,6 +47,17 @@ class _Batch:
     invocations: list[int]
     """How many each case has."""
     backend: Backend
+    library: _Library
+
+
+@dataclass(frozen=True)
+class _Library:
+    """Where a delegate's own library is on the device. The default is for one that is part of TFLite."""
+
+    path: str = "-"
+    folder: str = ""
+    """Where the libraries that it loads are."""
+    driver: str = ""
 
 
 class Device:
@@ -97,15 +109,15 @@ class Device:
 
     def require(self, backend: Backend) -> None:
         """Raises, with the remedy, if this device cannot test that backend. `execute` does so too."""
-        if not backend.delegate.traits.has_accelerators:
-            return
-        if problem := checks.nnapi_problem(self.info.api, self._properties, self._ready, backend.accelerator):
-            raise LabError(f"{self._spec}: {problem}")
-        checks.check_accelerator(self._spec, self.info.api, self.info.accelerators, backend.accelerator)
+        if backend.delegate.traits.has_accelerators:
+            if problem := checks.nnapi_problem(self.info.api, self._properties, self._ready, backend.accelerator):
+                raise LabError(f"{self._spec}: {problem}")
+            checks.check_accelerator(self._spec, self.info.api, self.info.accelerators, backend.accelerator)
+        self._delegate_library(backend)
 
     def driver(self, backend: Backend) -> str:
         """What a delegate without accelerators computes on, where that is not part of the device's build."""
-        return ""
+        return self._delegate_library(backend).driver
 
     def execute(self, cases: Sequence[Case], backend: Backend) -> Generator[Execution, None, None]:
         """One execution for each case, in order, as each finishes. A crash or a hang costs only its own case."""
@@ -115,7 +127,8 @@ class Device:
         while position < len(cases):
             # The caller may have run other cases, or reconnected, between two results.
             if batch is None or batch is not self._batch:
-                batch = self._push(cases, backend)
+                library = self._delegate_library(backend)
+                batch = self._push(cases, backend, library)
             try:
                 if backend.delegate.traits.has_accelerators and backend.accelerator in self._suspects:
                     self._await_driver(batch)
@@ -139,6 +152,8 @@ class Device:
             checks.check_page_size(self._spec, transport.page_size())
         files = runner_binary(abi), tflite_library(abi, self._aar)
         transport.clean()
+        self._delegate: tuple[object, _Library] | None = None
+        """The last delegate with a library of its own, under its settings."""
         checks.check_space(self._spec, transport.free_bytes())
         self._program, self._library = map(transport.install, files)
         self._ready = ready = self._describe()
@@ -155,6 +170,41 @@ class Device:
             warnings=checks.warnings(api, properties, ready),
         )
 
+    def _delegate_library(self, backend: Backend) -> _Library:
+        """Installs it at the first use, and checks that the delegate can be created."""
+        install = {Delegate.GPU: self._install_gpu, Delegate.EXTERNAL: self._install_external}.get(backend.delegate)
+        if not install:
+            return _Library()
+        settings = backend.delegate, backend.delegate_libraries, backend.delegate_options
+        if not self._delegate or self._delegate[0] != settings:
+            self._delegate = None
+            self._delegate = settings, install(backend)
+        return self._delegate[1]
+
+    def _install_gpu(self, backend: Backend) -> _Library:
+        driver = self._transport.describe_gpu()
+        default_fits = self.info.runtime == VERSION and self._transport.page_size() == checks.DEFAULT_PAGE_SIZE
+        return _Library(self._transport.install(gpu_library(self.info.abi, self._aar, default_fits)), driver=driver)
+
+    def _install_external(self, backend: Backend) -> _Library:
+        check_settings(backend.delegate, backend.delegate_libraries, backend.delegate_options)
+        files = [Path(file) for file in backend.delegate_libraries]
+        driver = describe_libraries(files, self.info.abi)
+        self._stop_runner()
+        folder = self._transport.install_libraries(files)
+        library = _Library(posixpath.join(folder, files[0].name), folder, driver)
+        arguments = self._run_arguments(self._push([], backend, library), range(0))
+        try:
+            with closing(Runner(self._transport, self._program, arguments, folder)) as runner:
+                runner.handshake()
+        except (Refused, FalseStart) as error:
+            fact = str(error).replace(f"{folder}/", "").rstrip(".")
+            raise InputError(
+                f"{files[0]}: it does not work on {self._spec}: {fact}. Give a TFLite external delegate first, "
+                "each library that it loads in a further --delegate-library, and the options that it documents."
+            ) from None
+        return library
+
     def _reconnect_once(self) -> None:
         self._transport.reconnect()
         info = self._prepare()
@@ -163,7 +213,7 @@ class Device:
         if missing := self._missing(self._ready, AUTO):
             raise DeviceLost(f"{self._spec}: {missing} is gone. Reboot the device.")
         for backend in list(self._suspects.values()):
-            self._await_driver(self._push([], backend))
+            self._await_driver(self._push([], backend, _Library()))
 
     def _describe(self) -> Ready:
         for _ in range(_STARTS):
@@ -179,9 +229,9 @@ class Device:
         return LabError(f"{self._spec}: the runner cannot work there: {str(error).rstrip('.')}. {advice}")
 
     @contextmanager
-    def _start(self, *arguments: str) -> Iterator[Runner]:
+    def _start(self, *arguments: str, libraries: str = "") -> Iterator[Runner]:
         self._stop_runner()
-        self._runner = Runner(self._transport, self._program, arguments)
+        self._runner = Runner(self._transport, self._program, arguments, libraries)
         try:
             with closing(self._runner) as runner:
                 yield runner
@@ -193,7 +243,7 @@ class Device:
             self._runner.close()
         self._runner = None
 
-    def _push(self, cases: Sequence[Case], backend: Backend) -> _Batch:
+    def _push(self, cases: Sequence[Case], backend: Backend, library: _Library) -> _Batch:
         self._stop_runner()
         earlier = self._batch
         self._batch = None
@@ -201,17 +251,17 @@ class Device:
             self._transport.clean()
         contents = [*cases, *probes()]
         path = self._transport.push(write_batch(contents, backend))
-        self._batch = _Batch(path, [len(case.invocations) for case in contents], backend)
+        self._batch = _Batch(path, [len(case.invocations) for case in contents], backend, library)
         return self._batch
+
+    def _run_arguments(self, batch: _Batch, indices: range) -> list[str]:
+        places = self._library, batch.library.path, batch.path, posixpath.dirname(batch.path)
+        return ["run", *places, str(indices.start), str(indices.stop)]
 
     def _run(self, batch: _Batch, indices: range) -> Generator[Execution, None, None]:
         """As many of these cases as one runner lives to finish."""
         backend = batch.backend
-        gpu = (
-            self._transport.install(gpu_library(self.info.abi, self._aar)) if backend.delegate is Delegate.GPU else "-"
-        )
-        places = self._library, gpu, batch.path, posixpath.dirname(batch.path)
-        with self._start("run", *places, str(indices.start), str(indices.stop)) as runner:
+        with self._start(*self._run_arguments(batch, indices), libraries=batch.library.folder) as runner:
             ready = runner.handshake()
             if backend.delegate.traits.has_accelerators and (missing := self._missing(ready, backend.accelerator)):
                 self._suspect(backend)

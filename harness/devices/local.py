@@ -42,6 +42,14 @@ class LocalTransport(Transport):
     def install(self, file: Path) -> str:
         return str(file)
 
+    def install_libraries(self, files: Sequence[Path]) -> str:
+        folder = Path(self._temporary.name, "delegate")
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        for file in files:
+            (folder / file.name).symlink_to(file.absolute())
+        return str(folder)
+
     def push(self, data: bytes) -> str:
         file = self._scratch / "batch"
         try:
@@ -56,8 +64,13 @@ class LocalTransport(Transport):
     def clean(self) -> None:
         shutil.rmtree(self._scratch, ignore_errors=True)
 
-    def start(self, program: str, arguments: Sequence[str]) -> Process:
-        return _LocalProcess(self.spec, [*self._launcher, program, *arguments], self._environment)
+    def start(self, program: str, arguments: Sequence[str], libraries: str = "") -> Process:
+        options = self.library_options(libraries) if libraries else []
+        return _LocalProcess(self.spec, [*self._launcher, *options, program, *arguments], self._environment)
+
+    def library_options(self, folder: str) -> list[str]:
+        """What tells the launcher to look for libraries in this folder. These are qemu's words."""
+        return ["-E", f"LD_LIBRARY_PATH={folder}"]
 
     def close(self) -> None:
         self._temporary.cleanup()

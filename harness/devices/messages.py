@@ -1,7 +1,7 @@
 """Reads what device/runner/stream.c writes: one text-proto message a line, then ` #` and its CRC-32.
 
 hello    { version }                                  after whatever the loader printed
-ready    { runtime nnapi accelerator {...}* log }     or: fatal { message }
+ready    { runtime nnapi accelerator {...}* log }     or: fatal { message log }
 phase    { name }                                     these six begin with `case`, and `sequence` from 0
 plan     { subgraph partitions cpu }
 chunk    { data }                                     the start of a long output, in base64

@@ -28,6 +28,7 @@ GRACE_SECONDS = 15.0
 """Silence this far past the watchdog's limit is the link's fault."""
 
 _MAX_NOISE_BYTES = 1 << 16
+_MAX_PRINTED = 300
 # Linux's numbers, which are not the host's on macOS or Windows.
 _SIGNALS = {
     1: "HUP", 2: "INT", 3: "QUIT", 4: "ILL", 5: "TRAP", 6: "ABRT", 7: "BUS", 8: "FPE", 9: "KILL",
@@ -55,9 +56,11 @@ class Ready:
 class Runner:
     """Starts the runner on a device and turns its messages into executions."""
 
-    def __init__(self, transport: Transport, program: str, arguments: Sequence[str]) -> None:
+    def __init__(self, transport: Transport, program: str, arguments: Sequence[str], libraries: str = "") -> None:
         self._transport = transport
-        self._process = transport.start(program, arguments)
+        self._process = (
+            transport.start(program, arguments, libraries) if libraries else transport.start(program, arguments)
+        )
         self._lines = Lines(self._process)
         self.alive = True
         """It can go on to another case."""
@@ -71,12 +74,13 @@ class Runner:
             self._skip_to_hello()
             kind, message = self._next(STARTUP_SECONDS)
             if kind == "fatal":
-                raise Refused(message.value("message"))
+                printed = " ".join(message.value("log").split())[-_MAX_PRINTED:]
+                raise Refused(message.value("message") + (f" ({printed})" if printed else ""))
             if kind == "stopped":
                 _, why, _ = _cause_of_death(message)
                 if read_number(message, "timed_out"):
                     raise DeviceLost(
-                        f"{self._transport.spec}: NNAPI hangs when it lists its drivers. Reboot the device."
+                        f"{self._transport.spec}: NNAPI or the delegate hangs as it starts. Reboot the device."
                     )
                 raise FalseStart(f"{why} {message.value('log')}".strip())
             if kind != "ready":

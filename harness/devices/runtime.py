@@ -2,9 +2,11 @@
 
 import hashlib
 import io
+import re
 import tempfile
 import zipfile
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,13 +45,24 @@ def tflite_library(abi: str, aar: Path | None = None) -> Path:
     return _library(TFLITE, abi, aar)
 
 
-def gpu_library(abi: str, aar: Path | None = None) -> Path:
-    """The user's AAR has it only if they packed both libraries into one."""
-    if aar:
-        try:
-            return _library(GPU, abi, aar)
-        except InputError:
-            pass
+def gpu_library(abi: str, aar: Path | None = None, default_fits: bool = True) -> Path:
+    """The GPU delegate that matches the runtime. With the user's AAR it is in that file, or in a GPU AAR beside it.
+
+    `default_fits` says that the device can load the default one, and that its TFLite is of that release.
+    """
+    if not aar:
+        return _library(GPU, abi, None)
+    with suppress(InputError):
+        return _library(GPU, abi, aar)
+    # As Maven names them: litert-1.4.0.aar and litert-gpu-1.4.0.aar.
+    beside = aar.with_name(re.sub(r"(-\d.*)?$", r"-gpu\g<0>", aar.stem, count=1) + aar.suffix)
+    if beside.exists():
+        return _library(GPU, abi, beside)
+    if not default_fits:
+        raise InputError(
+            f"{aar}: it has no GPU delegate, and {GPU} needs TFLite {VERSION} and 4 KB pages. "
+            f"Put the GPU AAR of the same release beside it, as {beside.name}."
+        )
     return _library(GPU, abi, None)
 
 

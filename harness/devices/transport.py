@@ -59,6 +59,10 @@ class Transport(ABC):
     def install(self, file: Path) -> str:
         """Puts a program or library on the device, unless it is there already."""
 
+    def install_libraries(self, files: Sequence[Path]) -> str:
+        """Puts these files in one folder under their own names, in place of the last such set. Returns the folder."""
+        raise LabError(f"{self.spec}: a delegate's libraries cannot be put there. Attach the device to this host.")
+
     @abstractmethod
     def push(self, data: bytes) -> str:
         """Writes a file into the scratch folder, in place of the last one."""
@@ -68,7 +72,8 @@ class Transport(ABC):
         """Empties the scratch folder, as `close` does too."""
 
     @abstractmethod
-    def start(self, program: str, arguments: Sequence[str]) -> Process: ...
+    def start(self, program: str, arguments: Sequence[str], libraries: str = "") -> Process:
+        """`libraries` is a folder in which the program looks for libraries first."""
 
     @abstractmethod
     def close(self) -> None:
@@ -83,6 +88,10 @@ class Transport(ABC):
 
     def free_bytes(self) -> int | None:
         return None
+
+    def describe_gpu(self) -> str:
+        """What the GPU delegate runs on, if that is not part of the device's build. Raises LabError if nothing."""
+        return ""
 
     def crash_log(self) -> str:
         """What the system has logged about dying processes since the last call."""

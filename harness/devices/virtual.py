@@ -17,6 +17,7 @@ import msgspec
 import harness
 from harness.devices.cache import cached
 from harness.devices.local import LocalTransport
+from harness.devices.opencl import describe_opencl
 from harness.devices.toolchain import zig
 from harness.devices.transport import Process, Transport
 from harness.errors import InputError, LabError
@@ -57,8 +58,14 @@ def build_libraries() -> Path:
             (folder / name).symlink_to("libc.so")
         rest = sorted(set(sources.glob("*.c")) - {shim})
         zig(*command, "-fvisibility=hidden", *rest, "-o", "libneuralnetworks.so", cwd=folder)
+        zig(*command, sources / "gpu/opengl.c", "-o", "libEGL.so", cwd=folder)
+        (folder / "libGLESv3.so").symlink_to("libEGL.so")
+        # Any library under the name of the host's loader will do to link with. The real one is found at run time.
+        zig(*command, sources / "gpu/opengl.c", "-Wl,-soname,libOpenCL.so.1", "-o", "loader.so", cwd=folder)
+        zig(*command, sources / "gpu/opencl.c", "-Wl,--no-as-needed", "loader.so", "-o", "libOpenCL.so", cwd=folder)
+        (folder / "loader.so").unlink()
 
-    return cached("virtual", [Path(__file__), *sorted(sources.iterdir())], compile_into)
+    return cached("virtual", [Path(__file__), *sorted(sources.rglob("*.*"))], compile_into)
 
 
 def system_properties(profile: Profile) -> dict[str, str]:
@@ -170,9 +177,15 @@ class VirtualTransport(LocalTransport):
         properties = system_properties(profile)
         super().__init__(spec, DeviceKind.VIRTUAL, launcher, properties, service.environment, service.folder)
 
-    def start(self, program: str, arguments: Sequence[str]) -> Process:
+    def start(self, program: str, arguments: Sequence[str], libraries: str = "") -> Process:
         self.service.revive()
-        return super().start(program, arguments)
+        return super().start(program, arguments, libraries)
+
+    def library_options(self, folder: str) -> list[str]:
+        return ["--library-path", f"{folder}:{build_libraries()}"]
+
+    def describe_gpu(self) -> str:
+        return describe_opencl(self.spec, build_libraries())
 
     def close(self) -> None:
         super().close()

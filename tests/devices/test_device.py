@@ -20,7 +20,7 @@ from harness.devices import device as device_module
 from harness.devices.device import Device, open_device
 from harness.devices.runtime import tflite_library
 from harness.devices.virtual import VirtualTransport
-from harness.errors import DeviceLost, InputError, LabError
+from harness.errors import DeviceLost, InputError
 from harness.graph.model import DType, Graph, Model, Node, Signature, Tensor
 from harness.options import Backend
 from harness.virtual.profile import Condition, Profile
@@ -40,8 +40,8 @@ class Watched(VirtualTransport):
         self.pushes.append(Path(super().push(data)))
         return str(self.pushes[-1])
 
-    def start(self, program, arguments):
-        self.started.append(super().start(program, arguments))
+    def start(self, program, arguments, libraries=""):
+        self.started.append(super().start(program, arguments, libraries))
         return self.started[-1]
 
     def unread_bytes(self):
@@ -300,11 +300,6 @@ def test_xnnpack_and_auto_delegate_too(device):
     for backend in (Backend(delegate=Delegate.XNNPACK), Backend(timeout=float("inf"))):
         execution = one(device, chain("ADD"), backend)
         assert (execution.plans, values(execution)) == ({0: Plan(1, ())}, [[2, -4, 6]])
-
-
-def test_the_gpu_delegate_without_its_system_libraries_is_an_error_and_no_result(device):
-    with pytest.raises(LabError, match=r"libGLESv3|libEGL"):
-        one(device, chain("ADD"), Backend(delegate=Delegate.GPU))
 
 
 def test_an_unknown_accelerator_is_refused_with_the_known_ones(device):

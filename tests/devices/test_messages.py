@@ -55,7 +55,7 @@ class Scripted(LocalTransport):
         super().__init__("scripted", "phone", [], {"ro.product.cpu.abi": "x86_64"})
         self._scripts = concatenate(scripts, repeat(scripts[-1]))
 
-    def start(self, program, arguments):
+    def start(self, program, arguments, libraries=""):
         return Replay(next(self._scripts))
 
 
