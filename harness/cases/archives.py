@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import io
 import os
 import posixpath
-import shutil
+import struct
 import tarfile
 import zipfile
 import zlib
@@ -15,19 +14,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import IO
 
-from harness.cases.members import Member, is_tar, tar_members, zip_members
+from harness.cases.members import Member, Refused, is_tar, tar_members, zip_members
 from harness.errors import InputError, unreadable
 from harness.files import read_bytes
-from harness.scratch import ScratchDict
-
-MAX_MEMBERS = 4_000_000
 
 _COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 # zipfile and tarfile let all of these out when a header lies.
 _CORRUPT = (
-    *(zipfile.BadZipFile, tarfile.TarError, zlib.error, OSError, EOFError),
+    *(zipfile.BadZipFile, tarfile.TarError, zlib.error, struct.error, OSError, EOFError),
     *(ValueError, LookupError, RuntimeError, OverflowError, MemoryError),
 )
 
@@ -61,7 +56,7 @@ def open_archive(path: Path) -> Archive:
 
 
 class Files(ABC):
-    """Names are relative, with forward slashes."""
+    """The files of a folder or an archive, by relative names with forward slashes."""
 
     path: Path
 
@@ -81,6 +76,8 @@ class Files(ABC):
 
 @dataclass
 class Folder(Files):
+    """The files under a folder."""
+
     path: Path
 
     def __contains__(self, name: str) -> bool:
@@ -115,18 +112,17 @@ class _Packed(Files):
     def size(self, name: str) -> int:
         return self._present(name).size
 
-    @contextmanager
-    def open(self, name: str) -> Iterator[IO[bytes]]:
-        subject = self.path / name
-        with _unless_corrupt(subject), self._present(name).open(self.path, subject) as file:
-            yield file
-
     def read(self, name: str, limit: int) -> bytes:
         if self.size(name) > limit:
             raise InputError(f"{self.path / name}: larger than the limit of {limit >> 20} MiB. Split the case.")
-        with self.open(name) as file, io.BytesIO() as data:
-            shutil.copyfileobj(file, data)  # One large read would hold the member twice.
-            return data.getvalue()
+        return self.head(name, limit)
+
+    def head(self, name: str, count: int) -> bytes:
+        member = self._present(name)
+        with _unless_corrupt(self.path / name):
+            if member.refusal:
+                raise Refused(member.refusal)
+            return member.read(self.path, count)
 
     def excerpt(self, stem: str, endings: Iterable[str]) -> Files:
         members = {ending: self.member(stem + ending) for ending in endings}
@@ -144,7 +140,7 @@ class Archive(_Packed):
     def __init__(self, path: Path, members: Iterable[tuple[str, Member]]) -> None:
         self.path, self.version = path, _version(path)
         with _unless_corrupt(path):
-            self._members = ScratchDict(_plainly_named(members, path))
+            self._members = {_plain_name(text): member for text, member in members}
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._members)
@@ -154,7 +150,7 @@ class Archive(_Packed):
 
 
 class Zip(Archive):
-    """Whatever the file starts with."""
+    """A zip, which may follow other data in its file."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path, zip_members(path))
@@ -162,7 +158,7 @@ class Zip(Archive):
 
 @dataclass
 class _Excerpt(_Packed):
-    """It needs the index only for another name, or if the archive has changed."""
+    """One test's members. The index is read again only for another name, or if the archive has changed."""
 
     path: Path
     version: tuple[int, ...]
@@ -189,18 +185,17 @@ def _version(path: Path) -> tuple[int, ...]:
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def _plainly_named(members: Iterable[tuple[str, Member]], path: Path) -> Iterator[tuple[str, Member]]:
-    for count, (text, member) in enumerate(members):
-        if count == MAX_MEMBERS:
-            raise InputError(f"{path}: more than the limit of {MAX_MEMBERS:,} members. Split the archive.")
-        if (name := member_name(text)) is None:
-            raise InputError(f"{path}: its member {text[:200]!r} leaves the archive's folder. Pack it again.")
-        yield name, member
+def _plain_name(text: str) -> str:
+    if (name := member_name(text)) is None:
+        raise Refused(f"its member {text[:200]!r} leaves the archive's folder. Pack it again.")
+    return name
 
 
 @contextmanager
 def _unless_corrupt(subject: Path) -> Iterator[None]:
     try:
         yield
+    except Refused as error:
+        raise InputError(f"{subject}: {error}") from None
     except _CORRUPT:
         raise InputError(f"{subject}: the archive is cut short or corrupt. Copy or generate it again.") from None

@@ -7,6 +7,8 @@ AOSP_ARCHIVE = "models.tar"
 
 
 class Layout(StrEnum):
+    """One of TensorFlow's two formats of zip tests."""
+
     AOSP = "aosp"
     """Android's of 2019: tensors in the model's order, cases under `models/`."""
     CURRENT = "current"
@@ -19,6 +21,9 @@ class Layout(StrEnum):
     @property
     def prefix(self) -> str:
         return "models/" if self is Layout.AOSP else ""
+
+
+MANIFESTS = tuple(layout.manifest for layout in Layout)
 
 
 def manifest_beside(archive: Path) -> Path | None:

@@ -13,8 +13,9 @@ from typing import IO, NamedTuple
 from harness.cases.wildcard import matches
 from harness.errors import InputError
 from harness.files import check_utf8
-from harness.scratch import ScratchList, ScratchSet
 
+MAX_CASES = 200_000
+"""Of one INPUT."""
 MAX_BYTES = 128 << 20
 MAX_LINES = 1_000_000
 MAX_LINE_LENGTH = 10_000
@@ -27,7 +28,9 @@ LIST_WORDS = frozenset({"pass", "partial", "unsupported", "mismatch", "error", "
 _COMMENT = re.compile(r"(?:^|\s)#")
 
 
-class Line(NamedTuple):
+class ManifestEntry(NamedTuple):
+    """A line of a manifest that names cases."""
+
     number: int
     stem: str
     """Where the case's files are, without their endings. It is the label, unless that cannot be a file name."""
@@ -35,15 +38,18 @@ class Line(NamedTuple):
     disabled: bool
 
 
-def read_manifest(path: Path) -> ScratchList[Line]:
+def read_manifest(path: Path) -> list[ManifestEntry]:
     with _open_pipe(path) if path.is_fifo() else path.open("rb") as file:
         return parse_manifest(file, path)
 
 
-def parse_manifest(file: IO[bytes], subject: object) -> ScratchList[Line]:
-    if file.seekable():
-        _check_size(file, subject)
-    return ScratchList(_parse_line(content, number, subject) for number, content in _contents(file, subject))
+def parse_manifest(file: IO[bytes], subject: object) -> list[ManifestEntry]:
+    entries: list[ManifestEntry] = []
+    for number, content in _contents(file, subject):
+        if len(entries) == MAX_CASES:
+            raise too_many_cases(subject)
+        entries.append(_parse_line(content, number, subject))
+    return entries
 
 
 def format_line(stem: str, label: str) -> str:
@@ -56,11 +62,15 @@ def too_large(subject: object) -> InputError:
     )
 
 
-class Disabled:
+def too_many_cases(subject: object) -> InputError:
+    return InputError(f"{subject}: more than the limit of {MAX_CASES:,} cases. Split it.")
+
+
+class DisabledLabels:
     """The labels that a manifest's DISABLED_ lines name: exactly, by family or by wildcard."""
 
-    def __init__(self, lines: Iterable[Line]) -> None:
-        self._names = ScratchSet(line.label for line in lines if line.disabled)
+    def __init__(self, lines: Iterable[ManifestEntry]) -> None:
+        self._names = {line.label for line in lines if line.disabled}
         self._patterns = [name for name in self._names if "*" in name]
 
     def __contains__(self, label: str) -> bool:
@@ -91,16 +101,6 @@ def _open_pipe(path: Path) -> IO[bytes]:
     return file
 
 
-def _check_size(file: IO[bytes], subject: object) -> None:
-    """Parsing would take seconds to reach the limit."""
-    lines = size = 0
-    while piece := file.read(1 << 16):
-        lines, size = lines + piece.count(b"\n"), size + len(piece)
-        if lines > MAX_LINES or size > MAX_BYTES:
-            raise too_large(subject)
-    file.seek(0)
-
-
 def _contents(file: IO[bytes], subject: object) -> Iterator[tuple[int, str]]:
     """The lines that say something, by number and without their comments."""
     size = 0
@@ -114,11 +114,15 @@ def _contents(file: IO[bytes], subject: object) -> Iterator[tuple[int, str]]:
                 raise InputError(
                     f"{subject}:{number}: longer than the limit of {MAX_LINE_LENGTH:,} characters. Shorten it."
                 )
-            if content := (_COMMENT.split(line, 1)[0] if "#" in line else line).strip():
+            if content := _without_comment(line).strip():
                 yield number, content
 
 
-def _parse_line(content: str, number: int, subject: object) -> Line:
+def _without_comment(line: str) -> str:
+    return _COMMENT.split(line, 1)[0] if "#" in line else line
+
+
+def _parse_line(content: str, number: int, subject: object) -> ManifestEntry:
     stem, *rest = content.removeprefix(DISABLED).split() or [""]
     renamed = rest and (stem.startswith("/") or "/" in rest[0].partition("=")[0])
     label = rest.pop(0) if renamed else stem
@@ -128,4 +132,4 @@ def _parse_line(content: str, number: int, subject: object) -> Line:
             f"{subject}:{number}: cannot read {content[:80]!r}. "
             "Write one label, family or wildcard a line, without spaces."
         )
-    return Line(number, stem, label, content.startswith(DISABLED))
+    return ManifestEntry(number, stem, label, content.startswith(DISABLED))

@@ -1,5 +1,6 @@
 """Everything that an INPUT path can be."""
 
+import io
 import os
 import posixpath
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,23 +12,20 @@ from harness.cases import manifest
 from harness.cases.archives import Archive, Files, Folder, is_archive, member_name, open_archive, read_head
 from harness.cases.case import Recipe
 from harness.cases.kind import CaseKind
-from harness.cases.layout import AOSP_ARCHIVE, Layout, manifest_beside
-from harness.cases.manifest import Disabled, Line, parse_manifest, read_manifest
+from harness.cases.layout import AOSP_ARCHIVE, MANIFESTS, Layout, manifest_beside
+from harness.cases.manifest import MAX_CASES, DisabledLabels, ManifestEntry, parse_manifest, read_manifest
 from harness.cases.models import ModelFiles, as_label
 from harness.cases.ziptest import EXAMPLES, MODEL, SCRIPT, load_zip_test
 from harness.errors import InputError, not_utf8, unreadable
 from harness.files import NOT_UTF8
 from harness.graph.tflite_reader import is_tflite
-from harness.scratch import ScratchDict, ScratchList, ScratchSet, ScratchSorter
 
 Generate = Callable[[str], Iterable[Recipe]]
 """Gives the cases of a label, family or wildcard."""
 Convert = Callable[[Path], Path]
 """Gives the TFLite file that a SavedModel folder or a `.keras` file becomes."""
 
-MAX_CASES = 1_000_000
 MAX_FOLDER_DEPTH = 100
-_MANIFESTS = tuple(layout.manifest for layout in Layout)
 _ARCHIVES = (".zip", ".tar")
 _KINDS = "a manifest, a zip, tar or folder of zip tests, a TFLite model or a folder of models"
 
@@ -43,7 +41,7 @@ def recipes(
     try:
         for count, recipe in enumerate(source.recipes(), 1):
             if count > MAX_CASES:
-                raise InputError(f"{path}: more than the limit of {MAX_CASES:,} cases. Split it.")
+                raise manifest.too_many_cases(path)
             if NOT_UTF8.search(recipe.origin):
                 raise not_utf8(recipe.origin)
             yield recipe
@@ -88,7 +86,7 @@ class _Source:
         """A folder with a manifest holds just what that lists."""
         if depth > MAX_FOLDER_DEPTH:
             raise InputError(f"{self.path}: nested deeper than the limit of {MAX_FOLDER_DEPTH}. Give a folder in it.")
-        if manifests := [here / name for name in _MANIFESTS if name in Folder(here) and not (here / name).is_dir()]:
+        if manifests := [here / name for name in MANIFESTS if name in Folder(here) and not (here / name).is_dir()]:
             for path in manifests:
                 yield from self.manifest(path)
         elif _needs_converter(here):
@@ -124,7 +122,7 @@ class _Source:
         places = [Folder(path.parent), *([open_archive(packed)] if packed.is_file() else [])]
         prefixes = _prefixes(path.name)
 
-        def select(line: Line) -> Iterable[Recipe]:
+        def select(line: ManifestEntry) -> Iterable[Recipe]:
             for files in places:
                 if stem := _find(files, prefixes, line):
                     return [_zip_test(files, stem, line.label, path)]
@@ -140,41 +138,44 @@ class _Source:
         archive = open_archive(path)
         if (beside := manifest_beside(path)) and beside.is_file():
             yield from self.packed(archive, "", read_manifest(beside), beside)
-        elif inside := ScratchList(name for name in archive if name.rpartition("/")[2] in _MANIFESTS):
+        elif inside := [name for name in archive if name.rpartition("/")[2] in MANIFESTS]:
             if sum(map(archive.size, inside)) > manifest.MAX_BYTES:
                 raise manifest.too_large(path)
             for name in inside:
-                with archive.open(name) as file:
-                    lines = parse_manifest(file, path / name)
+                lines = parse_manifest(io.BytesIO(archive.read(name, manifest.MAX_BYTES)), path / name)
                 yield from self.packed(archive, posixpath.dirname(name), lines, path / name)
         else:
             # macOS packs a hidden `._NAME` beside each file.
             scripts = (name for name in archive if name.endswith(SCRIPT) and "/._" not in f"/{name}")
             yield from (_unlisted_zip_test(archive, name) for name in scripts)
 
-    def packed(self, archive: Archive, folder: str, lines: Sequence[Line], subject: Path) -> Iterator[Recipe]:
+    def packed(self, archive: Archive, folder: str, lines: Sequence[ManifestEntry], subject: Path) -> Iterator[Recipe]:
         """A case that an archive lacks is at fault when it is loaded. It is never built in its place."""
         prefixes = [posixpath.join(folder, prefix) for prefix in _prefixes(subject.name)]
 
-        def select(line: Line) -> Iterable[Recipe]:
+        def select(line: ManifestEntry) -> Iterable[Recipe]:
             stem = _find(archive, prefixes, line) or posixpath.join(folder, line.stem.lstrip("/"))
             return [_zip_test(archive, stem, line.label, archive.path)]
 
         return self.listed(lines, subject, select)
 
     def listed(
-        self, lines: Sequence[Line], subject: Path, select: Callable[[Line], Iterable[Recipe]]
+        self, lines: Sequence[ManifestEntry], subject: Path, select: Callable[[ManifestEntry], Iterable[Recipe]]
     ) -> Iterator[Recipe]:
         """Where lines overlap, the first gives the case."""
-        disabled = Disabled([] if self.include_disabled else lines)
-        seen = ScratchSet()
-        stems: ScratchDict[str] = ScratchDict()
+        disabled = DisabledLabels([] if self.include_disabled else lines)
+        seen: set[str] = set()
+        stems: dict[str, str] = {}
         for line in lines:
             try:
                 if line.disabled and not self.include_disabled:
                     self.met_disabled = True
-                elif stems.add_new(line.label, line.stem):
-                    yield from (r for r in select(line) if r.label not in disabled and seen.add_new(r.label))
+                elif line.label not in stems:
+                    stems[line.label] = line.stem
+                    for recipe in select(line):
+                        if recipe.label not in disabled and recipe.label not in seen:
+                            seen.add(recipe.label)
+                            yield recipe
                 elif stems[line.label] != line.stem:
                     raise InputError(f"an earlier line gives the label {line.label} to other files. Rename one.")
             except InputError as error:
@@ -187,13 +188,9 @@ def _needs_converter(path: Path) -> bool:
 
 def _entries(folder: Path) -> Iterator[tuple[str, bool]]:
     """The names that are not hidden, each with whether it is a folder: files first, and each kind in order."""
-    entries: ScratchSorter[str, tuple[str, bool]] = ScratchSorter()
     with os.scandir(folder) as scan:
-        for entry in scan:
-            if not entry.name.startswith("."):
-                is_folder = entry.is_dir(follow_symlinks=False)
-                entries.add(f"{is_folder:d}{entry.name}", (entry.name, is_folder))
-    return (entry for _, entry in entries)
+        entries = sorted((entry.is_dir(follow_symlinks=False), entry.name) for entry in scan)
+    return ((name, is_folder) for is_folder, name in entries if not name.startswith("."))
 
 
 def _zip_test(files: Files, stem: str, label: str, origin: Path) -> Recipe:
@@ -211,7 +208,7 @@ def _prefixes(manifest_name: str) -> list[str]:
     return [layout.prefix for layout in sorted(Layout, key=lambda layout: layout.manifest != manifest_name)]
 
 
-def _find(files: Files, prefixes: list[str], line: Line) -> str | None:
+def _find(files: Files, prefixes: list[str], line: ManifestEntry) -> str | None:
     """The stem of the line's files, if any of them is there."""
     if (name := member_name(line.stem)) is None:
         raise InputError(f"{line.stem[:200]!r} leaves the manifest's folder. Put the test beside the manifest.")

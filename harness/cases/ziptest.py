@@ -17,7 +17,6 @@ from harness.cases.script_writer import format_script
 from harness.errors import InputError
 from harness.files import decode_text, safe_name
 from harness.graph.tflite_reader import MAX_MODEL_BYTES
-from harness.scratch import ScratchDict, ScratchSet
 
 __all__ = ["Layout", "ZipTest", "encode", "load_zip_test", "write_encoded", "write_zip_tests"]
 
@@ -71,18 +70,22 @@ def encode(case: Case, layout: Layout) -> ZipTest:
 
 def write_encoded(tests: Iterable[ZipTest], out: Path, layout: Layout) -> int:
     """`write_zip_tests`, for cases that are encoded already."""
-    stems: ScratchDict[str] = ScratchDict()
-    taken = ScratchSet()
-    with open_destination(out, layout) as destination:
+    stems: dict[str, str] = {}
+    taken: set[str] = set()
+    with open_destination(out) as destination:
         for test in tests:
             stem = _stem(test.label, taken)
-            if not stems.add_new(test.label, stem) or not taken.add_new(stem.casefold()):
+            if test.label in stems or stem.casefold() in taken:
                 raise InputError(f"{test.label}: two cases have this label. Write them to different places.")
+            stems[test.label] = stem
+            taken.add(stem.casefold())
             load_model = f"load_model: {textproto.quote(posixpath.basename(stem) + MODEL)}\n"
             destination.add(layout.prefix + stem + MODEL, test.flatbuffer)
             destination.add(layout.prefix + stem + SCRIPT, load_model.encode() + test.script)
         if stems:
-            destination.commit(format_line(stem, label) for label, stem in stems.items())
+            manifest = "".join(format_line(stem, label) for label, stem in stems.items())
+            destination.add(layout.manifest, manifest.encode())
+            destination.commit()
     return len(stems)
 
 
@@ -102,7 +105,7 @@ def _model_name(script: textproto.Message, stem: str, subject: object) -> str:
     return posixpath.join(posixpath.dirname(stem), name)
 
 
-def _stem(label: str, taken: ScratchSet) -> str:
+def _stem(label: str, taken: set[str]) -> str:
     """The label itself where every file system takes it as a path, and tells it from the others."""
     *folders, name = label.split("/")
     plain = all(len(part) <= MAX_NAME and _PLAIN_PART.fullmatch(part) for part in (*folders, name))

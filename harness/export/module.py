@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from harness.arguments import checked
 from harness.cases.case import Recipe
+from harness.cases.output import open_folder
 from harness.devices.runtime import TFLITE
 from harness.errors import InputError
 from harness.execute.batches import Item, prepare_items, preparing_workers
@@ -17,7 +18,6 @@ from harness.execute.selection import select
 from harness.export import data, soong
 from harness.export.allowances import allowance
 from harness.export.causes import plan_excuses
-from harness.export.folder import open_folder
 from harness.export.names import by_suite, name_of
 from harness.files import safe_name
 from harness.judge.outcome import Outcome, Result, Verdict
@@ -27,24 +27,26 @@ from harness.lists.entry import Kind
 from harness.lists.expectations import Expectations, vanished
 from harness.options import AUTO, REFERENCE_ACCELERATOR, Backend, Delegate, Policy, Selection
 from harness.report.commands import backend_options, case_command
-from harness.scratch import ScratchDict
 from harness.workers.pool import EVERY_CORE, Failure, Workers
 
 MAX_ACCELERATORS = 32
+RECEIPT = ".nnapi-harness-export"
 
 _ANY = "-"
 """Stands for the device and the accelerator, which are not known until the module runs."""
 
 
 class Exported(msgspec.Struct, kw_only=True):
+    """What `export` wrote."""
+
     module: str
     out: str
     abis: list[str]
-    tests: ScratchDict[str] = msgspec.field(default_factory=ScratchDict)
+    tests: dict[str, str] = {}
     """Each test's label, by its name."""
     skipped: int = 0
     """Known failures on every accelerator."""
-    invalid: ScratchDict[str] = msgspec.field(default_factory=ScratchDict)
+    invalid: dict[str, str] = {}
     """By label: why the host cannot judge a case that no list excuses. Its test fails."""
     data_bytes: int = 0
     lists_left_out: list[str] = []
@@ -87,9 +89,9 @@ def export(
         runtime=aar.name if aar else TFLITE,
     )
     copies = soong.sources() | {f"generated/{abi}/{path.name}": path for abi, path in libraries.items()}
-    with preparing_workers(backend, EVERY_CORE) as workers, open_folder(Path(out)) as folder:
+    with preparing_workers(backend, EVERY_CORE) as workers, open_folder(Path(out), RECEIPT) as folder:
         for name, text in {**soong.build_files(module_name, libraries), "README.md": readme}.items():
-            folder.path(name).write_bytes(text.encode())
+            folder.add(name, text.encode())
         for name, path in copies.items():
             shutil.copyfile(path, folder.path(name))
         index, cases = folder.path(data.INDEX), folder.path(data.CASES)
@@ -133,7 +135,7 @@ def _tests(
         allowances = [allowance(item.label, prepared.nodes if prepared else 0, each) for each in expectations]
         excuses, cause_cuts = plan_excuses(prepared, [each.causes for each in allowances], criteria, workers)
         yield data.ModuleTest(
-            name=name_of(item.label),
+            name=name_of(item.label, item.kind),
             label=item.label,
             command=_command(item, info, header.accelerators if header.only_named else ()),
             problem=(item.prepared.message or "unknown") if isinstance(item.prepared, Failure) else "",
@@ -148,9 +150,9 @@ def _counted(
     tests: Iterable[data.ModuleTest], exported: Exported, advance: Callable[[], object]
 ) -> Iterator[data.ModuleTest]:
     for test in tests:
-        if not exported.tests.add_new(test.name, test.label):
-            other = exported.tests[test.name]
+        if other := exported.tests.get(test.name):
             raise InputError(f"{test.label}: its test would have the name of {other}'s. Rename one of them.")
+        exported.tests[test.name] = test.label
         if all(each.skip for each in test.allowances):
             exported.skipped += 1
         elif test.problem:

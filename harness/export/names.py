@@ -5,21 +5,20 @@ import re
 from collections.abc import Iterable, Sequence
 
 from harness.cases.case import Recipe
-from harness.cases.kind import family_of
-from harness.scratch import ScratchDict, ScratchList, ScratchSorter
+from harness.cases.kind import CaseKind, family_of
 
 _SUITE_LENGTH, _STEM_LENGTH, _HASH_LENGTH = 40, 100, 10
 
 
-def suite_of(label: str) -> str:
+def _suite_of(family: str) -> str:
     """Tradefed lists only suites that start with a letter."""
-    suite = _words(family_of(label))[:_SUITE_LENGTH]
+    suite = _words(family)[:_SUITE_LENGTH]
     return suite if suite[:1].isalpha() else f"model_{suite}"
 
 
-def name_of(label: str) -> str:
-    """`suite.name_hash`, which depends on nothing but the label."""
-    suite = suite_of(label)
+def name_of(label: str, kind: CaseKind = CaseKind.GENERATED) -> str:
+    """`suite.name_hash`, which depends on nothing but the case's label and kind."""
+    suite = _suite_of(family_of(label, kind))
     stem = _words(label).removeprefix(f"{suite}_").removeprefix(f"{suite}_")[:_STEM_LENGTH]
     digest = hashlib.sha256(label.encode(errors="backslashreplace")).hexdigest()[:_HASH_LENGTH]
     return f"{suite}.{stem}_{digest}"
@@ -27,10 +26,10 @@ def name_of(label: str) -> str:
 
 def by_suite(recipes: Iterable[Recipe]) -> Sequence[Recipe]:
     """GoogleTest keeps a suite's tests together. The order is otherwise kept."""
-    starts, ordered = ScratchDict[int](), ScratchSorter[int, Recipe]()
-    for position, recipe in enumerate(recipes):
-        ordered.add(starts.setdefault(suite_of(recipe.label), position), recipe)
-    return ScratchList(recipe for _, recipe in ordered)
+    suites: dict[str, list[Recipe]] = {}
+    for recipe in recipes:
+        suites.setdefault(_suite_of(recipe.family), []).append(recipe)
+    return [recipe for suite in suites.values() for recipe in suite]
 
 
 def _words(text: str) -> str:

@@ -1,6 +1,6 @@
 """Writes cases as zip tests, with expected values."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import partial
@@ -13,11 +13,12 @@ from harness.cases.ziptest import Layout, ZipTest, encode, write_encoded
 from harness.errors import InputError
 from harness.generate.tensorflow_extra import require_tensorflow
 from harness.graph.model import Array, Signature
-from harness.scratch import ScratchDict, ScratchList
 from harness.workers.pool import EVERY_CORE, Failure, Workers
 
 
 class Route(StrEnum):
+    """How a written test gets its model and its expected values."""
+
     DIRECT = "direct"
     """The case's own model, with LiteRT's outputs."""
     TENSORFLOW = "tensorflow"
@@ -26,17 +27,19 @@ class Route(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Written:
+    """What `generate` wrote."""
+
     out: str
     format: Layout
     via: Route
     cases: int
-    left_out: Mapping[str, str]
+    left_out: dict[str, str]
     """Why, by label: these could not be built, or have no expected values."""
 
 
 def for_tensorflow(recipes: Iterable[Recipe]) -> Sequence[Recipe]:
     """Those that TensorFlow can build: the labels with the parameters of AOSP's families."""
-    if found := ScratchList(recipe for recipe in recipes if _has_aosp_label(recipe)):
+    if found := [recipe for recipe in recipes if _has_aosp_label(recipe)]:
         return found
     raise InputError("--via tensorflow: none of these cases has an AOSP label. Give some, or drop the option.")
 
@@ -54,7 +57,7 @@ def write_tests(
         raise InputError("recipes: each must be a Recipe. Pass what api.select(Selection(inputs=[...])) returns.")
     if via is Route.TENSORFLOW:
         require_tensorflow("--via tensorflow")
-    left_out: ScratchDict[str] = ScratchDict()
+    left_out: dict[str, str] = {}
 
     def tests(workers: Workers) -> Iterator[ZipTest]:
         for recipe, test in zip(recipes, workers.map(partial(_zip_test, layout, via), recipes), strict=True):

@@ -75,7 +75,7 @@ def test_a_compressed_tar_says_what_to_do(tmp_path):
 def test_a_recipe_loads_without_the_archives_index(tmp_path, kind, monkeypatch):
     pickled = pickle.dumps(listed(pack(tmp_path / kind, zip_test())))
     monkeypatch.delattr(archives, "open_archive")
-    monkeypatch.delattr(zipfile, "_EndRecData")
+    monkeypatch.delattr(zipfile, "ZipFile")
     assert lists(pickle.loads(pickled)[0].load().invocations[0].inputs)[0] == [1, 2]
 
 

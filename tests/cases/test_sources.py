@@ -163,10 +163,10 @@ def test_two_selections_on_one_line_do_not_pass_for_a_renamed_test(tmp_path):
         listed(tmp_path / "list.txt")
 
 
-def test_a_manifest_past_the_limit_is_refused_before_it_is_parsed(tmp_path):
-    (tmp_path / "list.txt").write_text("not a line" + "\n" * 1_000_001)
-    with pytest.raises(InputError, match="limit of 1,000,000 lines"):
-        listed(tmp_path / "list.txt")
+def test_a_manifest_of_too_many_cases_is_refused_before_any_is_looked_up(tmp_path, monkeypatch):
+    monkeypatch.setattr("harness.cases.manifest.MAX_CASES", 2)
+    with pytest.raises(InputError, match="limit of 2 cases"):
+        listed(manifest(tmp_path, "no\nsuch\nfamilies"))
 
 
 def test_a_folder_nested_without_reason_is_refused(tmp_path):

@@ -1,3 +1,4 @@
+import hashlib
 import re
 import tarfile
 from dataclasses import replace
@@ -9,7 +10,7 @@ from harness.cases.case import Case, Expected, Invocation
 from harness.cases.ziptest import Layout, write_zip_tests
 from harness.errors import InputError
 from harness.graph.model import Graph, Model, Quantization, Signature
-from tests.cases.samples import add_model, labels, listed, load, pack, tensor
+from tests.cases.samples import add_model, labels, listed, load, pack, tensor, zip_test
 
 KINDS = ["folder", "a.zip", "a.tar"]
 AWKWARD = [
@@ -184,3 +185,21 @@ def test_an_interrupted_write_changes_nothing(tmp_path, kind):
         write_zip_tests(map(simple, "aa"), tmp_path / kind, Layout.AOSP)
     assert write_zip_tests([], tmp_path / kind, Layout.AOSP) == 0
     assert snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_edited_test_is_never_replaced(tmp_path, kind):
+    write_zip_tests([simple("a")], tmp_path / "first", Layout.CURRENT)
+    files = {path.name: path.read_bytes() for path in (tmp_path / "first").iterdir()}
+    write_zip_tests([simple("a")], pack(tmp_path / kind, files), Layout.CURRENT)
+    pack(tmp_path / kind, files | {"a_tests.txt": "mine"})
+    with pytest.raises(InputError, match="changed since"):
+        write_zip_tests([simple("a")], tmp_path / kind, Layout.CURRENT)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_output_of_release_0_2_0_is_replaced(tmp_path, kind):
+    receipt = hashlib.sha256(b"t\n").hexdigest() + "\nt.bin\nt_tests.txt\nmanifest.txt"
+    write_zip_tests([simple("a")], pack(tmp_path / kind, zip_test() | {".nnapi-harness": receipt}), Layout.CURRENT)
+    assert labels(tmp_path / kind) == ["a"]
+    assert not list(tmp_path.rglob("t.bin"))

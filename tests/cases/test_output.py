@@ -1,11 +1,13 @@
 import pytest
 
+from harness.cases.output import open_folder
 from harness.errors import InputError
-from harness.export.folder import RECEIPT, open_folder
+
+RECEIPT = ".receipt"
 
 
 def write(out, **files):
-    with open_folder(out) as folder:
+    with open_folder(out, RECEIPT) as folder:
         for name, text in files.items():
             folder.path(name).write_text(text)
 
@@ -34,7 +36,7 @@ def test_a_file_that_someone_else_wrote_stops_the_whole_export(tmp_path, name):
 
 def test_an_interrupted_export_leaves_the_earlier_one(tmp_path):
     write(tmp_path, first="1")
-    with pytest.raises(KeyboardInterrupt), open_folder(tmp_path) as folder:
+    with pytest.raises(KeyboardInterrupt), open_folder(tmp_path, RECEIPT) as folder:
         folder.path("first").write_text("2")
         raise KeyboardInterrupt
     assert contents(tmp_path) == {"first": "1"}
