@@ -1,7 +1,8 @@
-"""Folders, zips and tars that are read in place. No member's name ever becomes a path outside the folder."""
+"""Folders, zips and tars, read without extracting them. No member's name ever becomes a path outside the folder."""
 
 from __future__ import annotations
 
+import lzma
 import os
 import posixpath
 import struct
@@ -15,14 +16,23 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from harness.cases.compression import decompress, decompressed_head, is_compressed
 from harness.cases.members import Member, Refused, is_tar, tar_members, zip_members
 from harness.errors import InputError, unreadable
 from harness.files import read_bytes
+from harness.graph.tflite_reader import is_tflite
 
-_COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
+HEAD_BYTES = 512
+"""Enough of a file to tell its kind."""
+
+_ENDINGS = (".zip", ".tar", ".tgz", ".tbz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz")
+_OTHER_ENDINGS = (".7z", ".rar", ".tzst", ".cpio", ".tar.zst", ".tar.lz", ".tar.lz4", ".tar.lzma", ".tar.z", ".tar.br")
+_ZIP_STARTS = (b"PK\3\4", b"PK\5\6")
+_OTHER_STARTS = (b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07", b"\x28\xb5\x2f\xfd", b"\x04\x22\x4d\x18", b"LZIP\1")
+"""7-Zip, RAR, Zstandard, LZ4 and lzip, which are not read."""
 # zipfile and tarfile let all of these out when a header lies.
 _CORRUPT = (
-    *(zipfile.BadZipFile, tarfile.TarError, zlib.error, struct.error, OSError, EOFError),
+    *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, struct.error, OSError, EOFError),
     *(ValueError, LookupError, RuntimeError, OverflowError, MemoryError),
 )
 
@@ -33,25 +43,44 @@ def member_name(text: str) -> str | None:
     return None if name == ".." or name.startswith("../") or "\0" in name else name
 
 
-def is_archive(head: bytes) -> bool:
-    return head.startswith((b"PK\3\4", b"PK\5\6", *_COMPRESSED)) or is_tar(head)
+def is_archive(name: str, head: bytes) -> bool:
+    """By its ending or its first bytes, and whether or not its format can be read. An `.npz` holds only inputs."""
+    name = name.lower()
+    if name.endswith((*_ENDINGS, *_OTHER_ENDINGS)):
+        return True
+    return not name.endswith(".npz") and (head.startswith((*_ZIP_STARTS, *_OTHER_STARTS)) or is_tar(head))
 
 
 def read_head(path: Path) -> bytes:
-    """Enough of a file to tell its kind."""
     try:
         with path.open("rb") as file:
-            return file.read(512)
+            return file.read(HEAD_BYTES)
     except OSError as error:
         raise unreadable(path, error) from None
+
+
+def compresses_tests(path: Path) -> bool:
+    """Whether a compressed file holds an archive, a model or a script, and not a log, say."""
+    with _unless_corrupt(path):
+        head = decompressed_head(path, HEAD_BYTES)
+    return is_archive(path.stem, head) or is_tflite(head) or is_compressed(head) or b"load_model" in head
 
 
 def open_archive(path: Path) -> Archive:
     head = read_head(path)
     if is_tar(head):
         return Archive(path, tar_members(path))
-    if head.startswith(_COMPRESSED):
-        raise InputError(f"{path}: a compressed tar cannot be read in place. Decompress it to a plain .tar.")
+    if is_compressed(head):
+        with _unless_corrupt(path):
+            if not is_tar(decompressed_head(path, HEAD_BYTES)):
+                raise Refused("it is compressed, but not a tar. Decompress it, and give what it holds.")
+            plain = decompress(path, _version(path))
+        return Archive(path, tar_members(plain), plain)
+    if head.startswith(_OTHER_STARTS) or path.name.lower().endswith(_OTHER_ENDINGS):
+        raise InputError(
+            f"{path}: this kind of archive is not read. "
+            "Unpack it, or pack it as .zip, .tar, .tar.gz, .tar.bz2 or .tar.xz."
+        )
     return Zip(path)
 
 
@@ -100,6 +129,8 @@ class Folder(Files):
 
 
 class _Packed(Files):
+    file: Path
+    """What the members are read from: the archive itself, or its decompressed copy."""
     version: tuple[int, ...]
     """Of the file, when its members were listed."""
 
@@ -122,11 +153,11 @@ class _Packed(Files):
         with _unless_corrupt(self.path / name):
             if member.refusal:
                 raise Refused(member.refusal)
-            return member.read(self.path, count)
+            return member.read(self.file, count)
 
     def excerpt(self, stem: str, endings: Iterable[str]) -> Files:
         members = {ending: self.member(stem + ending) for ending in endings}
-        return _Excerpt(self.path.absolute(), self.version, stem, members)
+        return _Excerpt(self.path.absolute(), self.file.absolute(), self.version, stem, members)
 
     def _present(self, name: str) -> Member:
         if (member := self.member(name)) is None:
@@ -137,8 +168,9 @@ class _Packed(Files):
 class Archive(_Packed):
     """A zip or a tar, with its whole index."""
 
-    def __init__(self, path: Path, members: Iterable[tuple[str, Member]]) -> None:
-        self.path, self.version = path, _version(path)
+    def __init__(self, path: Path, members: Iterable[tuple[str, Member]], file: Path | None = None) -> None:
+        self.path, self.file = path, file or path
+        self.version = _version(self.file)
         with _unless_corrupt(path):
             self._members = {_plain_name(text): member for text, member in members}
 
@@ -161,15 +193,16 @@ class _Excerpt(_Packed):
     """One test's members. The index is read again only for another name, or if the archive has changed."""
 
     path: Path
+    file: Path
     version: tuple[int, ...]
     stem: str
     by_ending: dict[str, Member | None]
 
     def member(self, name: str) -> Member | None:
-        version, ending = _version(self.path), name[len(self.stem) :]
+        version, ending = _version(self.file), name[len(self.stem) :]
         if version == self.version and name.startswith(self.stem) and ending in self.by_ending:
             return self.by_ending[ending]
-        return _indexed(self.path, version).member(name)
+        return _indexed(self.file, version).member(name)
 
 
 @lru_cache(maxsize=2)

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from pathlib import Path
 
-AOSP_ARCHIVE = "models.tar"
+AOSP_ARCHIVES = ("models.tar", "models.tar.gz", "models.tgz", "models.tar.bz2", "models.tar.xz")
 
 
 class Layout(StrEnum):
@@ -28,4 +28,6 @@ MANIFESTS = tuple(layout.manifest for layout in Layout)
 
 def manifest_beside(archive: Path) -> Path | None:
     """AOSP keeps its archive's manifest outside it."""
-    return archive.with_name(Layout.AOSP.manifest) if archive.name == AOSP_ARCHIVE and not archive.is_dir() else None
+    if archive.name in AOSP_ARCHIVES and not archive.is_dir():
+        return archive.with_name(Layout.AOSP.manifest)
+    return None

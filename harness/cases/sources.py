@@ -1,21 +1,22 @@
 """Everything that an INPUT path can be."""
 
 import io
-import os
 import posixpath
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from harness.cases import manifest
+from harness.cases import archives, manifest
 from harness.cases.archives import Archive, Files, Folder, is_archive, member_name, open_archive, read_head
 from harness.cases.case import Recipe
+from harness.cases.compression import is_compressed
+from harness.cases.folder_walk import needs_converter, walk
 from harness.cases.kind import CaseKind
-from harness.cases.layout import AOSP_ARCHIVE, MANIFESTS, Layout, manifest_beside
-from harness.cases.manifest import MAX_CASES, DisabledLabels, ManifestEntry, parse_manifest, read_manifest
+from harness.cases.layout import AOSP_ARCHIVES, MANIFESTS, Layout, manifest_beside
+from harness.cases.manifest import DisabledLabels, ManifestEntry, parse_manifest, read_manifest
 from harness.cases.models import ModelFiles, as_label
-from harness.cases.ziptest import EXAMPLES, MODEL, SCRIPT, load_zip_test
+from harness.cases.ziptest import EXAMPLES, MODEL, SCRIPT, load_zip_test, loaded_model
 from harness.errors import InputError, not_utf8, unreadable
 from harness.files import NOT_UTF8
 from harness.graph.tflite_reader import is_tflite
@@ -25,8 +26,6 @@ Generate = Callable[[str], Iterable[Recipe]]
 Convert = Callable[[Path], Path]
 """Gives the TFLite file that a SavedModel folder or a `.keras` file becomes."""
 
-MAX_FOLDER_DEPTH = 100
-_ARCHIVES = (".zip", ".tar")
 _KINDS = "a manifest, a zip, tar or folder of zip tests, a TFLite model or a folder of models"
 
 
@@ -40,7 +39,7 @@ def recipes(
     source, count = _Source(path, include_disabled, models, generate, convert), 0
     try:
         for count, recipe in enumerate(source.recipes(), 1):
-            if count > MAX_CASES:
+            if count > manifest.MAX_CASES:
                 raise manifest.too_many_cases(path)
             if NOT_UTF8.search(recipe.origin):
                 raise not_utf8(recipe.origin)
@@ -64,16 +63,16 @@ class _Source:
 
     def recipes(self) -> Iterable[Recipe]:
         path = self.path
-        if _needs_converter(path):
+        if needs_converter(path):
             return self.converted(path, path.resolve().name, path)
         if path.is_dir():
-            return self.folder(path, 0)
+            return (recipe for name in walk(path) for recipe in self.file(name))
         if not path.is_file():  # A pipe can be read only once, from its start to its end.
             return self.manifest(path)
         head = read_head(path)
         if is_tflite(head) or path.suffix == ".tflite":
             return self.models.recipes(path, path.name, path, alone=True)
-        if is_archive(head) or path.suffix in _ARCHIVES:
+        if is_archive(path.name, head) or is_compressed(head):
             return self.archive(path)
         stem = path.name.removesuffix(SCRIPT)
         if path.name.endswith(SCRIPT) and (b"load_model" in head or path.with_name(stem + MODEL).exists()):
@@ -82,35 +81,27 @@ class _Source:
             raise InputError(f"{path}: not text, an archive or a TFLite model (no TFL3 identifier). Give {_KINDS}.")
         return self.manifest(path)
 
-    def folder(self, here: Path, depth: int) -> Iterator[Recipe]:
-        """A folder with a manifest holds just what that lists."""
-        if depth > MAX_FOLDER_DEPTH:
-            raise InputError(f"{self.path}: nested deeper than the limit of {MAX_FOLDER_DEPTH}. Give a folder in it.")
-        if manifests := [here / name for name in MANIFESTS if name in Folder(here) and not (here / name).is_dir()]:
-            for path in manifests:
-                yield from self.manifest(path)
-        elif _needs_converter(here):
-            yield from self.converted(here, here.relative_to(self.path).as_posix(), self.path)
-        else:
-            for name, is_folder in _entries(here):
-                yield from self.folder(here / name, depth + 1) if is_folder else self.file(here / name)
-
-    def file(self, file: Path) -> Iterable[Recipe]:
-        name = file.relative_to(self.path).as_posix()
+    def file(self, name: str) -> Iterable[Recipe]:
+        """The cases of something that was found in a folder."""
+        file = self.path / name
+        if file.name in MANIFESTS:
+            return self.manifest(file)
+        if file.is_dir():
+            return self.converted(file, name, self.path)
         if file.exists() and not file.is_file():
             return []
         if name.endswith(SCRIPT):
             return [_unlisted_zip_test(Folder(self.path), name)]
         if file.suffix == MODEL and file.stem + SCRIPT in Folder(file.parent):
             return []
-        if file.suffix.lower() in _ARCHIVES:
-            return self.archive(file)
         # Only a model at the top has the same label when it is given by itself.
         origin = self.path if "/" in name else file
-        if _needs_converter(file):
+        if needs_converter(file):
             return self.converted(file, name, origin)
-        if file.suffix == ".tflite" or (file.is_file() and is_tflite(read_head(file))):
+        if file.suffix.lower() == ".tflite" or is_tflite(head := read_head(file)):
             return self.models.recipes(file, name, origin)
+        if is_archive(name, head) or (is_compressed(head) and archives.compresses_tests(file)):
+            return self.archive(file)
         return []
 
     def converted(self, path: Path, name: str, origin: Path) -> Iterable[Recipe]:
@@ -118,8 +109,8 @@ class _Source:
 
     def manifest(self, path: Path) -> Iterator[Recipe]:
         lines = read_manifest(path)
-        packed = path.with_name(AOSP_ARCHIVE)
-        places = [Folder(path.parent), *([open_archive(packed)] if packed.is_file() else [])]
+        packed = [path.with_name(name) for name in AOSP_ARCHIVES if name in Folder(path.parent)]
+        places = [Folder(path.parent), *(open_archive(each) for each in packed[:1] if not each.is_dir())]
         prefixes = _prefixes(path.name)
 
         def select(line: ManifestEntry) -> Iterable[Recipe]:
@@ -138,16 +129,22 @@ class _Source:
         archive = open_archive(path)
         if (beside := manifest_beside(path)) and beside.is_file():
             yield from self.packed(archive, "", read_manifest(beside), beside)
-        elif inside := [name for name in archive if name.rpartition("/")[2] in MANIFESTS]:
-            if sum(map(archive.size, inside)) > manifest.MAX_BYTES:
-                raise manifest.too_large(path)
-            for name in inside:
-                lines = parse_manifest(io.BytesIO(archive.read(name, manifest.MAX_BYTES)), path / name)
-                yield from self.packed(archive, posixpath.dirname(name), lines, path / name)
-        else:
-            # macOS packs a hidden `._NAME` beside each file.
-            scripts = (name for name in archive if name.endswith(SCRIPT) and "/._" not in f"/{name}")
-            yield from (_unlisted_zip_test(archive, name) for name in scripts)
+            return
+        # macOS packs a hidden `._NAME` beside each file.
+        names = [name for name in archive if "/._" not in f"/{name}"]
+        manifests = [name for name in names if name.rpartition("/")[2] in MANIFESTS]
+        if sum(map(archive.size, manifests)) > manifest.MAX_BYTES:
+            raise manifest.too_large(path)
+        listed_folders = {posixpath.dirname(name) for name in manifests}
+        unlisted = [name for name in names if not _is_under(name, listed_folders)]
+        scripts = [name for name in unlisted if name.endswith(SCRIPT)]
+        if len(scripts) > manifest.MAX_CASES:
+            raise manifest.too_many_cases(path)
+        _check_nothing_is_left(archive, unlisted)
+        for name in manifests:
+            lines = parse_manifest(io.BytesIO(archive.read(name, manifest.MAX_BYTES)), path / name)
+            yield from self.packed(archive, posixpath.dirname(name), lines, path / name)
+        yield from (_unlisted_zip_test(archive, name) for name in scripts)
 
     def packed(self, archive: Archive, folder: str, lines: Sequence[ManifestEntry], subject: Path) -> Iterator[Recipe]:
         """A case that an archive lacks is at fault when it is loaded. It is never built in its place."""
@@ -182,15 +179,33 @@ class _Source:
                 raise InputError(f"{subject}:{line.number}: {error}") from None
 
 
-def _needs_converter(path: Path) -> bool:
-    return (path / "saved_model.pb").exists() if path.is_dir() else path.suffix == ".keras"
+def _check_nothing_is_left(archive: Archive, names: list[str]) -> None:
+    """Refuses an archive or a model among the members that no manifest or script accounts for."""
+    stems = {name.removesuffix(SCRIPT) for name in names if name.endswith(SCRIPT)}
+    loaded: set[str] | None = None
+    for name in names:
+        if name.endswith(SCRIPT) or (name.endswith((MODEL, EXAMPLES)) and name.rpartition(".")[0] in stems):
+            continue
+        head = archive.head(name, archives.HEAD_BYTES)
+        if is_tflite(head) or name.endswith((".tflite", "saved_model.pb")):
+            if loaded is None:
+                loaded = {model for stem in stems if (model := loaded_model(archive, stem))}
+            is_left = name not in loaded
+        else:
+            is_left = is_archive(name, head)
+        if is_left:
+            raise InputError(
+                f"{archive.path}: it holds {name[:200]}, and only zip tests are read inside an archive. "
+                "Unpack it and give the folder."
+            )
 
 
-def _entries(folder: Path) -> Iterator[tuple[str, bool]]:
-    """The names that are not hidden, each with whether it is a folder: files first, and each kind in order."""
-    with os.scandir(folder) as scan:
-        entries = sorted((entry.is_dir(follow_symlinks=False), entry.name) for entry in scan)
-    return ((name, is_folder) for is_folder, name in entries if not name.startswith("."))
+def _is_under(name: str, folders: set[str]) -> bool:
+    while name:
+        name = posixpath.dirname(name)
+        if name in folders:
+            return True
+    return False
 
 
 def _zip_test(files: Files, stem: str, label: str, origin: Path) -> Recipe:

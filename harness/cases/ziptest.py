@@ -18,7 +18,7 @@ from harness.errors import InputError
 from harness.files import decode_text, safe_name
 from harness.graph.tflite_reader import MAX_MODEL_BYTES
 
-__all__ = ["Layout", "ZipTest", "encode", "load_zip_test", "write_encoded", "write_zip_tests"]
+__all__ = ["Layout", "ZipTest", "encode", "load_zip_test", "loaded_model", "write_encoded", "write_zip_tests"]
 
 MODEL, SCRIPT, EXAMPLES = ".bin", "_tests.txt", ".inputs"
 MAX_SCRIPT_BYTES = 1 << 30
@@ -48,6 +48,15 @@ def load_zip_test(files: Files, stem: str, label: str) -> Case:
     case.signature, case.invocations = read_script(script, case.model, subject)
     case.check()
     return case
+
+
+def loaded_model(files: Files, stem: str) -> str | None:
+    """The name of the model that a script loads, or None if the script cannot be read."""
+    subject = files.path / (stem + SCRIPT)
+    try:
+        return _model_name(textproto.parse(_text(files, stem + SCRIPT), subject), stem, subject)
+    except InputError:
+        return None
 
 
 def write_zip_tests(cases: Iterable[Case], out: Path, layout: Layout | str = Layout.AOSP) -> int:

@@ -1,4 +1,6 @@
+import bz2
 import gzip
+import lzma
 import pickle
 import random
 import tarfile
@@ -6,7 +8,7 @@ import zipfile
 
 import pytest
 
-from harness.cases import archives, members
+from harness.cases import archives, compression, members
 from harness.errors import InputError
 from tests.cases.samples import SCRIPT, labels, listed, lists, load, pack, zip_test
 
@@ -65,10 +67,103 @@ def test_a_member_past_the_limit_is_refused(tmp_path, kind):
         (archives.Folder if path.is_dir() else archives.open_archive)(path).read("t.bin", 10)
 
 
-def test_a_compressed_tar_says_what_to_do(tmp_path):
-    (tmp_path / "a.tgz").write_bytes(gzip.compress(pack(tmp_path / "a.tar", zip_test()).read_bytes()))
-    with pytest.raises(InputError, match="Decompress it"):
-        listed(tmp_path / "a.tgz")
+def compressed(path, files, module=gzip):
+    plain = pack(path.with_name(".plain.tar"), files)
+    path.write_bytes(module.compress(plain.read_bytes()))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "module"), [("a.tar.gz", gzip), ("A.TGZ", gzip), ("a.tar.bz2", bz2), ("a.Tar.XZ", lzma), ("a", gzip)]
+)
+def test_a_compressed_tar_is_read_by_itself_and_in_a_folder(tmp_path, name, module):
+    path = compressed(tmp_path / name, zip_test(), module)
+    for given in (path, tmp_path):
+        (recipe,) = pickle.loads(pickle.dumps(listed(given)))
+        assert (recipe.origin, lists(recipe.load().invocations[0].inputs)[0]) == (str(path), [1, 2])
+
+
+@pytest.mark.parametrize("module", [gzip, bz2, lzma])
+def test_a_compressed_tar_that_is_cut_short_is_refused(tmp_path, module):
+    path = compressed(tmp_path / "a.tgz", zip_test(), module)
+    path.write_bytes(path.read_bytes()[:-5])
+    with pytest.raises(InputError, match=r"a\.tgz: the archive is cut short or corrupt"):
+        listed(tmp_path)
+
+
+def test_a_compressed_bomb_is_refused_and_leaves_no_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(compression, "ANY_RATIO_BYTES", 0)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    with pytest.raises(InputError, match="100 times its packed size"):
+        listed(compressed(tmp_path / "a.tgz", {"zeros": bytes(4 << 20)}))
+    assert not list(tmp_path.glob("nnapi-harness-*"))
+
+
+def test_aosps_manifest_finds_its_tests_in_a_compressed_tar(tmp_path):
+    compressed(tmp_path / "models.tar.gz", {f"models/{name}": data for name, data in zip_test().items()})
+    assert load(pack(tmp_path, {"test_manifest.txt": "t"})).label == "t"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "error"),
+    [
+        ("more.7z", b"", "kind of archive is not read"),
+        ("more.TAR.ZST", b"", "kind of archive is not read"),
+        ("more", b"Rar!\x1a\x07\0", "kind of archive is not read"),
+        ("more.tar.gz", b"<html>", "cut short or corrupt"),
+        ("m.tflite.gz", gzip.compress(zip_test()["t.bin"]), "compressed, but not a tar"),
+    ],
+    ids=range(5),
+)
+def test_a_file_that_may_hold_tests_and_cannot_be_read_stops_the_folder(tmp_path, name, content, error):
+    with pytest.raises(InputError, match=f"{name}: .*{error}"):
+        listed(pack(tmp_path, {"m.tflite": zip_test()["t.bin"], name: content}))
+
+
+def test_a_compressed_log_does_not_stop_the_folder(tmp_path):
+    assert labels(pack(tmp_path, {"m.tflite": zip_test()["t.bin"], "log.gz": gzip.compress(b"log")})) == ["m.tflite"]
+
+
+@pytest.mark.parametrize("kind", KINDS[1:])
+@pytest.mark.parametrize("name", ["more.zip", "more.tar.gz", "m.tflite", "m.bin"])
+def test_an_archive_or_a_model_inside_an_archive_is_refused(tmp_path, kind, name):
+    files = {f"top/{each}": data for each, data in zip_test().items()}
+    with pytest.raises(InputError, match=f"it holds {name}, .* Unpack it"):
+        listed(pack(tmp_path / kind, files | {name: files["top/t.bin"]}))
+
+
+@pytest.mark.parametrize("kind", KINDS[1:])
+def test_tests_outside_the_folder_of_an_archives_manifest_are_run(tmp_path, kind):
+    files = {f"top/{name}": data for name, data in zip_test().items()}
+    others = {"u_tests.txt": SCRIPT.replace("t.bin", "m.tflite"), "m.tflite": files["top/t.bin"]}
+    assert labels(pack(tmp_path / kind, files | others)) == ["t", "u"]
+
+
+def test_a_link_to_a_folder_is_followed_once(tmp_path):
+    pack(tmp_path, {"in/v2/a.tflite": "", "elsewhere/b.tflite": ""})
+    links = {"in/more": "elsewhere", "in/latest": "in/v2", "in/up": ".", "elsewhere/loop": "elsewhere"}
+    for link, target in links.items():
+        (tmp_path / link).symlink_to(tmp_path / target)
+    assert labels(tmp_path / "in") == ["more/b.tflite", "v2/a.tflite"]
+
+
+def test_a_link_that_leads_nowhere_stops_the_folder(tmp_path):
+    (pack(tmp_path, {"a.tflite": ""}) / "more").symlink_to("unmounted")
+    with pytest.raises(InputError, match="more: No such file"):
+        listed(tmp_path)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("limit", "unit"), [("members.MAX_MEMBERS", "(members|files)"), ("manifest.MAX_CASES", "cases")]
+)
+def test_too_many_files_or_cases_are_refused(tmp_path, monkeypatch, kind, limit, unit):
+    path = pack(tmp_path / kind, {f"{name}_tests.txt": SCRIPT for name in "abc"})
+    monkeypatch.setattr(f"harness.cases.{limit}", 3)
+    assert len(listed(path)) == 3
+    monkeypatch.setattr(f"harness.cases.{limit}", 2)
+    with pytest.raises(InputError, match=f"{kind}: more than the limit of 2 {unit}"):
+        listed(path)
 
 
 @pytest.mark.parametrize("kind", KINDS[1:])
