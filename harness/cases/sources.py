@@ -2,6 +2,7 @@
 
 import io
 import posixpath
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -48,6 +49,8 @@ def recipes(
         raise unreadable(error.filename or path, error) from None
     if not count and source.met_disabled:
         raise InputError(f"{path}: it holds no cases but DISABLED_ ones. Add --include-disabled to take those.")
+    if not count and source.onnx_model:
+        raise _onnx_error(source.onnx_model)
     if not count:
         raise InputError(f"{path}: it holds no cases. Give {_KINDS}.")
 
@@ -60,6 +63,8 @@ class _Source:
     generate: Generate
     convert: Convert
     met_disabled: bool = False
+    onnx_model: Path | None = None
+    """The first that was found in a folder."""
 
     def recipes(self) -> Iterable[Recipe]:
         path = self.path
@@ -74,6 +79,8 @@ class _Source:
             return self.models.recipes(path, path.name, path, alone=True)
         if is_archive(path.name, head) or is_compressed(head):
             return self.archive(path)
+        if path.suffix.lower() == ".onnx":
+            raise _onnx_error(path)
         stem = path.name.removesuffix(SCRIPT)
         if path.name.endswith(SCRIPT) and (b"load_model" in head or path.with_name(stem + MODEL).exists()):
             return [_zip_test(Folder(path.parent), stem, as_label(stem), path)]
@@ -102,6 +109,8 @@ class _Source:
             return self.models.recipes(file, name, origin)
         if is_archive(name, head) or (is_compressed(head) and archives.compresses_tests(file)):
             return self.archive(file)
+        if file.suffix.lower() == ".onnx":
+            self.onnx_model = self.onnx_model or file
         return []
 
     def converted(self, path: Path, name: str, origin: Path) -> Iterable[Recipe]:
@@ -177,6 +186,13 @@ class _Source:
                     raise InputError(f"an earlier line gives the label {line.label} to other files. Rename one.")
             except InputError as error:
                 raise InputError(f"{subject}:{line.number}: {error}") from None
+
+
+def _onnx_error(path: Path) -> InputError:
+    return InputError(
+        f"{path}: an ONNX model, and only TFLite models can be run. Convert it, for example with onnx2tf "
+        f"(onnx2tf -i {shlex.quote(str(path))} -o converted), and give a .tflite file from that folder."
+    )
 
 
 def _check_nothing_is_left(archive: Archive, names: list[str]) -> None:
