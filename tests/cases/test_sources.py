@@ -177,7 +177,7 @@ def test_a_folder_nested_without_reason_is_refused(tmp_path):
 
 def test_an_onnx_model_says_how_to_convert_it_unless_its_folder_has_cases(tmp_path):
     pack(tmp_path, {"m.onnx": b"\x08\x07"})
-    for given in (tmp_path / "m.onnx", tmp_path):
+    for path in (tmp_path / "m.onnx", tmp_path):
         with pytest.raises(InputError, match=r"m\.onnx: an ONNX model.*onnx2tf -i"):
-            listed(given)
+            listed(path)
     assert labels(pack(tmp_path, {"m.tflite": ""})) == ["m.tflite"]
