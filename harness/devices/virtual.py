@@ -62,7 +62,8 @@ def build_libraries() -> Path:
         (folder / "libGLESv3.so").symlink_to("libEGL.so")
         # Any library under the name of the host's loader will do to link with. The real one is found at run time.
         zig(*command, sources / "gpu/opengl.c", "-Wl,-soname,libOpenCL.so.1", "-o", "loader.so", cwd=folder)
-        zig(*command, sources / "gpu/opencl.c", "-Wl,--no-as-needed", "loader.so", "-o", "libOpenCL.so", cwd=folder)
+        opencl = sources.glob("gpu/opencl_*.c")
+        zig(*command, *opencl, "-Wl,--no-as-needed", "loader.so", "-o", "libOpenCL.so", cwd=folder)
         (folder / "loader.so").unlink()
 
     return cached("virtual", [Path(__file__), *sorted(sources.rglob("*.*"))], compile_into)

@@ -1,24 +1,16 @@
-/* libOpenCL.so: gives TFLite's GPU delegate one device of the host's OpenCL, a GPU if there is one and else a CPU.
- *
- * It depends on the host's libOpenCL.so.1, where TFLite's dlsym finds every function that is not defined here. */
-#define _GNU_SOURCE
-#include <dlfcn.h>
+/* Gives TFLite's GPU delegate one device of the host's OpenCL: a GPU if there is one, and else a CPU. */
+#include "opencl.h"
+
 #include <stdbool.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define MAX_PLATFORMS 16
 
-enum { CL_SUCCESS = 0, CL_DEVICE_NOT_FOUND = -1, CL_INVALID_VALUE = -30 };
 enum { CL_DEVICE_TYPE_CPU = 2, CL_DEVICE_TYPE_GPU = 4 };
 enum { CL_DEVICE_NAME = 0x102b, CL_DEVICE_VENDOR, CL_DRIVER_VERSION, CL_DEVICE_EXTENSIONS = 0x1030 };
 enum { CL_DEVICE_OPENCL_C_VERSION = 0x103d };
-
-static int (*host_platforms)(uint32_t room, void **platforms, uint32_t *count);
-static int (*host_devices)(void *platform, uint64_t type, uint32_t room, void **devices, uint32_t *count);
-static int (*host_info)(void *device, uint32_t key, size_t room, void *value, size_t *size);
 
 static void *platform, *device;
 static bool is_cpu;
@@ -26,10 +18,10 @@ static bool is_cpu;
 static bool find_device(uint64_t type) {
     void *platforms[MAX_PLATFORMS];
     uint32_t count = 0;
-    if (host_platforms(MAX_PLATFORMS, platforms, &count) != CL_SUCCESS) return false;
+    if (HOST(clGetPlatformIDs)(MAX_PLATFORMS, platforms, &count) != CL_SUCCESS) return false;
     for (uint32_t index = 0; index < count && index < MAX_PLATFORMS; index++) {
         platform = platforms[index];
-        if (host_devices(platform, type, 1, &device, NULL) == CL_SUCCESS) return true;
+        if (HOST(clGetDeviceIDs)(platform, type, 1, &device, NULL) == CL_SUCCESS) return true;
     }
     device = NULL;
     return false;
@@ -39,10 +31,6 @@ static bool choose_device(void) {
     if (device) return true;
     /* Else PoCL compiles each kernel again for each size of work group. */
     setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", 0);
-    void *loader = dlopen("libOpenCL.so.1", RTLD_LAZY);
-    host_platforms = dlsym(loader, "clGetPlatformIDs");
-    host_devices = dlsym(loader, "clGetDeviceIDs");
-    host_info = dlsym(loader, "clGetDeviceInfo");
     if (find_device(CL_DEVICE_TYPE_GPU)) return true;
     is_cpu = true;
     return find_device(CL_DEVICE_TYPE_CPU);
@@ -75,7 +63,7 @@ static const char *neutral_text(uint32_t key) {
 int clGetDeviceInfo(void *of, uint32_t key, size_t room, void *value, size_t *size) {
     if (!choose_device()) return CL_DEVICE_NOT_FOUND;
     const char *text = is_cpu ? neutral_text(key) : NULL;
-    if (!text) return host_info(of, key, room, value, size);
+    if (!text) return HOST(clGetDeviceInfo)(of, key, room, value, size);
     if (value && room <= strlen(text)) return CL_INVALID_VALUE;
     if (value) strcpy(value, text);
     if (size) *size = strlen(text) + 1;
@@ -86,9 +74,9 @@ int clGetDeviceInfo(void *of, uint32_t key, size_t room, void *value, size_t *si
 const char *describe_device(void) {
     static char name[256], version[256], extensions[1 << 14], description[600];
     if (!choose_device()) return NULL;
-    host_info(device, CL_DEVICE_NAME, sizeof name, name, NULL);
-    host_info(device, CL_DRIVER_VERSION, sizeof version, version, NULL);
-    host_info(device, CL_DEVICE_EXTENSIONS, sizeof extensions, extensions, NULL);
+    HOST(clGetDeviceInfo)(device, CL_DEVICE_NAME, sizeof name, name, NULL);
+    HOST(clGetDeviceInfo)(device, CL_DRIVER_VERSION, sizeof version, version, NULL);
+    HOST(clGetDeviceInfo)(device, CL_DEVICE_EXTENSIONS, sizeof extensions, extensions, NULL);
     snprintf(description, sizeof description, "OpenCL %s on the host's %s, %s%s", version, is_cpu ? "CPU" : "GPU", name,
              strstr(extensions, "cl_khr_fp16") ? "" : ", without fp16");
     return description;
