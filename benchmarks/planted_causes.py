@@ -16,7 +16,7 @@ from pathlib import Path
 import msgspec
 
 from harness import api
-from harness.analysis.mining import analyze_results
+from harness.analysis.mining import Mining
 from harness.analysis.stored import stored_findings
 from harness.graph.outline import OUTLINES, outline, outline_line
 from harness.judge.outcome import Outcome, Verdict
@@ -61,13 +61,13 @@ def holders(outlines):
     """The cases that hold each chain of up to four operators, and each operator with one or two conditions."""
     cases = defaultdict(set)
     for case, model in enumerate(outlines):
-        kinds = [model.kinds[kind] for kind in model.node_kinds]
-        chains = [{(op,)} for op, _, _ in kinds]
+        nodes = [model.descriptions[index] for index in model.node_descriptions]
+        chains = [{(op,)} for op, _, _ in nodes]
         for source, target in sorted(model.edges, key=lambda edge: edge[1]):
-            chains[target] |= {(*chain, kinds[target][0]) for chain in chains[source] if len(chain) < 4}
+            chains[target] |= {(*chain, nodes[target][0]) for chain in chains[source] if len(chain) < 4}
         for chain in set().union(*chains):
             cases[chain, ()].add(case)
-        for op, names, values in kinds:
+        for op, names, values in nodes:
             for when in _conditions(dict(zip(names, values, strict=True))):
                 cases[(op,), when].add(case)
     return dict(cases)
@@ -101,10 +101,10 @@ def shuffled_findings(run, saved, rng):
     results = [r for r in run.results() if r.outcome is Outcome.PASS or r.verdict is Verdict.UNEXPECTED]
     labels = rng.sample([result.case for result in results], len(results))
     dealt = [
-        msgspec.structs.replace(result, case=label, culprit=None, cpu_nodes=())
+        msgspec.structs.replace(result, case=label, culprit=None, wrong_parts=(), cpu_nodes=())
         for result, label in zip(results, labels, strict=True)
     ]
-    return analyze_results(dealt, list, saved).findings
+    return Mining(dealt, list, saved).analysis().findings
 
 
 def check_together(defects, models, rng):

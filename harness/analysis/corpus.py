@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from array import array
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -13,6 +14,7 @@ from harness.analysis.descriptions import Descriptions, DescriptionsBuilder
 from harness.analysis.groups import Groups
 from harness.graph.model import Array
 from harness.graph.outline import Outline
+from harness.graph.patterns import Pattern
 from harness.judge.outcome import NodeRef
 
 
@@ -93,3 +95,23 @@ class Corpus:
 
     def only(self, nodes: Array) -> Corpus:
         return replace(self, live=self.live & nodes)
+
+    def occurrences(self, pattern: Pattern) -> list[tuple[int, ...]]:
+        """For each occurrence of a small pattern without ports, its nodes in the pattern's order."""
+        names = [node.name for node in pattern.nodes]
+        accepted = [self.live & self.descriptions.accepted_by(node)[self.node_description] for node in pattern.nodes]
+        found = [{names[0]: node} for node in np.flatnonzero(accepted[0]).tolist()]
+        sources, targets = np.repeat(np.arange(len(self.live)), self.readers.sizes), self.readers.items
+        edges, placed = list(pattern.edges), {names[0]}
+        while edges:
+            edge = next(edge for edge in edges if placed & {edge.source, edge.target})
+            edges.remove(edge)
+            fits = accepted[names.index(edge.source)][sources] & accepted[names.index(edge.target)][targets]
+            ends = {edge.source: sources[fits].tolist(), edge.target: targets[fits].tolist()}
+            old, new = (edge.source, edge.target) if edge.source in placed else (edge.target, edge.source)
+            neighbours = defaultdict(list)
+            for a, b in zip(ends[old], ends[new], strict=True):
+                neighbours[a].append(b)
+            found = [each | {new: n} for each in found for n in neighbours[each[old]] if each.get(new, n) == n]
+            placed.add(new)
+        return [tuple(each[name] for name in names) for each in found if len(set(each.values())) == len(names)]

@@ -13,7 +13,7 @@ import numpy as np
 
 from harness.graph.model import Array
 from harness.graph.outline import Description
-from harness.graph.patterns import Value
+from harness.graph.patterns import PatternNode, Value
 
 _REMEMBERED = 4096
 """How many recent descriptions `add` recognizes. An older one gets a second row, which `finish` removes."""
@@ -36,15 +36,34 @@ class Descriptions:
     def __init__(self, tables: list[AttributeTable]) -> None:
         self.tables = tables
         self.sizes = np.array([len(table.codes) for table in tables], np.int64)
+        self._ends = np.cumsum(self.sizes)
 
     def __len__(self) -> int:
         return int(self.sizes.sum())
+
+    def __getitem__(self, number: int) -> tuple[str, dict[str, Value]]:
+        """An operator and its attributes."""
+        index = int(np.searchsorted(self._ends, number, "right"))
+        table = self.tables[index]
+        codes = table.codes[number - self._ends[index]].tolist()
+        return table.op, dict(zip(table.names, map(operator.getitem, table.values, codes), strict=True))
+
+    def accepted_by(self, wanted: PatternNode) -> Array:
+        """Marks the descriptions that fit one node of a pattern."""
+        marks = np.zeros(len(self), bool)
+        for table, own in zip(self.tables, np.split(marks, self._ends), strict=False):
+            if wanted.accepts_op(table.op) and all(each.attribute in table.names for each in wanted.conditions):
+                own[:] = True
+                for condition in wanted.conditions:
+                    column = table.names.index(condition.attribute)
+                    own &= np.array(list(map(condition.accepts, table.values[column])))[table.codes[:, column]]
+        return marks
 
     def select(self, marks: Array) -> Descriptions:
         return Descriptions(list(self._marked(marks)))
 
     def _marked(self, marks: Array) -> Iterator[AttributeTable]:
-        for table, own in zip(self.tables, np.split(marks, np.cumsum(self.sizes)), strict=False):
+        for table, own in zip(self.tables, np.split(marks, self._ends), strict=False):
             if own.any():
                 yield table._replace(codes=table.codes[own])
 

@@ -3,36 +3,42 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from harness.analysis.comparison import Comparison
 from harness.analysis.corpus import Corpus
-from harness.analysis.mining import AnalysisBuilder, analyze_results
+from harness.analysis.mining import Mining
 from harness.analysis.reading import model_files, read_outlines
-from harness.analysis.results import Analysis, Unexplained
+from harness.analysis.results import Analysis, Finding, Unexplained
+from harness.analysis.stored import stored_findings
 from harness.analysis.study import DEFAULT_MAX_LENGTH, Baseline, tabulate
 from harness.errors import InputError
 from harness.execute.folder import Run
-from harness.execute.selection import run_recipes
 from harness.graph.model import Model
-from harness.graph.outline import OUTLINES, outline
+from harness.graph.outline import outline
 
 _FAILING, _PASSING, _SUITE = range(3)
 
 
 def analyze_run(
-    run: Run | Path | str, *, known: bool = False, tables: bool = False, max_length: int = DEFAULT_MAX_LENGTH
+    run: Run | Path | str,
+    *,
+    known: bool = False,
+    tables: bool = False,
+    max_length: int = DEFAULT_MAX_LENGTH,
+    earlier: Sequence[Finding] | None = None,
 ) -> Analysis:
     """Finds the causes of a run's failures. Each target and each outcome is analyzed apart.
 
-    `known` also takes the failures that the lists expected. `tables` adds the study's tables.
+    `known` also takes the failures that the lists expected. `tables` adds the study's tables. Blame and confirmed
+    causes come from the run's stored findings, or from `earlier`.
     """
-    run, length = Run.of(run), max_length if tables else None
-    return analyze_results(
-        run.results(), lambda: run_recipes(run), run.path / OUTLINES, known=known, table_length=length
-    )
+    run = Run.of(run)
+    earlier = stored_findings(run) if earlier is None else earlier
+    return Mining.of(run, known).analysis(earlier, max_length if tables else None)
 
 
 def analyze_folders(
@@ -78,9 +84,10 @@ def _analyze_sets(corpus: Corpus, counts: list[int], analysis: Analysis, max_len
     side = np.repeat(np.arange(len(counts)), counts)
     failed, passed, in_suite = side == _FAILING, side == _PASSING, side == _SUITE
     analysis.failing, analysis.passing = counts[:2]
-    builder = AnalysisBuilder(corpus, analysis, max_length)
-    explained = builder.explain(corpus, failed, passed)
+    analysis.findings = [finding for _, finding in Comparison(corpus, failed, passed).findings()]
+    explained = {name for finding in analysis.findings for name in finding.cases}
     analysis.unexplained = [Unexplained(case=name) for name in corpus.labels[: counts[0]] if name not in explained]
+    analysis.tables = [tabulate(corpus, failed, passed, Baseline.PASSING, max_length)]
     if in_suite.any():
         analysis.tables.append(tabulate(corpus, failed, in_suite, Baseline.SUITE, max_length))
-    return builder.finish()
+    return analysis

@@ -1,4 +1,4 @@
-"""analysis.json: the analysis that a run folder keeps. All of it but the blame can be derived again."""
+"""analysis.json: the analysis that a run folder keeps. All but its blame and its probing can be derived again."""
 
 import logging
 from contextlib import suppress
@@ -39,11 +39,11 @@ def stored_findings(run: Run) -> list[Finding]:
 
 
 def _derive_again(run: Run) -> list[Finding]:
-    from harness.analysis.findings import analyze_run
+    from harness.analysis.mining import Mining  # It loads the miner, which a report does not need.
 
     path = run.path / ANALYSIS
     try:
-        analysis = analyze_run(run)
+        analysis = Mining.of(run).analysis()
         fate = "Its findings were derived again, but not their blame, which `reduce` finds on the device."
     except InputError as error:
         analysis, fate = Analysis(), f"The findings are left out, as they cannot be derived again: {error}"

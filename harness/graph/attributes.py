@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+from harness.graph.editing import Editor
 from harness.graph.model import DType, Graph, Node, Tensor
 from harness.graph.operators import Role, Trait, operator
 from harness.graph.patterns import Value
@@ -13,30 +14,55 @@ from harness.graph.patterns import Value
 DERIVED = (
     *("dtype", "rank", "stride", "broadcast", "activation", "padding", "dilation", "per_channel", "hybrid"),
     *("quantized", "constant", "output_dtype", "kernel", "operands", "batch", "channels", "size"),
+    *("output_channels", "weights_size", "output_size", "height", "width", "axis", "axis_size", "whole_ratio", "ratio"),
+    *("repeated", "model_input", "model_output", "readers", "rank_difference", "second_rank", "ranks", "output_rank"),
+    *("filter_height", "filter_width", "output_height", "output_width", "square", "square_kernel", "square_stride"),
+    *("square_dilation", "zero_point", "output_zero_point", "scale_ratio"),
 )
-"""The attributes that are not options, plainest first."""
+"""The attributes that are not just options, plainest first."""
 
 UNKNOWN_DTYPE = DType.VARIANT
 UNKNOWN_RANK = (-1,)
 """As the `shape_signature` of a tensor whose `shape` is empty. ONNX need not state either a type or a rank."""
 
+_AXIS_OPERANDS = {
+    **dict.fromkeys("ARG_MAX ARG_MIN CUMSUM EXPAND_DIMS MEAN REVERSE_V2 SUM".split(), 1),
+    **dict.fromkeys("REDUCE_ALL REDUCE_ANY REDUCE_MAX REDUCE_MIN REDUCE_PROD".split(), 1),
+    "SPLIT": 0,
+    "SPLIT_V": 2,
+}
+_ADDING_AN_AXIS = ("EXPAND_DIMS", "ONE_HOT", "PACK")
 _EIGHT_BIT = (DType.INT8, DType.UINT8)
 _MAX_LISTED = 16
 
 
-def attributes(node: Node) -> dict[str, Value]:
-    """The node's options, and those of `DERIVED` that apply to it."""
+def attributes(node: Node, wiring: Editor | None = None) -> dict[str, Value]:
+    """The node's options, and those of `DERIVED` that apply to it. Those about its neighbours need its `wiring`."""
     found = _of_options(node.options)
     operands = node.operands
-    if node.outputs and node.outputs[0].dtype is not UNKNOWN_DTYPE:
-        found["output_dtype"] = node.outputs[0].dtype
+    if node.outputs:
+        _describe_output(node.outputs[0], found)
     if operands:
         data = data_of(node)
         _describe_data(data, found)
         found.update(operands=len(operands), per_channel=False, hybrid=False, broadcast=False)
         if len(operands) > 1:
             _describe_operands(node.op, data, operands, found)
+        _describe_axis(node, data, found)
+        if node.outputs:
+            _describe_change(node.op, data, node.outputs[0], found)
+    if wiring:
+        fed = [tensor for tensor in operands if tensor.data is None and not tensor.variable]
+        found["model_input"] = not all(map(wiring.writer, fed))
+        found["model_output"] = any(map(wiring.is_output, node.outputs))
+        found["readers"] = max([len(wiring.readers(tensor)) for tensor in node.outputs], default=0)
     return found
+
+
+def axis_operand(node: Node) -> Tensor | None:
+    """The operand that names the axes that the node works along, if it has one."""
+    position = _AXIS_OPERANDS.get(node.op, len(node.inputs))
+    return node.inputs[position] if position < len(node.inputs) else None
 
 
 def data_of(node: Node) -> Tensor:
@@ -79,13 +105,14 @@ def _of_items(options: tuple[tuple[str, Any], ...]) -> dict[str, Value]:
         numbers = [n for v in values for n in (v if isinstance(v, tuple) else (v,)) if isinstance(n, int)]
         if numbers:
             found[name] = _each_of(numbers)
+            found[f"square_{name}"] = len(set(numbers)) == 1
     for name, field in (("activation", "fused_activation_function"), ("padding", "auto_pad")):
         if field in found:
             found[name] = found[field]
     return found
 
 
-def _each_of(numbers: Sequence[int]) -> Value:
+def _each_of(numbers: Sequence[float]) -> Value:
     return numbers[0] if len(distinct := frozenset(numbers)) == 1 else distinct
 
 
@@ -112,18 +139,70 @@ def _describe_data(data: Tensor, found: dict[str, Value]) -> None:
         found["rank"], found["size"] = len(shape), math.prod(shape)
         if shape:
             found["batch"], found["channels"] = shape[0], shape[-1]
+        if len(shape) == 4:
+            found["height"], found["width"] = shape[1:3]
+    if data.quantization and data.quantization.zero_points:
+        found["zero_point"] = data.quantization.zero_points[0]
+
+
+def _describe_output(output: Tensor, found: dict[str, Value]) -> None:
+    if output.dtype is not UNKNOWN_DTYPE:
+        found["output_dtype"] = output.dtype
+    if has_rank(output):
+        shape = output.shape
+        found["output_rank"], found["output_size"] = len(shape), math.prod(shape)
+        if shape:
+            found["output_channels"] = shape[-1]
+        if len(shape) == 4:
+            found["output_height"], found["output_width"] = shape[1:3]
+            found["square"] = shape[1] == shape[2]
+    if output.quantization and output.quantization.zero_points:
+        found["output_zero_point"] = output.quantization.zero_points[0]
+
+
+def _describe_change(op: str, data: Tensor, output: Tensor, found: dict[str, Value]) -> None:
+    """How the output's scale and size compare with the data's."""
+    scales = [scale for tensor in (data, output) if tensor.quantization for scale in tensor.quantization.scales]
+    if len(scales) == 2 and all(0 < scale < math.inf for scale in scales):
+        found["scale_ratio"] = float(f"{scales[0] / scales[1]:.3g}")
+    if op.startswith("RESIZE_") and len(data.shape) == len(output.shape) == 4 and min(data.shape[1:3]) > 0:
+        sizes = list(zip(output.shape[1:3], data.shape[1:3], strict=True))
+        found["whole_ratio"] = all(new % old == 0 for new, old in sizes)
+        found["ratio"] = _each_of([float(f"{new / old:.6g}") if new % old else new // old for new, old in sizes])
+
+
+def _describe_axis(node: Node, data: Tensor, found: dict[str, Value]) -> None:
+    """Each axis is given from both ends, so that `axis=-1` and `axis=3` are the same at rank 4."""
+    operand = axis_operand(node)
+    values = operand.values if operand and operand.size <= _MAX_LISTED else None
+    named = [found.get("axis")] if values is None else values.ravel().tolist()
+    rank = len(data.shape) + (1 if node.op in _ADDING_AN_AXIS else 0)
+    if axes := {axis % rank for axis in named if isinstance(axis, int) and -rank <= axis < rank}:
+        found["axis"] = frozenset(axes | {axis - rank for axis in axes})
+        if node.op not in _ADDING_AN_AXIS:
+            found["axis_size"] = math.prod(data.shape[axis] for axis in axes)
 
 
 def _describe_operands(op: str, data: Tensor, operands: list[Tensor], found: dict[str, Value]) -> None:
+    traits = operator(op).traits
     quantized = [tensor for tensor in operands if tensor.quantization]
-    found["constant"] = sum([tensor.data is None for tensor in operands]) <= 1
+    computed = [tensor for tensor in operands if tensor.data is None]
+    found["constant"] = len(computed) <= 1
+    found["repeated"] = len(set(computed)) < len(computed)
+    if Trait.WEIGHTED in traits:
+        found["weights_size"] = operands[1].size
+    if (Trait.BROADCASTS in traits or op == "BATCH_MATMUL") and all(map(has_rank, operands)):
+        found["ranks"] = ranks = tuple(len(tensor.shape) for tensor in operands[:_MAX_LISTED])
+        found["second_rank"], found["rank_difference"] = ranks[1], ranks[0] - ranks[1]
     if quantized:
         found["per_channel"] = any(t.quantization and len(t.quantization.scales) > 1 for t in quantized)
         found["hybrid"] = data.dtype is DType.FLOAT32 and any(tensor.dtype in _EIGHT_BIT for tensor in quantized)
-    if Trait.BROADCASTS in operator(op).traits and all(map(has_rank, operands)):
+    if Trait.BROADCASTS in traits and all(map(has_rank, operands)):
         found["broadcast"] = len({tensor.shape for tensor in operands}) > 1
-    elif Trait.CONVOLUTION_2D in operator(op).traits:
-        found["kernel"] = _each_of(operands[1].shape[1:3] or (1,))
+    elif Trait.CONVOLUTION_2D in traits:
+        height, width = (*operands[1].shape[1:3], 1, 1)[:2]
+        found["kernel"] = _each_of((height, width))
+        found.update(filter_height=height, filter_width=width, square_kernel=height == width)
     elif op == "STRIDED_SLICE" and operands[-1].dtype is DType.INT32 and 0 < operands[-1].size <= _MAX_LISTED:
         strides = operands[-1].values
         if strides is not None:

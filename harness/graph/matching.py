@@ -100,8 +100,10 @@ def _matches(pattern: Pattern, editor: Editor, index: int) -> Iterator[Match]:
     return (Match(editor, index, nodes) for nodes in _Matcher(pattern, editor).run())
 
 
-def _accepts(wanted: PatternNode, node: Node) -> bool:
-    return wanted.accepts_op(node.op) and (not wanted.conditions or wanted.accepts_attributes(attributes(node)))
+def _accepts(wanted: PatternNode, node: Node, editor: Editor) -> bool:
+    if not wanted.accepts_op(node.op):
+        return False
+    return not wanted.conditions or wanted.accepts_attributes(attributes(node, editor))
 
 
 def _at(tensors: list[T], port: int | None) -> list[T]:
@@ -120,16 +122,16 @@ def _connected(editor: Editor, edge: Edge, nodes: dict[str, Node]) -> bool:
 
 
 def _still_holds(pattern: Pattern, match: Match) -> bool:
-    return all(match[n.name] in match.editor and _accepts(n, match[n.name]) for n in pattern.nodes) and all(
-        _connected(match.editor, edge, match.nodes) for edge in pattern.edges
-    )
+    editor = match.editor
+    present = all(match[n.name] in editor and _accepts(n, match[n.name], editor) for n in pattern.nodes)
+    return present and all(_connected(editor, edge, match.nodes) for edge in pattern.edges)
 
 
 class _Matcher:
     def __init__(self, pattern: Pattern, editor: Editor) -> None:
         self.pattern, self.editor, self.steps = pattern, editor, 0
         self.candidates = {
-            wanted.name: dict.fromkeys(node for node in editor.graph.nodes if _accepts(wanted, node))
+            wanted.name: dict.fromkeys(node for node in editor.graph.nodes if _accepts(wanted, node, editor))
             for wanted in pattern.nodes
         }
 

@@ -10,19 +10,20 @@ from typing import NamedTuple
 import msgspec
 
 from harness.graph.attributes import attributes
+from harness.graph.editing import Editor
 from harness.graph.model import Model, Node
 from harness.graph.patterns import Value
 
 OUTLINES = "outlines.jsonl"
 """In a run folder."""
-_FORMAT = 1
-"""Raise it when an attribute is added or changes its meaning: older lines are then ignored."""
+_FORMAT = 2
+"""Raise it when an attribute is added or changes its meaning. Lines of format 1 have fewer attributes."""
 _MAX_BYTES = 256 << 20
 
 Description = tuple[str, tuple[str, ...], tuple[Value, ...]]
 """An operator, the names of its attributes, and their values."""
 _Packed = tuple[
-    list[tuple[str, tuple[str, ...], list[bool | int | float | str | tuple[int | float, ...] | dict[int, None]]]],
+    list[tuple[str, tuple[str, ...], list[bool | int | float | str | tuple[int | float, ...] | dict[str, None]]]],
     list[int],
     list[tuple[int, int]],
     list[int],
@@ -47,14 +48,15 @@ class _Line(msgspec.Struct):
 
 def outline(model: Model) -> Outline:
     descriptions: dict[Description, int] = {}
-    node_descriptions = [descriptions.setdefault(_describe(node), len(descriptions)) for node in model.nodes()]
+    described = (_describe(node, wiring) for wiring in map(Editor, model.graphs) for node in wiring.graph.nodes)
+    node_descriptions = [descriptions.setdefault(each, len(descriptions)) for each in described]
     starts = list(itertools.accumulate((len(graph.nodes) for graph in model.graphs), initial=0))
     pairs = {(at + a, at + b) for at, graph in zip(starts, model.graphs, strict=False) for a, b in graph.edges()}
     return Outline(list(descriptions), node_descriptions, sorted(pairs), starts)
 
 
-def _describe(node: Node) -> Description:
-    found = attributes(node)
+def _describe(node: Node, wiring: Editor) -> Description:
+    found = attributes(node, wiring)
     return node.op, tuple(found), tuple(found.values())
 
 
@@ -62,7 +64,8 @@ def outline_line(label: str, model: Model) -> bytes:
     """What to append to a run's `OUTLINES`. JSON has no sets, so a set is written as an object's keys."""
     descriptions, *rest = outline(model)
     plain = [
-        (op, names, [dict.fromkeys(v) if type(v) is frozenset else v for v in row]) for op, names, row in descriptions
+        (op, names, [dict.fromkeys(map(str, v)) if type(v) is frozenset else v for v in row])
+        for op, names, row in descriptions
     ]
     packed = zlib.compress(msgspec.json.encode([plain, *rest]), 1)
     return msgspec.json.encode(_Line(label, _FORMAT, packed)) + b"\n"
@@ -72,7 +75,8 @@ def _unpack(packed: bytes) -> Outline:
     text = zlib.decompressobj().decompress(packed, _MAX_BYTES)
     plain, node_descriptions, pairs, starts = msgspec.json.decode(text, type=_Packed)
     descriptions = [
-        (op, names, tuple([frozenset(v) if isinstance(v, dict) else v for v in row])) for op, names, row in plain
+        (op, names, tuple([frozenset(map(msgspec.json.decode, v)) if isinstance(v, dict) else v for v in row]))
+        for op, names, row in plain
     ]
     return Outline(descriptions, node_descriptions, pairs, starts)
 
@@ -83,5 +87,5 @@ def saved_outlines(path: Path) -> Iterator[tuple[str, Outline]]:
         for text in file:
             with suppress(msgspec.DecodeError, UnicodeDecodeError, zlib.error):
                 line = msgspec.json.decode(text, type=_Line)
-                if line.format == _FORMAT:
+                if line.format <= _FORMAT:
                     yield line.case, _unpack(line.packed)

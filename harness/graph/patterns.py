@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from harness.errors import InputError
 
-Value = bool | int | float | str | tuple[int | float, ...] | frozenset[int]
+Value = bool | int | float | str | tuple[int | float, ...] | frozenset[float]
 """A set stands for an attribute that has several values at once, such as a stride of 2 by 3."""
 T = TypeVar("T")
 
@@ -42,12 +42,22 @@ class Condition:
     relation: Relation
     values: tuple[Value, ...]
     """Alternatives. A bound has one."""
+    modulus: int = 0
+    """If it is not 0, the remainder of the attribute is tested, as in `channels%4!=0`."""
+
+    @property
+    def subject(self) -> str:
+        return f"{self.attribute}%{self.modulus}" if self.modulus else self.attribute
 
     def accepts(self, value: Value | None) -> bool:
         if value is None:
             return False
         if isinstance(value, frozenset):
             return (all if self.relation is Relation.IS_NOT else any)(map(self.accepts, value))
+        if self.modulus:
+            if not isinstance(value, int):
+                return False
+            value %= self.modulus
         if self.relation in (Relation.IS, Relation.IS_NOT):
             return (_folded(value) in map(_folded, self.values)) == (self.relation is Relation.IS)
         bound = self.values[0]
@@ -56,7 +66,7 @@ class Condition:
         return value >= bound if self.relation is Relation.AT_LEAST else value <= bound
 
     def __str__(self) -> str:
-        return f"{self.attribute}{self.relation}{'|'.join(map(value_text, self.values))}"
+        return f"{self.subject}{self.relation}{'|'.join(map(value_text, self.values))}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -229,9 +239,11 @@ class _Parser:
 
     def condition(self) -> Condition:
         attribute = self.expect(_WORD, "an attribute")
+        modulus = int(self.expect(r"[1-9]\d{0,8}", "a whole number above 0")) if self.take("%") else 0
         relation = Relation(self.expect("[!<>]?=", "=, !=, >= or <="))
         is_bound = relation in (Relation.AT_LEAST, Relation.AT_MOST)
-        return Condition(attribute, relation, (self.number(),) if is_bound else self.several(self.value, r"\|"))
+        values = (self.number(),) if is_bound else self.several(self.value, r"\|")
+        return Condition(attribute, relation, values, modulus)
 
     def value(self) -> Value:
         if quoted := self.take(_QUOTED):

@@ -1,42 +1,59 @@
 """Whose fault a failure is, by running the case on the device's CPU and on nnapi-reference."""
 
 import math
+import re
 from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 
 from msgspec.structs import replace
 
+from harness.analysis.comparison import wrong_parts
 from harness.analysis.results import Blame, Finding
-from harness.cases.case import Recipe
+from harness.cases.case import Case, Recipe
+from harness.delegates import Delegate
 from harness.errors import InputError
 from harness.execute.candidates import prepare_some, subgraph
 from harness.execute.executor import Executor
 from harness.execute.folder import Run
 from harness.execute.oracle import FLAKE_ATTEMPTS, Oracle, Symptom
+from harness.graph.connectivity import Nodes
+from harness.graph.matching import find_matches
+from harness.graph.model import Model
 from harness.judge.outcome import Judgement, Outcome, Result
 from harness.judge.prepare import prepare
 from harness.judge.prepared import Criteria, Prepared
 from harness.lists.verdict import is_flake
-from harness.options import AUTO, REFERENCE_ACCELERATOR, Backend, Delegate
+from harness.options import REFERENCE_ACCELERATOR, Backend
 from harness.reduce.failures import stored_recipe
 from harness.workers.pool import Failure, Workers
 
 CPU = "cpu"
 _COPIES = 3
 """A run cannot always tell a flake from a steady failure, so one pass is too little to clear a suspect."""
+_DRIVER_CALLS = re.compile("while [\\w ]*(supported operations|compilation|caching|burst|given devices)|DEAD_OBJECT")
+"""How TFLite's delegate names the calls that reach a driver. The other calls only build the model."""
 
 
-def decide(failure: Judgement, cpu: Judgement, reference: Judgement | None) -> Blame:
+def decide(delegate: Delegate, failure: Judgement, cpu: Judgement, reference: Judgement | None) -> Blame:
     """A check that was declined, could not run or failed in another way proves nothing."""
     if cpu.outcome is failure.outcome:
         return Blame.TFLITE
+    if not delegate.traits.has_accelerators:
+        return Blame.DELEGATE if cpu.outcome is Outcome.PASS else Blame.UNKNOWN
+    if failed_while_building(failure):
+        return Blame.NNAPI if cpu.outcome is Outcome.PASS else Blame.UNKNOWN
     if reference is None:
         return Blame.UNKNOWN
     if Symptom.of(reference) == Symptom.of(failure):
         return Blame.NNAPI if cpu.outcome is Outcome.PASS else Blame.UNKNOWN
     ran_the_same_nodes = reference.outcome is Outcome.PARTIAL and set(reference.cpu_nodes) <= set(failure.cpu_nodes)
     return Blame.DRIVER if reference.outcome is Outcome.PASS or ran_the_same_nodes else Blame.UNKNOWN
+
+
+def failed_while_building(failure: Judgement) -> bool:
+    """Whether the delegate or NNAPI's runtime refused the model before a driver saw it."""
+    return failure.outcome is Outcome.ERROR and failure.phase == "compile" and not _DRIVER_CALLS.search(failure.message)
 
 
 def assign_blame(
@@ -51,13 +68,13 @@ def assign_blame(
                     break
         return attempt.judgement
 
-    checks = {CPU: check(replace(backend, delegate=Delegate.CPU, accelerator=AUTO))}
+    checks = {CPU: check(Backend(delegate=Delegate.CPU, fp16=backend.fp16, timeout=backend.timeout))}
     offered = any(found.name == REFERENCE_ACCELERATOR for found in executor.device.info.accelerators)
-    if backend.delegate is Delegate.NNAPI and offered:
+    if backend.delegate.traits.has_accelerators and offered:
         is_reference = backend.accelerator == REFERENCE_ACCELERATOR
         reference = replace(backend, accelerator=REFERENCE_ACCELERATOR)
         checks[REFERENCE_ACCELERATOR] = failure if is_reference else check(reference)
-    blame = decide(failure, checks[CPU], checks.get(REFERENCE_ACCELERATOR))
+    blame = decide(backend.delegate, failure, checks[CPU], checks.get(REFERENCE_ACCELERATOR))
     return blame, {name: judgement.outcome for name, judgement in checks.items()}
 
 
@@ -66,7 +83,7 @@ def blame_findings(
 ) -> None:
     """Sets each finding's blame in turn, from its smallest cases. Those that prove anything must agree.
 
-    The findings are those of the device on the bench. None is begun after `deadline`, by `time.monotonic`.
+    The findings are those of the open device. None is begun after `deadline`, by `time.monotonic`.
     """
     wanted = {(finding.target, label) for finding in findings for label in finding.examples}
     results = {key: result for result in run.results() if (key := (result.target, result.case)) in wanted}
@@ -77,13 +94,15 @@ def blame_findings(
         if oracle.out_of_time:
             return
         labels = finding.examples[:1] if finding.outcome is Outcome.TIMEOUT else finding.examples
-        proven = {_blame_result(run, results[finding.target, label], oracle) for label in labels} - {Blame.UNKNOWN}
+        proven = {_blame_result(run, results[finding.target, label], finding.pattern, oracle) for label in labels} - {
+            Blame.UNKNOWN
+        }
         finding.blame = proven.pop() if len(proven) == 1 else Blame.UNKNOWN
 
 
-def _blame_result(run: Run, result: Result, oracle: Oracle) -> Blame:
+def _blame_result(run: Run, result: Result, pattern: str, oracle: Oracle) -> Blame:
     try:
-        suspect = oracle.workers.call(partial(_suspect, oracle.criteria, result), stored_recipe(run, result))
+        suspect = oracle.workers.call(partial(_suspect, oracle.criteria, result, pattern), stored_recipe(run, result))
     except InputError:
         return Blame.UNKNOWN
     if isinstance(suspect, Failure):
@@ -92,11 +111,21 @@ def _blame_result(run: Run, result: Result, oracle: Oracle) -> Blame:
     return assign_blame(oracle.executor, oracle.backend, *suspect, copies)[0]
 
 
-def _suspect(criteria: Criteria, result: Result, recipe: Recipe) -> tuple[Prepared, Judgement]:
-    """What to check, and how it failed. A culprit goes alone, as the rest may hold someone else's fault."""
+def _suspect(criteria: Criteria, result: Result, pattern: str, recipe: Recipe) -> tuple[Prepared, Judgement]:
+    """What to check, and how it failed. A wrong part goes alone, as the rest may hold someone else's fault."""
     case = recipe.load()
-    if result.culprit:
-        (alone,) = prepare_some(criteria, case, 0, [partial(subgraph, frozenset([result.culprit.index]))])
+    if parts := [frozenset(node.index for node in part) for part in wrong_parts(result)]:
+        (alone,) = prepare_some(criteria, case, 0, [partial(subgraph, _part_for(pattern, case, parts))])
         if alone:
             return alone, Judgement(outcome=result.outcome)
     return prepare(criteria, case), result
+
+
+def _part_for(pattern: str, case: Case, parts: Sequence[Nodes]) -> Nodes:
+    """The smallest wrong part that holds the pattern, as a model may have several faults."""
+
+    def holds(part: Nodes) -> bool:
+        nodes = {case.graph.nodes[position] for position in part}
+        return any(nodes.issuperset(match.nodes.values()) for match in find_matches(pattern, Model([case.graph])))
+
+    return next(filter(holds, sorted(parts, key=len)), parts[0])

@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from harness.analysis.comparison import wrong_parts
 from harness.analysis.results import EXAMPLES, Finding
 from harness.cases.case import Recipe
 from harness.cases.kind import CaseKind
@@ -41,10 +42,15 @@ def distinct_failures(
     groups = []
     for finding in findings:
         own = filter(None, (failures.get((finding.target, label)) for label in finding.cases))
-        groups.append(heapq.nsmallest(EXAMPLES, own, key=lambda result: not result.red))
+        groups.append(heapq.nsmallest(EXAMPLES, own, key=_urgency))
     explained = {(finding.target, label) for finding in findings for label in finding.cases}
     groups += _alike(r for key, r in failures.items() if key not in explained and (r.red or take_listed))
-    return sorted(filter(None, groups), key=lambda group: not group[0].red)
+    return sorted(filter(None, groups), key=lambda group: _urgency(group[0]))
+
+
+def _urgency(result: Result) -> tuple[bool, bool]:
+    """New failures come first, and among them those beyond CTS's limits, which no vendor can call legal."""
+    return not result.red, bool(result.within_cts)
 
 
 def _is_named(label: str, only: Sequence[str]) -> bool:
@@ -57,14 +63,14 @@ def _alike(results: Iterable[Result]) -> list[list[Result]]:
     for result in results:
         # Where the culprit is a known cause, it is the reason that names the new one.
         key = result.target, Symptom.of(result), result.red and result.reason, _suspect(result)
-        groups[key] = sorted([*groups.get(key, ()), result], key=lambda each: (not each.red, each.nodes))[:EXAMPLES]
+        groups[key] = sorted([*groups.get(key, ()), result], key=lambda each: (_urgency(each), each.nodes))[:EXAMPLES]
     return sorted(groups.values(), key=lambda group: group[0].nodes)
 
 
 def _suspect(result: Result) -> str:
-    """Without a culprit, two models have nothing in common until they are reduced."""
+    """Without a wrong part, two models have nothing in common until they are reduced."""
     if result.after:
         return result.case
-    if result.culprit:
-        return result.culprit.op
+    if parts := wrong_parts(result):
+        return " ".join(node.op for node in parts[0])
     return result.case if result.kind is CaseKind.MODEL or result.family == "random" else result.family

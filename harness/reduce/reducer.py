@@ -55,6 +55,8 @@ class Reduction(msgspec.Struct, kw_only=True):
     case: str
     target: str
     message: str
+    within_cts: bool | None = None
+    """For a mismatch: whether the limits of Android's CTS fuzzer would accept the reduced case."""
     original_nodes: int = 0
     checks: dict[str, Outcome] = {}
     """The outcomes that the blame rests on."""
@@ -130,6 +132,7 @@ class Reducer:
             round_trips=shrinker.round_trips,
             total_round_trips=executor.batches,
             message=best.attempt.judgement.message,
+            within_cts=best.attempt.judgement.within_cts,
             original_nodes=len(everything),
             checks=checks,
             failed=shrinker.failed,

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.analysis.results import Blame
+from harness.analysis.results import Blame, Flake
 from harness.errors import LabError
 from harness.execute.evidence import CASE, LOG, OUTPUTS, Evidence
-from harness.execute.oracle import FLAKE_ATTEMPTS, Observation
+from harness.execute.oracle import Observation
 from harness.graph.model import Array, Graph, Tensor
-from harness.judge.record import Target
+from harness.judge.record import DeviceKind, Target
 from harness.options import Tolerance
 from harness.reduce.blame import CPU
 from harness.reduce.reducer import ReducedCase, Reduction
@@ -24,11 +24,15 @@ REPORT = "report.md"
 
 _BLAMES = {
     Blame.DRIVER: "The driver: the same case is right on nnapi-reference.",
-    Blame.NNAPI: "TFLite's NNAPI delegate, or Android: nnapi-reference fails too, and the device's CPU is right.",
+    Blame.NNAPI: "TFLite's NNAPI delegate, or Android: the device's CPU is right, and no driver is at fault.",
+    Blame.DELEGATE: "The delegate, or what it runs on: the device's CPU is right with no delegate.",
     Blame.TFLITE: "TFLite: the device's CPU fails too, with no delegate.",
     Blame.UNKNOWN: "Unknown: the checks do not settle it.",
 }
-_KINDS = {"virtual": "the virtual device, not a phone", "qemu": "Android's code under qemu, not a phone"}
+_CTS = {
+    False: "The error is beyond the limits of Android's CTS fuzzer.",
+    True: "The error is beyond this harness's limits, but within those of Android's CTS fuzzer.",
+}
 _VALUES_SHOWN = 12
 _NODES_SHOWN = 20
 _LOG_LINES = 12
@@ -53,10 +57,12 @@ def reduction_lines(reduction: Reduction) -> Iterator[str]:
     nodes = _listed([f"#{position}" for position in reduction.nodes])
     yield f"{_title(reduction)}: {reduction.outcome} on {reduction.target}"
     yield f"  {reduction.message}"
+    if reduction.within_cts is not None:
+        yield f"  CTS: {_CTS[reduction.within_cts]}"
     yield f"  From: {nodes} of {reduction.original_nodes} in {reduction.case}"
     yield f"  Round trips: {reduction.round_trips} to find the nodes, {reduction.total_round_trips} in all"
     if reduction.failed < reduction.attempts:
-        yield f"  Flaky: {reduction.failed} of {reduction.attempts} attempts failed"
+        yield f"  It is a flake: {Flake(reduction.failed, reduction.attempts)}"
     yield f"  Blame: {_BLAMES[reduction.blame]}"
     yield f"  Data: {_privacy_statement(reduction)}"
     yield f"  Report: {Path(reduction.folder, REPORT)}"
@@ -80,6 +86,8 @@ def _lines(reduced: ReducedCase, failure: Observation, folder: Path) -> Iterator
     reduction, judgement = reduced.reduction, failure.attempt.judgement
     yield f"# {_text(_title(reduction))}: {reduction.outcome} on {_text(reduced.target.backend.name)}"
     yield from _block([f"{judgement.phase}: {judgement.message}" if judgement.phase else judgement.message])
+    if reduction.within_cts is not None:
+        yield f"**CTS.** {_CTS[reduction.within_cts]} (`within_cts`: {str(reduction.within_cts).lower()})\n"
     checks = (f"{'the CPU' if name == CPU else name}: {outcome}" for name, outcome in reduction.checks.items())
     yield f"**Blame.** {_BLAMES[reduction.blame]} (On {'; on '.join(checks)}.)"
     yield f"\n**Frequency.** These nodes failed in {reduction.failed} of {reduction.attempts} attempts."
@@ -105,12 +113,14 @@ def _lines(reduced: ReducedCase, failure: Observation, folder: Path) -> Iterator
 
 def _device(target: Target) -> Iterator[tuple[str, str]]:
     device, backend = target.device, target.backend
-    yield "Device", f"{device.name} ({_KINDS.get(device.kind) or device.model}), API {device.api}, {device.abi}"
+    kind = device.model if device.kind is DeviceKind.PHONE else f"{device.kind.label}, not a phone"
+    yield "Device", f"{device.name} ({kind}), API {device.api}, {device.abi}"
     yield "Build", device.fingerprint
     for found in device.accelerators:
         if found.name == backend.accelerator:
             yield "Accelerator", f"{found.name}, feature level {found.feature_level}"
             yield "Driver version", found.version
+    yield "Runs on", target.driver
     yield "TFLite", f"{device.runtime}, {backend.delegate} delegate" + (", fp16 allowed" if backend.fp16 else "")
 
 
@@ -161,7 +171,8 @@ def _command(reduced: ReducedCase, folder: Path) -> str:
     if reduced.runtime:
         words += ["--runtime", str(reduced.runtime)]
     if reduced.reduction.failed < reduced.reduction.attempts:
-        words += ["--repeat", str(FLAKE_ATTEMPTS)]
+        # Few attempts give a rough rate, so this allows for half of it.
+        words += ["--repeat", str(Flake(reduced.reduction.failed, 2 * reduced.reduction.attempts).repeats)]
     return f"{PROGRAM} run {' '.join(map(quote, words))}"
 
 

@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 from harness.analysis.findings import analyze_folders, analyze_models
-from harness.analysis.mining import analyze_results
+from harness.analysis.mining import Mining
 from harness.analysis.results import Blame
 from harness.cases.case import Case, Recipe
 from harness.errors import InputError
@@ -77,7 +77,9 @@ def test_a_finding_counts_its_cases_and_reads_as_one_line(models):
     (finding,) = planted(models, [text]).findings
     count = sum(occurs(parse_pattern(text), model) for model in models.values())
     assert (finding.ops, finding.when) == (("CONV_2D",), {"dtype": "uint8", "stride": 2})
-    assert str(finding) == f"CONV_2D, uint8, stride 2: {count} of {count} fail, 0 of {900 - count} others"
+    assert (
+        str(finding) == f"CONV_2D, uint8, stride 2: all {count} such cases fail, and none of the other {900 - count}."
+    )
     finding.blame = Blame.DRIVER
     assert str(finding).endswith("others; the driver")
     assert len(models[finding.examples[0]].main.nodes) == 1
@@ -95,7 +97,7 @@ def test_failing_for_being_large_is_not_blamed_on_an_operator(models):
     assert not analyze(models, lambda model: rng.random() < len(model.main.nodes) / 60 - 0.02).findings
 
 
-def run(*groups, **options):
+def run(*groups, known=False, **options):
     """Each group is a count, a model, an outcome and the result's other fields."""
     results, recipes = [], []
     for number, (count, model, outcome, fields) in enumerate(groups):
@@ -103,7 +105,7 @@ def run(*groups, **options):
             fields = {"target": "phone/npu", "delegated": 1, "verdict": Verdict.UNEXPECTED, **fields}
             results.append(Result(case=label, outcome=outcome, attempts=(), **fields))
             recipes.append(Recipe(label, partial(Case.of, label, model, []), label))
-    return analyze_results(results, lambda: recipes, **options)
+    return Mining(results, lambda: recipes, known=known).analysis(**options)
 
 
 PASSING = (40, chain("ABS"), Outcome.PASS, {})
@@ -118,7 +120,7 @@ def test_only_the_culprit_or_a_delegated_node_is_blamed(fields):
 def test_declined_and_invalid_cases_count_for_nothing():
     ignored = [(9, chain("TANH"), outcome, {}) for outcome in (Outcome.UNSUPPORTED, Outcome.PARTIAL, Outcome.INVALID)]
     (finding,) = run(PASSING, (9, chain("TANH"), Outcome.MISMATCH, {}), *ignored).findings
-    assert str(finding) == "TANH: 9 of 9 fail, 0 of 40 others"
+    assert str(finding) == "TANH: all 9 such cases fail, and none of the other 40."
 
 
 def test_failures_that_the_lists_expected_are_taken_only_on_request():
@@ -133,7 +135,7 @@ def test_targets_and_outcomes_are_analyzed_apart():
         (9, chain("TANH"), Outcome.MISMATCH, {}),
         (8, chain("TANH", dtype=DType.INT8), Outcome.CRASH, {}),
         (30, chain("TANH"), Outcome.PASS, {"target": "phone/gpu"}),
-        tables=True,
+        table_length=8,
     )
     found = [(finding.target, finding.outcome, finding.failing, finding.passing) for finding in analysis.findings]
     assert found == [("phone/npu", Outcome.MISMATCH, 9, 0), ("phone/npu", Outcome.CRASH, 8, 0)]

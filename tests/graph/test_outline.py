@@ -6,7 +6,7 @@ MODEL = Model([chain("CONV_2D", "ADD", t1={"stride_w": 2, "stride_h": 3, "a": (1
 
 
 def test_nodes_are_numbered_through_the_subgraphs():
-    assert outline(MODEL)[1:] == ([0, 1, 2, 2], [(0, 1), (2, 3)], [0, 2, 4])
+    assert outline(MODEL)[1:] == ([0, 1, 2, 3], [(0, 1), (2, 3)], [0, 2, 4])
 
 
 def test_saved_outlines_are_read_back_but_for_damaged_lines(tmp_path):

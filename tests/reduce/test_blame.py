@@ -4,6 +4,7 @@ import pytest
 from harness import api
 from harness.analysis.results import Blame
 from harness.analysis.stored import stored_findings
+from harness.delegates import Delegate
 from harness.errors import DeviceLost
 from harness.graph.model import DType, Tensor
 from harness.judge.outcome import Judgement, NodeRef, Outcome
@@ -31,14 +32,36 @@ from tests.reduce.planted import device_spec, save
 )
 def test_only_a_check_that_ran_proves_anything(cpu, reference, expected):
     failure, cpu, reference = (name and Judgement(outcome=Outcome(name)) for name in ("mismatch", cpu, reference))
-    assert decide(failure, cpu, reference) is Blame(expected)
+    assert decide(Delegate.NNAPI, failure, cpu, reference) is Blame(expected)
 
 
 def test_a_partial_pass_clears_nnapi_only_if_it_ran_the_same_nodes():
     on_cpu, cpu = (NodeRef("EXP", 1),), Judgement(outcome=Outcome.PASS)
     reference = Judgement(outcome=Outcome.PARTIAL, cpu_nodes=on_cpu)
-    assert decide(Judgement(outcome=Outcome.MISMATCH, cpu_nodes=on_cpu), cpu, reference) is Blame.DRIVER
-    assert decide(Judgement(outcome=Outcome.MISMATCH), cpu, reference) is Blame.UNKNOWN
+    assert decide(Delegate.NNAPI, Judgement(outcome=Outcome.MISMATCH, cpu_nodes=on_cpu), cpu, reference) is Blame.DRIVER
+    assert decide(Delegate.NNAPI, Judgement(outcome=Outcome.MISMATCH), cpu, reference) is Blame.UNKNOWN
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ("NN API returned error ANEURALNETWORKS_BAD_DATA at line 1918 while adding operand for tensor 'x'.", "nnapi"),
+        ("NN API returned error ANEURALNETWORKS_BAD_DATA at line 1 while adding operand for tensor 'burst'.", "nnapi"),
+        ("NN API returned error ANEURALNETWORKS_BAD_DATA at line 1188 while adding operation.", "nnapi"),
+        ("NN API returned error ANEURALNETWORKS_BAD_DATA at line 6000 while finalizing the model.", "nnapi"),
+        ("Failed to add NN API tensor: type INT64 is not supported.", "nnapi"),
+        ("NN API returned error ANEURALNETWORKS_OP_FAILED at line 4 while completing NNAPI compilation.", "driver"),
+        ("NN API returned error ANEURALNETWORKS_OP_FAILED at line 4 while Checking supported operations.", "driver"),
+    ],
+)
+def test_an_error_while_the_model_is_built_is_never_the_drivers(message, expected):
+    failure, right = Judgement(outcome=Outcome.ERROR, phase="compile", message=message), Judgement(outcome=Outcome.PASS)
+    assert decide(Delegate.NNAPI, failure, right, right) == expected
+
+
+@pytest.mark.parametrize(("cpu", "expected"), [("pass", "delegate"), ("crash", "tflite"), ("invalid", "unknown")])
+def test_another_delegate_is_blamed_when_the_cpu_is_right(cpu, expected):
+    assert decide(Delegate.GPU, Judgement(outcome=Outcome.CRASH), Judgement(outcome=Outcome(cpu)), None) == expected
 
 
 def test_a_failure_that_the_devices_cpu_shares_is_tflites(tmp_path):
