@@ -17,7 +17,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from harness.cases.compression import decompress, decompressed_head, is_compressed
-from harness.cases.members import Member, Refused, is_tar, tar_members, zip_members
+from harness.cases.members import ArchiveRefused, Member, is_tar, tar_members, zip_members
 from harness.errors import InputError, unreadable
 from harness.files import read_bytes
 from harness.graph.tflite_reader import is_tflite
@@ -73,7 +73,7 @@ def open_archive(path: Path) -> Archive:
     if is_compressed(head):
         with _unless_corrupt(path):
             if not is_tar(decompressed_head(path, HEAD_BYTES)):
-                raise Refused("it is compressed, but not a tar. Decompress it, and give what it holds.")
+                raise ArchiveRefused("it is compressed, but not a tar. Decompress it, and give what it holds.")
             plain = decompress(path, _version(path))
         return Archive(path, tar_members(plain), plain)
     if head.startswith(_OTHER_STARTS) or path.name.lower().endswith(_OTHER_ENDINGS):
@@ -152,7 +152,7 @@ class _Packed(Files):
         member = self._present(name)
         with _unless_corrupt(self.path / name):
             if member.refusal:
-                raise Refused(member.refusal)
+                raise ArchiveRefused(member.refusal)
             return member.read(self.file, count)
 
     def excerpt(self, stem: str, endings: Iterable[str]) -> Files:
@@ -220,7 +220,7 @@ def _version(path: Path) -> tuple[int, ...]:
 
 def _plain_name(text: str) -> str:
     if (name := member_name(text)) is None:
-        raise Refused(f"its member {text[:200]!r} leaves the archive's folder. Pack it again.")
+        raise ArchiveRefused(f"its member {text[:200]!r} leaves the archive's folder. Pack it again.")
     return name
 
 
@@ -228,7 +228,7 @@ def _plain_name(text: str) -> str:
 def _unless_corrupt(subject: Path) -> Iterator[None]:
     try:
         yield
-    except Refused as error:
+    except ArchiveRefused as error:
         raise InputError(f"{subject}: {error}") from None
     except _CORRUPT:
         raise InputError(f"{subject}: the archive is cut short or corrupt. Copy or generate it again.") from None

@@ -27,6 +27,8 @@ class Expected:
 
 @dataclass(frozen=True, slots=True)
 class Invocation:
+    """The inputs for one run of a model, and any outputs that are expected."""
+
     inputs: list[Array]
     """One for each input of the graph, in its order and of its type. An input is resized to the array's shape."""
     expected: dict[int, Expected] = field(default_factory=dict)
@@ -35,7 +37,7 @@ class Invocation:
 
 @dataclass
 class Case:
-    """State starts at zero and carries from one invocation to the next."""
+    """A model and the inputs to run it on. State starts at zero and carries from one invocation to the next."""
 
     label: str
     flatbuffer: bytes

@@ -11,7 +11,7 @@ from io import BufferedIOBase
 from pathlib import Path
 from typing import IO
 
-from harness.cases.members import MAX_RATIO, Refused
+from harness.cases.members import MAX_RATIO, ArchiveRefused
 from harness.errors import no_room
 
 ANY_RATIO_BYTES = 512 << 20
@@ -57,7 +57,7 @@ def _copy(path: Path, plain: Path) -> None:
         while piece := content.read(_PIECE):
             # Comparing with what has been read so far stops a large bomb as early as a small one.
             if file.tell() > ANY_RATIO_BYTES + MAX_RATIO * packed.tell():
-                raise Refused(
+                raise ArchiveRefused(
                     f"it unpacks to more than the limit of {ANY_RATIO_BYTES >> 20} MiB plus {MAX_RATIO} times its "
                     "packed size. If you trust the archive, unpack it and give the folder."
                 )

@@ -9,6 +9,8 @@ from harness.graph.model import Array
 
 
 class Ending(StrEnum):
+    """How a case's run on the device ended."""
+
     FINISHED = "finished"
     DECLINED = "declined"
     """The delegate refused the model as a whole, without claiming a node."""
@@ -32,6 +34,8 @@ class Plan:
 
 @dataclass(slots=True)
 class Execution:
+    """What a device returned for one case: how it ended, what was delegated, and the outputs."""
+
     ending: Ending
     plans: dict[int, Plan] = field(default_factory=dict)
     """By subgraph index. A subgraph that is absent gave no evidence of delegation."""

@@ -1,4 +1,4 @@
-"""The range in which each input is valid and telling, worked back from the operators that it reaches."""
+"""Finds a valid and useful range for each input, from the operators that it reaches."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ MAX_NESTING = 16
 
 @dataclass(frozen=True, slots=True)
 class Span:
-    """Real values, both ends included."""
+    """The range of real values that a tensor should have, both ends included."""
 
     low: float
     high: float

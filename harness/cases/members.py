@@ -87,14 +87,14 @@ def tar_members(path: Path) -> Iterator[tuple[str, Member]]:
             raise tarfile.ReadError("no end marker")
         while block := file.read(tarfile.BLOCKSIZE):
             if is_tar(block):
-                raise Refused("it has files after its end marker, so it is damaged or two tars. Pack it again.")
+                raise ArchiveRefused("it has files after its end marker, so it is damaged or two tars. Pack it again.")
 
 
 def is_tar(head: bytes) -> bool:
     return head[257:262] == b"ustar"
 
 
-class Refused(InputError):
+class ArchiveRefused(InputError):
     """An archive that is not read. The caller puts the archive's name before the message."""
 
 
@@ -103,7 +103,9 @@ class _BoundedZip(io.FileIO):
 
     def read(self, size: int | None = -1) -> bytes:
         if size and size > MAX_INDEX_BYTES:
-            raise Refused(f"its list of members is past the limit of {MAX_INDEX_BYTES >> 20} MiB. Split the archive.")
+            raise ArchiveRefused(
+                f"its list of members is past the limit of {MAX_INDEX_BYTES >> 20} MiB. Split the archive."
+            )
         data = super().read(size)
         _check_count(data.count(_ZIP_ENTRY))
         return data
@@ -116,7 +118,7 @@ class _BoundedTar(io.FileIO):
 
     def read(self, size: int | None = -1) -> bytes:
         if size is None or not 0 <= size <= MAX_HEADER_BYTES:
-            raise Refused(
+            raise ArchiveRefused(
                 f"a member's header is past the limit of {MAX_HEADER_BYTES >> 10} KiB. "
                 "Pack it again, without extended attributes."
             )
@@ -126,7 +128,7 @@ class _BoundedTar(io.FileIO):
 
 def _check_count(members: int) -> None:
     if members > MAX_MEMBERS:
-        raise Refused(f"more than the limit of {MAX_MEMBERS:,} members. Split the archive.")
+        raise ArchiveRefused(f"more than the limit of {MAX_MEMBERS:,} members. Split the archive.")
 
 
 def _check_tar_count(path: Path) -> None:

@@ -14,7 +14,7 @@ MAX_INPUT_ELEMENTS = 1 << 27
 
 
 class Ports:
-    """A tensor goes by its signature's name, its own with or without `:0`, or `arr_N` as in `numpy.savez`."""
+    """Finds a graph's inputs or outputs by name: the signature's, their own with or without `:0`, or `arr_N`."""
 
     def __init__(self, tensors: list[Tensor], signed: Mapping[str, Tensor]) -> None:
         self.tensors = tensors

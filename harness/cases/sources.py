@@ -1,4 +1,4 @@
-"""Everything that an INPUT path can be."""
+"""Finds the cases of an INPUT path: a manifest, an archive, a model or a folder."""
 
 import io
 import posixpath

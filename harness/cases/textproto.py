@@ -35,6 +35,8 @@ _QUOTED = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r"})
 
 @dataclass(slots=True)
 class Message:
+    """A parsed text-proto message, whose fields are strings or other messages."""
+
     fields: list[tuple[str, str | Message]] = field(default_factory=list)
     """In the order of the text. A name may repeat."""
     line: int = field(default=1, compare=False)

@@ -11,9 +11,10 @@ from msgspec.structs import replace
 from harness.arguments import checked
 from harness.cases.case import Recipe
 from harness.cases.output import open_folder
+from harness.delegates import Delegate
 from harness.devices.runtime import TFLITE
 from harness.errors import InputError
-from harness.execute.batches import Item, prepare_items, preparing_workers
+from harness.execute.batches import prepare_cases, preparing_workers
 from harness.execute.selection import select
 from harness.export import data, soong
 from harness.export.allowances import allowance
@@ -25,7 +26,7 @@ from harness.judge.prepared import Criteria, Prepared
 from harness.judge.record import DeviceInfo, RunInfo, Target
 from harness.lists.entry import Kind
 from harness.lists.expectations import Expectations, vanished
-from harness.options import AUTO, REFERENCE_ACCELERATOR, Backend, Delegate, Policy, Selection
+from harness.options import AUTO, REFERENCE_ACCELERATOR, Backend, Policy, Selection
 from harness.report.commands import backend_options, case_command
 from harness.workers.pool import EVERY_CORE, Failure, Workers
 
@@ -130,15 +131,15 @@ def _tests(
 ) -> Iterator[data.ModuleTest]:
     criteria = Criteria(info.policy.tolerance, header.backend.fp16)
     expectations = [Expectations.load(Path(info.policy.lists), target) for target in info.targets]
-    for item in prepare_items(recipes, criteria, workers):
-        prepared = item.prepared if isinstance(item.prepared, Prepared) else None
-        allowances = [allowance(item.label, prepared.nodes if prepared else 0, each) for each in expectations]
+    for recipe, result in prepare_cases(recipes, criteria, workers):
+        prepared = result if isinstance(result, Prepared) else None
+        allowances = [allowance(recipe.label, prepared.nodes if prepared else 0, each) for each in expectations]
         excuses, cause_cuts = plan_excuses(prepared, [each.causes for each in allowances], criteria, workers)
         yield data.ModuleTest(
-            name=name_of(item.label, item.kind),
-            label=item.label,
-            command=_command(item, info, header.accelerators if header.only_named else ()),
-            problem=(item.prepared.message or "unknown") if isinstance(item.prepared, Failure) else "",
+            name=name_of(recipe.label, recipe.kind),
+            label=recipe.label,
+            command=_command(recipe, prepared, info, header.accelerators if header.only_named else ()),
+            problem=(result.message or "unknown") if isinstance(result, Failure) else "",
             prepared=None if all(each.skip for each in allowances) else prepared,
             allowances=allowances,
             excuses=excuses,
@@ -161,13 +162,13 @@ def _counted(
         advance()
 
 
-def _command(item: Item, info: RunInfo, accelerators: Sequence[str]) -> str:
+def _command(recipe: Recipe, prepared: Prepared | None, info: RunInfo, accelerators: Sequence[str]) -> str:
     result = Result(
-        case=item.label,
+        case=recipe.label,
         target=info.targets[-1].name,
-        origin=item.origin,
-        kind=item.kind,
-        seeded=isinstance(item.prepared, Prepared) and item.prepared.whole.case.seeded,
+        origin="" if recipe.origin == recipe.label else recipe.origin,
+        kind=recipe.kind,
+        seeded=prepared is not None and prepared.whole.case.seeded,
         outcome=Outcome.MISMATCH,
         verdict=Verdict.UNEXPECTED,
         attempts=(),

@@ -141,7 +141,9 @@ def _equal(f: Feed, input_dtype: DType, input_shape_pair: Sequence[Shape]) -> Va
 
 def _concat(f: Feed, axis: int, base_shape: Shape, num_tensors: int, type: DType) -> Value:
     grown = axis + len(base_shape) if axis < 0 else axis
-    shapes = (tuple(size + n * (index == grown) for index, size in enumerate(base_shape)) for n in range(num_tensors))
+    shapes = (
+        tuple(size + n if index == grown else size for index, size in enumerate(base_shape)) for n in range(num_tensors)
+    )
     return tf.concat([f.input(shape, type) for shape in shapes], axis)
 
 

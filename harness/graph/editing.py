@@ -8,7 +8,7 @@ from harness.graph.model import Graph, Node, Tensor
 
 
 class Editor:
-    """Removed nodes leave the graph's list when the `with` block ends, so that each removal takes constant time."""
+    """Edits a graph inside a `with` block. Removed nodes leave its list at the end, so each removal is quick."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph

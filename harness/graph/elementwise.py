@@ -13,6 +13,8 @@ MAX_STEPS = 2_000_000
 
 
 class Stop(msgspec.Struct, frozen=True):
+    """A node at which fusion into a matrix product must stop, because several nodes read its output."""
+
     node: str
     output: str
     runs: list[int]

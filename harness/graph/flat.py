@@ -11,11 +11,11 @@ uint32 = struct.Struct("<I").unpack_from
 
 
 class Malformed(Exception):
-    """Says what is wrong with the file."""
+    """A flatbuffer that cannot be read. The message says what is wrong with it."""
 
 
 class Flat:
-    """A read past the end raises struct.error or IndexError."""
+    """Reads a flatbuffer's tables by offset. A read past the end raises struct.error or IndexError."""
 
     def __init__(self, data: bytes) -> None:
         self.data = data

@@ -58,7 +58,7 @@ _NUMPY = {dtype: np.dtype(dtype.value) for dtype in DType if dtype.value in np.s
 
 @dataclass(frozen=True, slots=True)
 class Quantization:
-    """real = scale * (stored - zero_point), for the whole tensor or for each index along `axis`."""
+    """What stored integers mean: scale * (stored - zero_point), for the whole tensor or each index along `axis`."""
 
     scales: tuple[float, ...]
     zero_points: tuple[int, ...]
@@ -74,12 +74,16 @@ class Quantization:
         return np.asarray(np.clip(np.rint(real / scales) + zero_points, limits.min, limits.max), dtype.numpy)
 
     def _broadcast(self, rank: int) -> tuple[Array, Array]:
-        shape = [-1 if axis == self.axis or rank == 1 else 1 for axis in range(rank)] if len(self.scales) > 1 else []
+        shape = []
+        if len(self.scales) > 1:
+            shape = [-1 if axis == self.axis or rank == 1 else 1 for axis in range(rank)]
         return np.array(self.scales).reshape(shape), np.array(self.zero_points).reshape(shape)
 
 
 @dataclass(eq=False, slots=True)
 class Tensor:
+    """An array that nodes read or write. A constant also has its data."""
+
     name: str
     dtype: DType
     shape: Shape
@@ -107,6 +111,8 @@ class Tensor:
 
 @dataclass(eq=False, slots=True)
 class Node:
+    """One use of an operator, with its operands and options."""
+
     op: str
     """The format's own name: `CONV_2D`, or ONNX's `Conv`. A custom operator goes by its own name."""
     inputs: list[Tensor | None]
@@ -128,6 +134,8 @@ class Node:
 
 @dataclass(eq=False, slots=True)
 class Graph:
+    """One subgraph of a model: its nodes, inputs and outputs."""
+
     nodes: list[Node]
     """In the order of execution."""
     inputs: list[Tensor]
@@ -160,6 +168,8 @@ class Graph:
 
 @dataclass(frozen=True, slots=True)
 class Signature:
+    """A named entry point of a model, with names for one graph's inputs and outputs."""
+
     key: str
     graph: int
     inputs: dict[str, Tensor]
@@ -168,6 +178,8 @@ class Signature:
 
 @dataclass(eq=False, slots=True)
 class Model:
+    """A TFLite or ONNX model in memory."""
+
     graphs: list[Graph]
     """The main graph first. Control-flow options refer to the others by index."""
     signatures: list[Signature] = field(default_factory=list)

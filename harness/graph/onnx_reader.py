@@ -137,7 +137,7 @@ class _Reader:
             return own.setdefault(name, _tensor(name, 0, None))
 
         for node, result in zip(protos, graph.nodes, strict=True):
-            result.inputs = [own.get(name) or find(name) if name else None for name in node.input]
+            result.inputs = [(own.get(name) or find(name)) if name else None for name in node.input]
             for tensor in self.read_options(node, result, scope):
                 result.inputs.append(own.get(tensor.name) or find(tensor.name))
             if result.op == "Constant" and result.outputs:

@@ -14,6 +14,8 @@ from harness.graph.patterns import ANY_OP, Pattern, Value
 
 
 class TensorSummary(msgspec.Struct, frozen=True):
+    """A tensor, as `inspect` shows it."""
+
     name: str
     dtype: str | None
     shape: Shape | None
@@ -24,6 +26,8 @@ class TensorSummary(msgspec.Struct, frozen=True):
 
 
 class NodeSummary(msgspec.Struct, frozen=True):
+    """A node, as `inspect` shows it."""
+
     op: str
     name: str
     inputs: list[TensorSummary | None]
@@ -32,6 +36,8 @@ class NodeSummary(msgspec.Struct, frozen=True):
 
 
 class GraphSummary(msgspec.Struct, frozen=True):
+    """A subgraph, as `inspect` shows it."""
+
     name: str
     inputs: list[TensorSummary]
     outputs: list[TensorSummary]
@@ -39,6 +45,8 @@ class GraphSummary(msgspec.Struct, frozen=True):
 
 
 class Summary(msgspec.Struct, frozen=True):
+    """A whole model, as `inspect` shows it."""
+
     operators: dict[str, int]
     """Nodes of all subgraphs, the commonest first."""
     dtypes: dict[str, int]

@@ -114,6 +114,7 @@ class _Reader(Flat):
             raise Malformed(f"tensor '{name}' has the unknown type {self.data[at + kind]}")
         index = buffer and uint32(self.data, at + buffer)[0]
         data = self.buffers[index] if index else None
+        shape_signature = self.numbers(at, signature) if signature else ()
         return Tensor(
             name,
             dtype,
@@ -121,7 +122,7 @@ class _Reader(Flat):
             data if data or 0 in shape else None,
             self.quantization(self.follow(at + quantization), name) if quantization else None,
             bool(variable and self.data[at + variable]),
-            self.numbers(at, signature) or None if signature else None,
+            shape_signature or None,
             self.sparsity(self.follow(at + sparsity)) if sparsity else None,
         )
 

@@ -1,4 +1,4 @@
-"""Faults of wiring that TFLite does not notice: it runs nodes in the file's order, on whatever their inputs hold."""
+"""Checks that each tensor is written once, before it is read. TFLite itself does not."""
 
 from harness.errors import InputError
 from harness.graph.model import Model, Tensor
