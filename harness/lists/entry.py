@@ -17,6 +17,7 @@ from harness.judge.outcome import Outcome
 
 FLAKY = "flaky"
 MAX_LINE = 1 << 16
+"""Not counting `wrong=`, which grows with the model."""
 
 _OPERATOR = r"[A-Z][A-Z0-9_]*+(?=[\s\[>;|]|$)"
 _ANY_OPERATOR = r"\*(?=\s*+>|\[\s*+[A-Za-z_]\w*+\s*+[!<>]?=)"
@@ -26,6 +27,8 @@ _PATTERN = re.compile(
     rf"(?:\w++:\s*+)?(?:{_OPERATOR}|{_ANY_OPERATOR})(?:\[[^\]]*+\]?|\([^)]*+\)?|[^\s#]|{_JOINING_SPACE})*+"
 )
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*+"(?=\s|$)')
+_WRONG_KEY = re.compile(r"\swrong=\S*+")
+_PART = re.compile(r"whole|(0|[1-9][0-9]{0,8})(?:\+(?:0|[1-9][0-9]{0,8}))*+")
 _PLAIN = re.compile(r'[^\s"#]\S*')
 
 
@@ -65,6 +68,8 @@ class Terms(msgspec.Struct, frozen=True):
     error: float | None = None
     cpu: int | None = None
     """How many nodes stayed on the CPU."""
+    wrong: tuple[tuple[str, float], ...] = ()
+    """The key and the error of each part of a model that may be wrong. With none, any part may be."""
 
     def __str__(self) -> str:
         words = [outcome.value for outcome in Outcome if outcome in self.outcomes]
@@ -74,6 +79,8 @@ class Terms(msgspec.Struct, frozen=True):
             words.append(f"error={self.error:g}")
         if self.cpu is not None:
             words.append(f"cpu={self.cpu}")
+        if self.wrong:
+            words.append("wrong=" + ",".join(f"{part}:{error:g}" for part, error in self.wrong))
         return " ".join(words)
 
 
@@ -119,7 +126,7 @@ def parse_line(text: str, file: ListFile, line: int) -> Entry | None:
     if not text or text[0] == "#":
         return None
     try:
-        if len(text) > MAX_LINE:
+        if len(text) > MAX_LINE and len(_WRONG_KEY.sub("", text, 1)) > MAX_LINE:
             raise ValueError(f"the line is longer than {MAX_LINE} characters. Check that it is the right file.")
         label, rest, is_pattern = _split_label(text)
         if is_pattern and file.kind is not ListKind.KNOWN_FAILURES:
@@ -128,7 +135,10 @@ def parse_line(text: str, file: ListFile, line: int) -> Entry | None:
             )
         pattern = parse_pattern(label, f"{file.path}:{line}") if is_pattern else None
         words, _, reason = rest.partition("#")
-        return Entry(label, _parse_terms(words, file.kind), reason.strip(), file, line, pattern)
+        terms = _parse_terms(words, file.kind)
+        if pattern and terms.wrong:
+            raise ValueError("wrong= numbers the nodes of one model, so a graph pattern cannot have it. Remove it.")
+        return Entry(label, terms, reason.strip(), file, line, pattern)
     except ValueError as error:
         raise InputError(f"{file.path}:{line}: {error}") from None
 
@@ -171,15 +181,16 @@ def _split_quoted(text: str) -> tuple[str, str]:
 @lru_cache(maxsize=4096)
 def _parse_terms(text: str, kind: ListKind) -> Terms:
     words = text.split()
+    wrong = _wrong_parts([word.removeprefix("wrong=") for word in words if word.startswith("wrong=")])
     outcomes = frozenset(_outcome(word, kind) for word in words if "=" not in word and word != FLAKY)
     limits = dict(word.split("=", 1) for word in words if "=" in word)
-    if unknown := limits.keys() - {"error", "cpu"}:
-        raise ValueError(
-            f"{min(unknown)[:60]!r} is not a key. Use error=NUMBER or cpu=COUNT, or start a reason with #."
-        )
+    if unknown := limits.keys() - {"error", "cpu", "wrong"}:
+        raise ValueError(f"{min(unknown)[:60]!r} is not a key. Use error=, cpu= or wrong=, or start a reason with #.")
     if Outcome.PASS in outcomes and len(words) > 1:
         raise ValueError("'pass' stands alone. For a case that only sometimes fails, add flaky to its outcome.")
-    return Terms(outcomes, FLAKY in words, _error(limits.get("error")), _count(limits.get("cpu")))
+    error = _error(limits["error"]) if "error" in limits else None
+    cpu = _count(limits["cpu"]) if "cpu" in limits else None
+    return Terms(outcomes, FLAKY in words, error, cpu, wrong)
 
 
 def _outcome(word: str, kind: ListKind) -> Outcome:
@@ -190,13 +201,27 @@ def _outcome(word: str, kind: ListKind) -> Outcome:
         raise ValueError(f"{word[:60]!r} is not an outcome. Use {_USUAL[kind]}.{hint}") from None
 
 
-def _error(text: str | None) -> float | None:
-    if text is not None and not re.fullmatch(r"inf|([0-9]++\.?[0-9]*+|\.[0-9]++)([eE][+-]?[0-9]++)?", text):
+def _wrong_parts(values: list[str]) -> tuple[tuple[str, float], ...]:
+    parts: dict[str, float] = {}
+    for item in (item for value in values for item in value.split(",")):
+        part, _, error = item.partition(":")
+        if not _PART.fullmatch(part) or not error:
+            raise ValueError(
+                f"{item[:60]!r} in wrong= is not PART:ERROR. Use no spaces, as in wrong=3:9,12+13:20,whole:40."
+            )
+        if part in parts:
+            raise ValueError(f"wrong= has part {part[:60]} twice. Keep one.")
+        parts[part] = _error(error)
+    return tuple(parts.items())
+
+
+def _error(text: str) -> float:
+    if not re.fullmatch(r"inf|([0-9]++\.?[0-9]*+|\.[0-9]++)([eE][+-]?[0-9]++)?", text):
         raise ValueError(f"{text[:60]!r} is not the size of an error. Write a number, as in error=0.25.")
-    return None if text is None else float(text)
+    return float(text)
 
 
-def _count(text: str | None) -> int | None:
-    if text is not None and not re.fullmatch(r"[0-9]{1,9}", text):
+def _count(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}", text):
         raise ValueError(f"{text[:60]!r} is not a count of nodes. Write a whole number, as in cpu=2.")
-    return None if text is None else int(text)
+    return int(text)

@@ -14,7 +14,7 @@ from harness.judge.record import DeviceInfo, Target
 from harness.lists.document import exists
 from harness.lists.entry import Entry, ListFile, ListKind, Scope, parse_lines
 from harness.lists.index import LabelIndex, specificity, winner
-from harness.options import AUTO, Backend, Delegate
+from harness.options import AUTO, Backend
 
 
 class Expectations:
@@ -47,14 +47,14 @@ def stack(folder: Path, target: Target) -> list[ListFile]:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: not a folder. Give --lists the folder that holds {ListKind.KNOWN_FAILURES}.")
     package = shipped("manifests")
-    is_nnapi = target.backend.delegate is Delegate.NNAPI
     folders = {Scope.TARGET: folder / safe_name(target.device.name) / safe_name(target.backend.name)}
     if folder.resolve() != package.resolve():
         folders[Scope.SHARED] = folder
-        if is_nnapi:
-            folders[Scope.PACKAGE] = package
-    elif is_nnapi:
-        folders[Scope.SHARED] = folder
+    if own := target.backend.delegate.package_lists:
+        if (package / own).resolve() == folder.resolve():
+            folders[Scope.SHARED] = folder
+        else:
+            folders[Scope.PACKAGE] = package / own
     return [ListFile(place / kind, kind, scope) for scope, place in folders.items() for kind in ListKind]
 
 
@@ -65,8 +65,7 @@ def read_entries(file: ListFile) -> Iterator[Entry]:
 def vanished(folder: Path, device: DeviceInfo) -> list[str]:
     """The accelerators that have lists for this device, which it no longer offers."""
     backends = [Backend(accelerator=name) for name in (AUTO, *(each.name for each in device.accelerators))]
-    backends += [Backend(delegate=delegate) for delegate in Delegate]
     present = {safe_name(replace(backend, fp16=fp16).name) for backend in backends for fp16 in (False, True)}
     home = folder / safe_name(device.name)
     listed = {path.parent.name for kind in ListKind for path in home.glob(f"*/{kind}")}
-    return sorted({name.removesuffix("+fp16") for name in listed - present})
+    return sorted({name.removesuffix("+fp16") for name in listed - present if not name.startswith("delegate-")})

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from harness.cases.models import as_label
 from harness.cases.wildcard import matches
 from harness.lists.entry import Entry, ListKind
 
@@ -25,7 +26,7 @@ class LabelIndex:
     def __init__(self, entries: Iterable[Entry]) -> None:
         self._exact: dict[str, list[Entry]] = {}
         self._by_prefix: dict[str, _TrieNode] = {}
-        for entry in entries:
+        for entry in _in_both_spellings(entries):
             if "*" in entry.label:
                 self._add_wildcard(entry)
             else:
@@ -51,6 +52,15 @@ class LabelIndex:
             branch = branches.pop()
             yield from branch.entries
             branches += [branch.pieces[piece] for piece in branch.pieces if piece in label]
+
+
+def _in_both_spellings(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """A model's label is its path, percent-encoded. A line may give the label or the path."""
+    for entry in entries:
+        yield entry
+        encoded = "*".join(map(as_label, entry.label.split("*")))
+        if encoded != entry.label:
+            yield replace(entry, label=encoded)
 
 
 def specificity(entry: Entry) -> tuple[int, bool, int, bool, int]:

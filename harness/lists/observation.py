@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from harness.judge.outcome import UNBOUNDED, Judgement, Outcome, Result
 from harness.lists.entry import Entry, Terms
+from harness.lists.parts import worst_parts
 from harness.lists.verdict import cpu_count, is_flake
 
 MAX_NOTE = 100
@@ -25,20 +26,23 @@ class CaseResults:
 
     def __init__(self, results: list[Result]) -> None:
         self.results = results
+        self.kind = results[0].kind
         self.outcomes = frozenset(outcome for result in results for outcome in result.attempts or (result.outcome,))
 
     @cached_property
     def attempts(self) -> list[Judgement]:
-        """A result has the details of one attempt, and only the outcomes of the others."""
+        """A result has the details of one attempt, the errors of all, and only the outcomes of the others."""
         return [
-            result if outcome is result.outcome else Judgement(outcome=outcome)
+            result
+            if outcome is result.outcome
+            else Judgement(outcome=outcome, error=result.error, wrong_parts=result.wrong_parts)
             for result in self.results
             for outcome in result.attempts or (result.outcome,)
         ]
 
     @cached_property
     def terms(self) -> Terms:
-        errors = [result.error for result in self.results if result.outcome is Outcome.MISMATCH and result.error]
+        errors = [each.error for each in self.attempts if each.outcome is Outcome.MISMATCH and each.error]
         counts = [cpu_count(result) for result in self.results if _count_matters(result)]
         failures = self.outcomes - {Outcome.PASS}
         return Terms(
@@ -46,6 +50,7 @@ class CaseResults:
             is_flake(list(self.outcomes)),
             _round_up(max(errors)) if errors else None,
             None if Outcome.UNSUPPORTED in failures else largest(counts),
+            tuple((part.key, _round_up(part.error)) for part in worst_parts(self.results)),
         )
 
     def reason(self, earlier: Iterable[Entry]) -> str:

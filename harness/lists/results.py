@@ -32,12 +32,13 @@ class ResultSet:
     """By label, the newest run's first."""
 
     def disputed(self) -> list[str]:
-        """The cases that the shared lists do not take: some target did not run them, or their outcomes differ."""
+        """The cases that the shared lists do not take: some target did not run them, or they fail in different ways."""
         return sorted(
             label
             for label, results in self.cases.items()
             if {result.target for result in results} != self.targets.keys()
             or len({frozenset(result.attempts) for result in results}) > 1
+            or len({frozenset(part.key for part in result.wrong_parts) for result in results} - {frozenset()}) > 1
         )
 
 

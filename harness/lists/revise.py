@@ -10,6 +10,7 @@ from harness.lists.entry import Entry, ListKind, Scope, Terms, format_line, rewo
 from harness.lists.index import LabelIndex, winner
 from harness.lists.narrow import narrow
 from harness.lists.observation import CaseResults, is_handwritten, largest
+from harness.lists.parts import part_order
 from harness.lists.verdict import ERROR_GROWTH, decide_verdict
 
 STEADY_ATTEMPTS = 20
@@ -74,6 +75,9 @@ class Revision:
     def _revise_case(self, label: str, seen: CaseResults, lines: list[Entry]) -> None:
         own = [line for line in lines if line.label == label and line.file.scope is Scope.TARGET]
         others = [line for line in lines if line not in own]
+        if any(_lacks_parts(line, seen) for line in own):
+            self._write(label, seen, own, others)
+            return
         if not _has_steadied(own, seen) and _is_settled(seen, lines) and not _is_loose(own, seen):
             return
         if not any(line.terms.flaky for line in own) or _has_steadied(own, seen):
@@ -122,7 +126,7 @@ def _is_own_wildcard(line: Entry) -> bool:
 
 def _verdict(seen: CaseResults, lines: list[Entry]) -> Verdict:
     """As a strict run would have it, with a listed flake counted as expected."""
-    decision = decide_verdict(seen.attempts, winner(lines), strict=True)
+    decision = decide_verdict(seen.attempts, winner(lines), strict=True, kind=seen.kind)
     return decision.verdict if decision.red else Verdict.EXPECTED
 
 
@@ -145,7 +149,16 @@ def _is_loose(own: list[Entry], seen: CaseResults) -> bool:
             return True
         if recorded.cpu and now.cpu is not None and recorded.cpu > now.cpu:
             return True
+        errors = dict(now.wrong)
+        if errors and any(part not in errors or error > ERROR_GROWTH * errors[part] for part, error in recorded.wrong):
+            return True
     return False
+
+
+def _lacks_parts(line: Entry, seen: CaseResults) -> bool:
+    """Whether `update` wrote the line from results that did not name their wrong parts, and these do."""
+    is_generated = Outcome.MISMATCH in line.terms.outcomes and not is_handwritten(line)
+    return is_generated and not line.terms.wrong and bool(seen.terms.wrong)
 
 
 def _ways_to_shorten(own: list[Entry], seen: CaseResults) -> list[list[Entry]]:
@@ -164,4 +177,6 @@ def _outlasts_a_fault(line: Entry, seen: CaseResults) -> bool:
 def _widened(flake: Terms, now: Terms) -> Terms:
     """What a flake did before, it may do again."""
     outcomes = (flake.outcomes | now.outcomes) - {Outcome.PASS}
-    return Terms(outcomes, True, largest((flake.error, now.error)), largest((flake.cpu, now.cpu)))
+    errors = dict(sorted((*flake.wrong, *now.wrong), key=lambda pair: pair[1]))  # The larger error comes last.
+    wrong = tuple((part, errors[part]) for part in sorted(errors, key=part_order))
+    return Terms(outcomes, True, largest((flake.error, now.error)), largest((flake.cpu, now.cpu)), wrong)

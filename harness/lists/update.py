@@ -65,8 +65,8 @@ def _to_account_for(cases: dict[str, list[Result]], left_out: set[str]) -> dict[
 
 def _shared_files(folder: Path, stacks: list[list[ListFile]]) -> list[ListFile]:
     """Those that speak for all the targets."""
-    files = [file for file in min(stacks, key=len) if file.scope is not Scope.TARGET]
-    if not files:
+    files = [file for file in stacks[0] if file.scope is not Scope.TARGET and all(file in each for each in stacks)]
+    if not any(file.scope is Scope.SHARED for file in files):
         raise InputError(f"{folder}: these lists describe the NNAPI delegate only. Give --lists a folder of your own.")
     return files
 
@@ -87,14 +87,9 @@ def _revise(
 
 def _unmatched(entries: list[Entry], labels: Iterable[str]) -> list[Entry]:
     entries = list(dict.fromkeys(entry for entry in entries if not entry.pattern))
-    left = {entry.label for entry in entries}
-    wildcards = LabelIndex(entry for entry in entries if "*" in entry.label)
-    for label in labels:
-        left.discard(label)
-        if not left:
-            break
-        left.difference_update(entry.label for entry in wildcards.matching(label))
-    return [entry for entry in entries if entry.label in left]
+    index = LabelIndex(entries)
+    matched = {(entry.file, entry.line) for label in labels for entry in index.matching(label)} if entries else set()
+    return [entry for entry in entries if (entry.file, entry.line) not in matched]
 
 
 def _notes(runs: Sequence[RecordedRun], folder: Path) -> list[str]:

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.judge.outcome import UNBOUNDED, Judgement, Outcome, Verdict
+from harness.cases.kind import CaseKind
+from harness.judge.outcome import Judgement, Outcome, Verdict
 from harness.lists.entry import Entry, Scope
+from harness.lists.parts import error_text, first_few
 
 ERROR_GROWTH = 2
 """A mismatch is much worse than recorded when its error is more than this many times as large."""
@@ -24,8 +26,12 @@ class Decision:
 _EXPECTED = Decision(Verdict.EXPECTED)
 
 
-def decide_verdict(attempts: Sequence[Judgement], entry: Entry | None, *, strict: bool = False) -> Decision:
+def decide_verdict(
+    attempts: Sequence[Judgement], entry: Entry | None, *, strict: bool = False, kind: CaseKind = CaseKind.GENERATED
+) -> Decision:
     """`entry` is the case's own line, or a known cause that the case reduces to."""
+    if entry and kind is CaseKind.MODEL and entry.file.scope is Scope.PACKAGE:
+        return _explained(attempts, entry)
     decisions = [_decide_once(attempt, entry) for attempt in attempts]
     outcomes = [attempt.outcome for attempt in attempts]
     complaint = next((decision for decision in decisions if decision.red), None)
@@ -50,6 +56,16 @@ def cpu_count(attempt: Judgement) -> int | None:
     if attempt.outcome.declined or attempt.outcome is Outcome.MISMATCH:
         return attempt.nodes - attempt.delegated
     return None
+
+
+def _explained(attempts: Sequence[Judgement], entry: Entry) -> Decision:
+    """A line of the package says why a user's model fails, but only the user can accept that."""
+    decision = decide_verdict(attempts, None)
+    if not decision.red or not any(attempt.outcome in entry.outcomes for attempt in attempts):
+        return decision
+    comment = f": {entry.reason}" if entry.reason else ""
+    explanation = f"a known fault of the delegate, {entry.label} ({entry.place}){comment}"
+    return Decision(decision.verdict, True, "; ".join(filter(None, (decision.reason, explanation))))
 
 
 def _decide_flake(outcomes: list[Outcome], surprise: Decision | None, strict: bool) -> Decision:
@@ -92,11 +108,25 @@ def _within_limits(attempt: Judgement, entry: Entry) -> Decision:
     recorded, on_cpu = entry.terms, cpu_count(attempt)
     if recorded.cpu is not None and on_cpu is not None and on_cpu > recorded.cpu:
         return _unexpected(f"nodes on the CPU went from {recorded.cpu} to {on_cpu} ({entry.place})")
-    error = attempt.error if attempt.outcome is Outcome.MISMATCH else None
-    if recorded.error is not None and error is not None and error > ERROR_GROWTH * recorded.error:
-        size = "unbounded" if error >= UNBOUNDED else f"{error:.2g}"
-        return _unexpected(f"the error went from {recorded.error:g} to {size} ({entry.place})")
+    if attempt.outcome is Outcome.MISMATCH:
+        if recorded.wrong and (worse := _worse_parts(attempt, dict(recorded.wrong))):
+            return _unexpected(f"{first_few(worse, 3, '; ')} ({entry.place})")
+        if recorded.error is not None and attempt.error is not None and attempt.error > ERROR_GROWTH * recorded.error:
+            where = f" in {max(attempt.wrong_parts, key=lambda part: part.error)}" if attempt.wrong_parts else ""
+            growth = f"from {recorded.error:g} to {error_text(attempt.error)}"
+            return _unexpected(f"the error went {growth}{where} ({entry.place})")
     return Decision(Verdict.EXPECTED, reason=_listed_as(entry))
+
+
+def _worse_parts(attempt: Judgement, recorded: dict[str, float]) -> list[str]:
+    """A phrase for each wrong part that is new or much worse, the largest error first."""
+    worse = []
+    for part in sorted(attempt.wrong_parts, key=lambda part: -part.error):
+        if part.key not in recorded:
+            worse.append(f"{part} is newly wrong, with error {error_text(part.error)}")
+        elif part.error > ERROR_GROWTH * recorded[part.key]:
+            worse.append(f"the error of {part} went from {recorded[part.key]:g} to {error_text(part.error)}")
+    return worse
 
 
 def _improved(entry: Entry) -> Decision:

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from harness.cases.kind import CaseKind
 from harness.judge.outcome import Result
 from harness.judge.record import RunInfo, Target
-from harness.options import Backend, Delegate, Policy, Selection, Tolerance
+from harness.options import Backend, Policy, Selection, Tolerance
 
 PROGRAM = "nnapi-harness"
 
@@ -15,8 +15,14 @@ PROGRAM = "nnapi-harness"
 def target_options(target: Target, spec: str = "") -> list[str]:
     """`spec` picks one of the identical devices that are one target."""
     backend = target.backend
-    is_nnapi = backend.delegate is Delegate.NNAPI
-    choice = ["--accelerator", backend.accelerator] if is_nnapi else ["--delegate", backend.delegate]
+    if backend.delegate.traits.has_accelerators:
+        choice = ["--accelerator", backend.accelerator]
+    else:
+        choice = ["--delegate", backend.delegate]
+    for library in backend.delegate_libraries:
+        choice += ["--delegate-library", library]
+    for option in backend.delegate_options:
+        choice += ["--delegate-option", option]
     return ["--device", spec or target.device.spec, *choice, *backend_options(backend)]
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from harness.delegates import target_name
 from harness.errors import InputError
 from harness.execute.folder import Run
 from harness.judge.outcome import Result
@@ -82,8 +83,8 @@ def pair_targets(olds: Sequence[Target], news: Sequence[Target]) -> list[tuple[T
     likenesses: list[Callable[[Target], object]] = [
         lambda target: target.name,
         lambda target: target.backend.name,
-        lambda target: (target.backend.delegate, target.backend.accelerator),
-        lambda target: (target.backend.delegate, accelerator_of(target).type),
+        lambda target: (_delegate(target), target.backend.accelerator),
+        lambda target: (_delegate(target), accelerator_of(target).type),
     ]
     pairs = []
     old_left, new_left = list(olds), list(news)
@@ -97,6 +98,10 @@ def pair_targets(olds: Sequence[Target], news: Sequence[Target]) -> list[tuple[T
     if len(old_left) == len(new_left) == 1 or (not pairs and 1 in (len(olds), len(news))):
         pairs += [(old, new) for old in old_left for new in new_left]
     return pairs
+
+
+def _delegate(target: Target) -> str:
+    return target_name(target.backend.delegate, target.backend.delegate_libraries)
 
 
 def _chosen(run: Run, name: str | None) -> list[Target]:

@@ -1,7 +1,7 @@
 """Which driver a target runs on, as every report names it."""
 
 from harness.judge.record import Accelerator, Target
-from harness.options import AUTO, Delegate
+from harness.options import AUTO
 
 
 def accelerator_of(target: Target) -> Accelerator:
@@ -11,8 +11,8 @@ def accelerator_of(target: Target) -> Accelerator:
 
 def driver_of(target: Target) -> str:
     """Its version. Where NNAPI chooses, those of all that it may choose."""
-    if target.backend.delegate is not Delegate.NNAPI:
-        return ""
+    if not target.backend.delegate.traits.has_accelerators:
+        return target.driver
     if target.backend.accelerator == AUTO:
         return ", ".join(f"{each.name} {each.version}" for each in target.device.accelerators)
     return accelerator_of(target).version

@@ -12,7 +12,7 @@ from pathlib import Path
 from harness.errors import InputError
 from harness.execute.folder import Run
 from harness.judge.outcome import Result
-from harness.judge.record import DeviceState
+from harness.judge.record import DeviceKind, DeviceState
 from harness.report.causes import Cause, CauseGroups
 from harness.report.commands import repeat_command
 from harness.report.compare import compare
@@ -27,7 +27,6 @@ MERGED = ".merged"
 MAX_FLAKES = 50
 MAX_CAUSES = 100
 MAX_DRIFTS = 100
-KINDS = {"virtual": "the virtual device", "qemu": "Android's NNAPI under qemu", "emulator": "an emulator"}
 
 
 @dataclass
@@ -90,9 +89,10 @@ class Overview:
     def simulated(self) -> str:
         """A sentence, if any result is not a phone's."""
         kinds = {target.device.kind for target in self.run.info.targets}
-        if not (named := [KINDS[kind] for kind in KINDS if kind in kinds]):
+        if not (named := [kind.label for kind in DeviceKind if kind in kinds - {DeviceKind.PHONE}]):
             return ""
-        return f"{'These' if kinds <= KINDS.keys() else 'Some'} results come from {' and '.join(named)}, not a phone."
+        which = "Some" if DeviceKind.PHONE in kinds else "These"
+        return f"{which} results come from {' and '.join(named)}, not a phone."
 
     @property
     def notices(self) -> list[str]:

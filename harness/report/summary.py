@@ -15,7 +15,7 @@ from harness.cases.kind import CaseKind
 from harness.execute.folder import Run
 from harness.judge.outcome import Outcome, Result, Verdict
 from harness.judge.record import DeviceInfo, RunInfo, Target
-from harness.options import AUTO, Delegate
+from harness.options import AUTO
 from harness.report.commands import folder_command, repeat_command
 from harness.report.drivers import driver_of
 from harness.text import counted
@@ -121,7 +121,7 @@ def _summarize_target(info: RunInfo, target: Target, results: list[Result]) -> T
         models=sum(result.kind is CaseKind.MODEL for result in results),
         unjudged=sum(result.unjudged for result in results),
         computes_in_fp16={result.fits_fp16 for result in red if result.outcome is Outcome.MISMATCH} == {True},
-        placement_proven=target.backend.delegate is not Delegate.NNAPI or target.backend.accelerator != AUTO,
+        placement_proven=not target.backend.delegate.traits.has_accelerators or target.backend.accelerator != AUTO,
     )
 
 

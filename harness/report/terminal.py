@@ -7,12 +7,12 @@ from collections.abc import Iterator
 import typer
 
 from harness.judge.outcome import Outcome, Verdict
+from harness.judge.record import DeviceKind
 from harness.report.summary import FamilyFailures, Summary, TargetSummary, tally, target_notes
 from harness.text import counted, printable
 
 _GROUPS_SHOWN = 12
 _FINDINGS_SHOWN = 8
-_KINDS = {"virtual": "the virtual device, not a phone", "qemu": "under qemu, not a phone"}
 
 
 def print_summary(summary: Summary) -> None:
@@ -56,7 +56,8 @@ def _closing_line(summary: Summary) -> _Styled:
 
 def _target_lines(target: TargetSummary) -> Iterator[_Styled]:
     device = target.device
-    about = [_KINDS.get(device.kind) or f"{device.model} ({device.spec})", f"API {device.api}"]
+    name = f"{device.model} ({device.spec})" if device.kind is DeviceKind.PHONE else f"{device.kind.label}, not a phone"
+    about = [name, f"API {device.api}"]
     if target.driver:
         about.append(f"driver {target.driver}")
     yield f"{target.target}: {', '.join(about)}", "cyan"

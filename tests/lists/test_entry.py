@@ -19,6 +19,7 @@ TERMS = st.builds(
     st.booleans(),
     st.sampled_from([None, 0.0, 1.2e-5, 3.0, float("inf")]),
     st.none() | st.integers(0, 999),
+    st.sampled_from([(), (("0", 3.0),), (("12+13", 1.2e6), ("whole", float("inf")))]),
 )
 
 
@@ -71,6 +72,12 @@ def test_other_lines_hold_labels(label):
         ("a mismatch error=nan", "not the size of an error"),
         ("a mismatch error=0,5", "not the size of an error"),
         ("a partial cpu=-1", "not a count"),
+        ("a mismatch wrong=3", "not PART:ERROR"),
+        ("a mismatch wrong=", "not PART:ERROR"),
+        ("a mismatch wrong=3:9, 7:4", "no spaces"),
+        ("a mismatch wrong=3:big", "not the size of an error"),
+        ("a mismatch wrong=3:9 wrong=3:4", "part 3 twice"),
+        ("ADD mismatch wrong=3:9", "a graph pattern cannot have it"),
         ("a bug=12", "'bug' is not a key"),
         ("a pass mismatch", "stands alone"),
         ("ADD[dtype mismatch", "Write a pattern like"),

@@ -2,7 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.cases.kind import CaseKind
 from harness.cases.wildcard import matches
+from harness.delegates import Delegate
 from harness.errors import InputError
 from harness.lists import expectations
 from harness.lists.document import Document
@@ -10,7 +12,6 @@ from harness.lists.entry import ListFile, ListKind, Scope
 from harness.lists.expectations import Expectations, stack, vanished
 from harness.lists.index import LabelIndex
 from harness.lists.verdict import decide_verdict
-from harness.options import Delegate
 from tests.lists.runs import PHONE, attempt, target, write
 
 
@@ -32,6 +33,22 @@ def test_the_package_counts_once_and_for_nnapi_only(tmp_path, package):
     assert Expectations.load(package, PHONE).lookup("a").beneath == ()
     for folder in (package, tmp_path / "missing"):
         assert Expectations.load(folder, target(delegate=Delegate.XNNPACK)).lookup("a") is None
+
+
+def test_another_delegate_has_its_own_folder_in_the_package(tmp_path, package):
+    write(package, {"delegate-gpu/known_failures.txt": "g crash"})
+    for folder in (package, tmp_path / "missing"):
+        lists = Expectations.load(folder, target(delegate=Delegate.GPU, fp16=True))
+        assert (lists.lookup("g").file.scope, lists.lookup("a")) == (Scope.PACKAGE, None)
+
+
+def test_a_line_of_the_package_explains_a_users_model_and_does_not_excuse_it(tmp_path, package):
+    write(package, {"known_failures.txt": "MEAN crash # It reads past the end."})
+    (cause,) = Expectations.load(tmp_path, PHONE).causes
+    assert not decide_verdict([attempt("crash")], cause).red
+    decision = decide_verdict([attempt("crash")], cause, kind=CaseKind.MODEL)
+    assert (decision.red, decision.cause) == (True, "")
+    assert decision.reason.endswith(f"MEAN ({cause.place}): It reads past the end.")
 
 
 def test_known_causes_apply_to_every_case_unless_a_line_says_pass(tmp_path):
@@ -77,7 +94,7 @@ def test_the_index_finds_exactly_the_lines_that_match(patterns, label):
 
 
 def test_an_accelerator_with_lists_that_the_device_lacks_has_vanished(tmp_path):
-    names = ["npu", "npu+fp16", "auto", "delegate-gpu+fp16", "dsp", "dsp+fp16", "tpu+fp16"]
+    names = ["npu", "npu+fp16", "auto", "delegate-gpu+fp16", "delegate-external-qnn", "dsp", "dsp+fp16", "tpu+fp16"]
     write(tmp_path, {f"phone/{name}/not_supported.txt": "" for name in names})
     write(tmp_path, {"phone/notes/README": "", "tablet/gpu/known_failures.txt": ""})
     assert vanished(tmp_path, PHONE.device) == ["dsp", "tpu"]

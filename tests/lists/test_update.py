@@ -6,6 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
+from harness.cases.kind import CaseKind
+from harness.cases.models import as_label
 from harness.cli.app import app
 from harness.errors import InputError
 from harness.judge.outcome import Verdict
@@ -134,7 +136,8 @@ def test_an_empty_folder_that_the_user_made_stays(desk):
 
 STEADY = st.sampled_from(
     ["pass", "partial", "partial cpu=2", "unsupported", "error", "crash", "invalid"]
-    + [f"mismatch error={error}" for error in (0.01, 0.021, 0.5, 1e9)]
+    + [f"mismatch wrong=1:{error}" for error in (0.01, 0.021, 0.5, 1e9)]
+    + ["mismatch wrong=1:0.01;2+3:0.5"]
 )
 ATTEMPTS = st.lists(STEADY, min_size=1, max_size=2, unique_by=lambda text: text.split()[0]).map(",".join)
 LABELS = ["f/a", "f/b", "f/c", "g/a"]
@@ -176,6 +179,64 @@ def test_limits_follow_a_case_both_ways_but_not_its_jitter(desk):
         assert desk.lines() == [f"a mismatch error={recorded} cpu=0"]
 
 
+def test_wrong_parts_are_recorded_raised_lowered_and_dropped(desk):
+    for seen, line in [
+        ("1:9;2+3:4", "error=9 cpu=0 wrong=1:9,2+3:4"),
+        ("1:11;2+3:3", "error=9 cpu=0 wrong=1:9,2+3:4"),
+        ("1:9;2+3:9", "error=9 cpu=0 wrong=1:9,2+3:9"),
+        ("whole:1e9;1:9;2+3:9", "error=inf cpu=0 wrong=1:9,2+3:9,whole:inf"),
+        ("1:9;2+3:2", "error=9 cpu=0 wrong=1:9,2+3:2"),
+        ("1:9", "error=9 cpu=0 wrong=1:9"),
+    ]:
+        desk.update({"a": f"mismatch wrong={seen}"})
+        assert desk.lines() == [f"a mismatch {line}"]
+    assert not desk.update({"a": "mismatch error=9"}).changes
+
+
+@pytest.mark.parametrize("flaky", ["", " flaky"])
+def test_a_line_from_an_older_update_gains_its_parts_and_a_persons_line_does_not(desk, flaky):
+    write(desk.lists, {KNOWN: f"a mismatch{flaky} error=3 # [seen: x] bug 1\nb mismatch error=3\n* mismatch\n"})
+    desk.update(dict.fromkeys("ab", "mismatch wrong=1:3"))
+    assert desk.lines() == [f"a mismatch{flaky} error=3 cpu=0 wrong=1:3", "b mismatch error=3", "* mismatch"]
+    assert "] bug 1" in (desk.lists / KNOWN).read_text()
+
+
+def test_the_parts_of_every_attempt_and_run_are_recorded_and_a_flake_keeps_its_old_ones(desk):
+    desk.update({"a": "crash,mismatch wrong=2:3,mismatch wrong=1:4"}, {"a": "mismatch wrong=2:8,pass"})
+    assert desk.lines() == ["a mismatch crash flaky error=8 cpu=0 wrong=1:4,2:8"]
+    desk.update({"a": "mismatch wrong=0:2;2:3"})
+    assert desk.lines() == ["a mismatch crash flaky error=8 cpu=0 wrong=0:2,1:4,2:8"]
+
+
+def test_a_model_with_more_wrong_parts_than_a_line_holds_can_be_listed(desk):
+    attempts = "mismatch wrong=" + ";".join(f"{node}+{node + 1}:0.0012" for node in range(5_000))
+    desk.update({"a": attempts})
+    assert not desk.is_red("a", attempts)
+
+
+def test_shared_lists_do_not_take_a_model_whose_wrong_parts_differ(desk):
+    phone = desk.run({"a": "mismatch wrong=1:3", "b": "mismatch wrong=1:3"})
+    tablet = desk.run({"a": "mismatch wrong=1:4", "b": "mismatch wrong=1:3;2:3"}, TABLET)
+    assert desk.update(phone, tablet, shared=True).disputed == ["b"]
+    assert desk.lines("known_failures.txt") == ["a mismatch error=4 wrong=1:4"]
+
+
+@pytest.mark.parametrize("name", ['"my models/50%.tflite"', "my%20models/50%25.tflite", '"my models/*"', "*/50%.*"])
+def test_a_line_names_a_model_by_its_path_or_its_label(desk, name):
+    label = as_label("my models/50%.tflite")
+    write(desk.lists, {KNOWN: f"{name} crash\n"})
+    update = desk.update({label: "crash"})
+    assert (desk.is_red(label, "crash"), update.changes, update.unmatched) == (False, [], [])
+
+
+def test_a_line_that_gives_a_path_is_rewritten_in_place_and_removed(desk):
+    write(desk.lists, {KNOWN: '"a b.tflite" crash # why\n'})
+    desk.update({"a%20b.tflite": "error"})
+    assert desk.lines() == ['"a b.tflite" error # why']
+    desk.update({"a%20b.tflite": "pass"})
+    assert desk.lines() == []
+
+
 def test_a_flake_outlives_lucky_passes_but_not_twenty(desk):
     desk.update({"a": "crash"}, {"a": "pass"})
     desk.update({"a": ",".join(["pass"] * 19)})
@@ -215,6 +276,13 @@ def test_what_a_wider_line_or_a_known_cause_covers_is_not_listed_again(desk):
     write(desk.lists, {"known_failures.txt": "a crash\nb crash"})
     excused = result("c", "crash", verdict=Verdict.EXPECTED, red=False, cause="ADD")
     assert not desk.update(save_run(desk.path / "run", [result("a", "crash"), result("b"), excused])).changes
+
+
+def test_a_model_gets_its_own_line_although_one_of_the_package_matches(desk):
+    label = "reverse_v2/axis=-1.tflite"
+    assert not desk.update({label: "error"}).changes
+    desk.update(save_run(desk.path / "model", [result(label, "error", kind=CaseKind.MODEL)]))
+    assert desk.lines() == [f"{label} error"]
 
 
 def test_shared_lists_take_only_what_every_target_agrees_on(desk):

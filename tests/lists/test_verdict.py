@@ -33,6 +33,16 @@ RULES = [
     ({"known": "a mismatch error=0.1"}, "mismatch error=0.21", "unexpected red"),
     ({"known": "a mismatch error=0.1"}, "mismatch error=0.3,mismatch error=0.1", "unexpected red"),
     ({"known": "a mismatch error=inf"}, "mismatch error=1e9", "expected"),
+    ({"known": "a mismatch error=3"}, "mismatch wrong=1:3;2:6", "expected"),
+    ({"known": "a mismatch error=3"}, "mismatch wrong=1:3;whole:120", "unexpected red"),
+    ({"known": "a mismatch wrong=1:9,2+3:4"}, "mismatch wrong=1:18;2+3:8", "expected"),
+    ({"known": "a mismatch wrong=1:9,2+3:4"}, "mismatch wrong=2+3:4", "expected"),
+    ({"known": "a mismatch wrong=1:9,2+3:4"}, "mismatch wrong=1:9;2+3:9", "unexpected red"),
+    ({"known": "a mismatch wrong=1:9,2+3:4"}, "mismatch wrong=1:9;2:2", "unexpected red"),
+    ({"known": "a mismatch wrong=1:inf"}, "mismatch wrong=1:1e9;whole:2", "unexpected red"),
+    ({"known": "a mismatch wrong=1:9"}, "mismatch wrong=1:9,mismatch wrong=2:2", "unexpected red"),
+    ({"known": "a mismatch flaky wrong=1:9"}, "pass,mismatch wrong=2:2", "flaky red"),
+    ({"wide_known": "* mismatch wrong=1:9"}, "mismatch wrong=2:2", "unexpected red"),
     ({"known": "a mismatch cpu=0"}, "mismatch cpu=1", "unexpected red"),
     ({"known": "a mismatch flaky"}, "pass", "expected"),
     ({"known": "a mismatch flaky"}, "mismatch,pass", "flaky"),
@@ -97,6 +107,12 @@ def test_a_known_cause_excuses_its_own_kind_of_failure_only(tmp_path):
     cause = load(tmp_path, {"known": "CONV_2D[stride_w=2] > ADD mismatch"}).causes[0]
     assert decide_verdict([attempt("mismatch")], cause).cause == "CONV_2D[stride_w=2] > ADD"
     assert [ruled(each, cause) for each in ("mismatch", "crash")] == ["expected", "unexpected red"]
+
+
+def test_the_reason_names_the_parts_that_are_new_or_worse(tmp_path):
+    entry = load(tmp_path, {"known": "a mismatch wrong=0:3,1:3"}).lookup("a")
+    reason = decide_verdict([attempt("mismatch wrong=0:3;1:7;2+3:120")], entry).reason
+    assert reason.startswith("ADD #2 > ADD #3 is newly wrong, with error 120; the error of ADD #1 went from 3 to 7 (")
 
 
 def test_the_reason_names_the_line_and_what_got_worse(tmp_path):

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from typer.testing import CliRunner
 
 from harness.cli.app import app
+from harness.delegates import Delegate
 from harness.errors import InputError
 from harness.judge.record import Accelerator
-from harness.options import Delegate
 from harness.report.compare import compare, pair_targets
 from harness.report.compare_text import comparison_lines
 from tests.lists.runs import result, save_run, target

@@ -19,7 +19,7 @@ from harness.files import writing_atomically
 from harness.judge.outcome import UNBOUNDED, Outcome
 from harness.report.history import RECENT, TRANSITION_WORDS, History
 from harness.report.html import charts, details, graph, table
-from harness.report.overview import KINDS, MAX_CAUSES, MAX_DRIFTS, MAX_FLAKES, Overview
+from harness.report.overview import MAX_CAUSES, MAX_DRIFTS, MAX_FLAKES, Overview
 from harness.report.summary import target_notes
 from harness.text import counted
 
@@ -78,7 +78,6 @@ def _environment() -> jinja2.Environment:
         "style": Markup(style),
         "outcomes": list(Outcome),
         "target_notes": target_notes,
-        "KINDS": KINDS,
         "REPORT": REPORT,
         "TRANSITION_WORDS": TRANSITION_WORDS,
         "RECENT": RECENT,
