@@ -20,7 +20,7 @@ from harness.workers.pool import EVERY_CORE, Failure, Workers, deferred
 SMOKE_CASES = 3
 """For each family."""
 
-_FILE_ENDINGS = (".tflite", ".bin", ".txt", ".zip", ".tar", ".gz", ".tgz", ".keras", "/")
+_FILE_ENDINGS = (".tflite", ".bin", ".txt", ".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".keras", ".onnx", "/")
 _TYPES = (*(dtype.value for dtype in DType if not dtype.numpy.hasobject), "string", "hybrid")
 
 

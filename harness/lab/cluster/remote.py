@@ -71,9 +71,11 @@ class RemoteTransport(Transport):
 
     def install(self, file: Path) -> str:
         if file not in self._installed:
-            self._upload(file.read_bytes())
-            self._installed[file] = self._call("install", file.name)
+            self._installed[file] = self._call("install", self._copy_to_host(file))
         return self._installed[file]
+
+    def install_libraries(self, files: Sequence[Path]) -> str:
+        return self._call("install_libraries", [self._copy_to_host(file) for file in files])
 
     def push(self, data: bytes) -> str:
         self._upload(data)
@@ -82,8 +84,8 @@ class RemoteTransport(Transport):
     def clean(self) -> None:
         self._call("forward", "clean")
 
-    def start(self, program: str, arguments: Sequence[str]) -> Process:
-        self._call("start", handle := next(self._handles), program, list(arguments))
+    def start(self, program: str, arguments: Sequence[str], libraries: str = "") -> Process:
+        self._call("start", handle := next(self._handles), program, list(arguments), libraries)
         return _RemoteProcess(self._call, handle)
 
     def close(self) -> None:
@@ -95,6 +97,9 @@ class RemoteTransport(Transport):
     def free_bytes(self) -> int | None:
         return self._call("forward", "free_bytes")
 
+    def describe_gpu(self) -> str:
+        return self._call("forward", "describe_gpu")
+
     def crash_log(self) -> str:
         return self._call("forward", "crash_log")
 
@@ -103,6 +108,10 @@ class RemoteTransport(Transport):
 
     def reboot(self) -> None:
         self._call("forward", "reboot")
+
+    def _copy_to_host(self, file: Path) -> str:
+        self._upload(file.read_bytes())
+        return self._call("keep", file.name)
 
     def _upload(self, data: bytes) -> None:
         for start in range(0, len(data), _PIECE_BYTES):

@@ -90,7 +90,7 @@ class HostedDevice:
         return getattr(self._transport, method)(*arguments)
 
     def upload(self, piece: bytes, is_first: bool) -> None:
-        """A part of the file for the next `push` or `install`."""
+        """A part of the file for the next `push` or `keep`."""
         if is_first:
             self._upload = io.BytesIO()
         self._upload.write(piece)
@@ -98,17 +98,24 @@ class HostedDevice:
     def push(self) -> str:
         return self._transport.push(self._uploaded())
 
-    def install(self, name: str) -> str:
-        transport, data = self._transport, self._uploaded()
+    def keep(self, name: str) -> str:
+        """Saves the uploaded file on this host. Returns its path as text, since the hosts' systems may differ."""
+        data = self._uploaded()
 
         def write(folder: Path) -> None:
             (folder / name).write_bytes(data)
             (folder / name).chmod(0o755)
 
-        return transport.install(cached("lab", [name, data], write) / name)
+        return str(cached("lab", [name, data], write) / name)
 
-    def start(self, handle: int, program: str, arguments: Sequence[str]) -> None:
-        self._processes[handle] = self._transport.start(program, arguments)
+    def install(self, path: str) -> str:
+        return self._transport.install(Path(path))
+
+    def install_libraries(self, paths: Sequence[str]) -> str:
+        return self._transport.install_libraries([Path(path) for path in paths])
+
+    def start(self, handle: int, program: str, arguments: Sequence[str], libraries: str) -> None:
+        self._processes[handle] = self._transport.start(program, arguments, libraries)
 
     def ask(self, handle: int, method: str, *arguments: object) -> Any:
         if handle not in self._processes:
