@@ -36,6 +36,13 @@ def part_order(key: str) -> list[float]:
     return [math.inf] if key == "whole" else [int(index) for index in key.split("+")]
 
 
+def describe_parts(parts: Sequence[WrongPart], limit: int | None = None) -> str:
+    """As in `ADD #3 (error 9), the whole model (error 40)`. A limit keeps those with the largest errors."""
+    if limit and len(parts) > limit:
+        parts = sorted(parts, key=lambda part: -part.error)
+    return first_few([f"{part} (error {error_text(part.error)})" for part in parts], limit or len(parts))
+
+
 def error_text(error: float) -> str:
     """An error's size, for a message."""
     if error >= UNBOUNDED:

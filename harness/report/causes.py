@@ -36,6 +36,9 @@ class Cause(msgspec.Struct):
     new: int = 0
     unconfirmed: int = 0
     """Those that an identical device did not repeat."""
+    beyond_cts: int = 0
+    within_cts: int = 0
+    """Mismatches that the limits of Android's CTS would reject, and accept. An older run has neither."""
     command: str = ""
 
     @property
@@ -62,6 +65,10 @@ class CauseGroups:
             cause = Cause(title, result.target, result.outcome, len(self._causes), result, finding, trace)
             self._causes[key] = cause
         cause.count += 1
+        if result.within_cts:
+            cause.within_cts += 1
+        elif result.within_cts is False:
+            cause.beyond_cts += 1
         if result.unconfirmed_by:
             cause.unconfirmed += 1
         if trace and trace.shift is Transition.REGRESSED:
@@ -75,10 +82,7 @@ class CauseGroups:
         return self._causes.get(self._key(result)) if result.red else None
 
     def by_urgency(self) -> list[Cause]:
-        return sorted(
-            self._causes.values(),
-            key=lambda c: (not c.regressed, not c.outcome.faulty, not c.new, not c.finding, -c.count),
-        )
+        return sorted(self._causes.values(), key=_urgency)
 
     def _key(self, result: Result) -> _Key:
         if (index := self._explained.get((result.target, result.case))) is not None:
@@ -86,9 +90,17 @@ class CauseGroups:
         return result.target, result.outcome, "" if result.outcome in _TITLES else result.family
 
 
+def _urgency(cause: Cause) -> tuple[int, ...]:
+    """Regressions first, then mismatches beyond CTS's limits, other faults, and mismatches within those limits."""
+    gravity = not cause.outcome.faulty, not cause.beyond_cts, cause.within_cts == cause.count
+    return not cause.regressed, *gravity, not cause.new, not cause.finding, -cause.count
+
+
 def _family_title(result: Result) -> str:
     return result.case if result.family == result.case else f"Cases of {result.family}"
 
 
-def _as_example(result: Result, trace: CaseHistory | None) -> tuple[bool, int, int]:
-    return not (trace and trace.shift is Transition.REGRESSED), len(set(result.attempts)), result.nodes
+def _as_example(result: Result, trace: CaseHistory | None) -> tuple[int, ...]:
+    """Sorts the best example first."""
+    regressed = trace and trace.shift is Transition.REGRESSED
+    return not regressed, bool(result.within_cts), len(set(result.attempts)), result.nodes

@@ -13,8 +13,13 @@ from harness.errors import InputError
 from harness.execute.folder import Run
 from harness.judge.outcome import Result
 from harness.judge.record import Target
-from harness.report.differences import LATENCIES, Aspect, Change, Direction, changes_of_case, compare_latency
+from harness.report.differences import LATENCIES, Aspect, Change, Direction, compare_latency, compare_results
 from harness.report.drivers import accelerator_of, driver_of
+
+_OTHER_JUDGE = (
+    "One run is from an older release, which checked less and recorded only a model's first wrong node. "
+    "Some changes may come from that, and not from the device."
+)
 
 
 class Identity(msgspec.Struct, frozen=True):
@@ -49,6 +54,7 @@ class Comparison(msgspec.Struct):
     only_old: list[str]
     only_new: list[str]
     """Targets with no counterpart."""
+    notes: list[str] = []
 
     @property
     def regressed(self) -> bool:
@@ -70,11 +76,13 @@ def compare(
             f"{old.path} has {_names(olds)}, and {new.path} has {_names(news)}: none of them pair up. "
             "Choose with --old-target and --new-target."
         )
+    same_format = old.info.format == new.info.format
     before, after = _by_target(old), _by_target(new)
     return Comparison(
-        [_compare_targets(a, b, before[a.name], after[b.name]) for a, b in pairs],
+        [_compare_targets(a, b, before[a.name], after[b.name], same_format) for a, b in pairs],
         [target.name for target in olds if all(target != a for a, _ in pairs)],
         [target.name for target in news if all(target != b for _, b in pairs)],
+        [] if same_format else [_OTHER_JUDGE],
     )
 
 
@@ -127,9 +135,11 @@ def _identity(target: Target) -> Identity:
     return Identity(target.name, device.kind, device.model, device.fingerprint, device.api, driver, device.runtime)
 
 
-def _compare_targets(old: Target, new: Target, before: dict[str, Result], after: dict[str, Result]) -> TargetComparison:
+def _compare_targets(
+    old: Target, new: Target, before: dict[str, Result], after: dict[str, Result], same_format: bool
+) -> TargetComparison:
     pairs = [(before[label], after[label]) for label in sorted(before.keys() & after.keys())]
-    changes = [change for pair in pairs for change in changes_of_case(*pair)]
+    changes = compare_results(pairs, same_format=same_format)
     medians = {}
     for aspect in LATENCIES:
         if latency := compare_latency(aspect, pairs):

@@ -3,16 +3,18 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from harness.cases.kind import family_of
-from harness.judge.outcome import UNBOUNDED
+from harness.lists.parts import error_text
 from harness.report.compare import Comparison, Identity, TargetComparison
-from harness.report.differences import Aspect, Change, Direction
+from harness.report.differences import RIGHT, Aspect, Change, Direction
+from harness.text import counted
 
 EXAMPLES = 3
 FAMILIES = 6
 
 _TITLES = {
     Aspect.DELEGATION: ("more nodes on the CPU", "fewer nodes on the CPU"),
+    Aspect.PART: ("a wrong part has a larger error", "a wrong part has a smaller error"),
+    Aspect.WEAK: ("now weak", "no longer weak"),
     Aspect.ERROR: ("larger error", "smaller error"),
     Aspect.INVOKE: ("slower to run (ms)", "quicker to run (ms)"),
     Aspect.COMPILE: ("slower to compile (ms)", "quicker to compile (ms)"),
@@ -27,6 +29,8 @@ def comparison_lines(comparison: Comparison, *, everything: bool = False) -> Ite
     for side, names in (("old", comparison.only_old), ("new", comparison.only_new)):
         if names:
             yield from ("", f"Only in the {side} run: {', '.join(names)}")
+    for note in comparison.notes:
+        yield from ("", note)
 
 
 def _target(comparison: TargetComparison, limit: int | None) -> Iterator[str]:
@@ -40,7 +44,10 @@ def _target(comparison: TargetComparison, limit: int | None) -> Iterator[str]:
     groups: dict[tuple[Direction, Aspect, str], list[Change]] = defaultdict(list)
     for change in comparison.changes:
         groups[change.direction, change.aspect, _title(change)].append(change)
-    for (direction, _, title), group in sorted(groups.items(), key=lambda entry: _urgency(*entry[0][:2])):
+    for (direction, aspect, title), group in sorted(groups.items(), key=lambda entry: _urgency(*entry[0][:2])):
+        if aspect is Aspect.BIAS:
+            yield f"{direction.capitalize()}: {title}"
+            continue
         yield f"{direction.capitalize()}: {title}: {_tally(group)}"
         yield from (f"    {_example(change)}" for change in sorted(group, key=_size, reverse=True)[:limit])
         if limit is not None and len(group) > limit:
@@ -52,7 +59,7 @@ def _target(comparison: TargetComparison, limit: int | None) -> Iterator[str]:
 def _tally(changes: list[Change]) -> str:
     families = Counter[str]()
     for change in changes:
-        families[family_of(change.case)] += change.cases
+        families[change.family] += change.cases
     named = [f"{family} {count}" for family, count in families.most_common(FAMILIES)]
     if len(families) > FAMILIES:
         named.append(f"{len(families) - FAMILIES} more families")
@@ -75,25 +82,29 @@ def _urgency(direction: Direction, aspect: Aspect) -> tuple[int, int]:
 
 
 def _size(change: Change) -> float:
-    return 0 if isinstance(change.old, str) or isinstance(change.new, str) else abs(change.new - change.old)
+    old, new = (0 if isinstance(value, str) else value for value in (change.old, change.new))
+    return abs(new - old)
 
 
 def _title(change: Change) -> str:
     if change.aspect is Aspect.OUTCOME:
         return f"{change.old} -> {change.new}"
+    if change.aspect is Aspect.BIAS:
+        where = f"{counted(change.cases, 'case')} ({change.case})"
+        return f"the steady bias went from {change.old:+.2f} to {change.new:+.2f} step in {where}"
+    if RIGHT in (change.old, change.new):
+        return "a part is newly wrong" if change.old == RIGHT else "a part is no longer wrong"
     return _TITLES[change.aspect][change.direction is Direction.BETTER]
 
 
 def _example(change: Change) -> str:
-    if change.aspect is Aspect.OUTCOME:
+    if change.aspect in (Aspect.OUTCOME, Aspect.WEAK):
         return change.case
     subject = f"{change.case}, median of {change.cases}" if change.cases > 1 else change.case
+    if change.part:
+        subject += f", {change.part}"
     return f"{subject}: {_value(change.old)} -> {_value(change.new)}"
 
 
 def _value(value: str | float) -> str:
-    if isinstance(value, str):
-        return value
-    if value >= UNBOUNDED:
-        return "unbounded"
-    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+    return value if isinstance(value, str) else error_text(value)

@@ -10,6 +10,7 @@ from harness.execute.folder import Run
 from harness.files import write_atomically
 from harness.judge.outcome import Outcome, Result, Verdict
 from harness.judge.record import Target
+from harness.lists.parts import describe_parts
 
 JUNIT = "junit.xml"
 MAX_TEXT = 10_000
@@ -49,12 +50,14 @@ def explain(result: Result) -> str:
     if worst := result.worst:
         lines.append(f"output {worst.output} at {list(worst.index)}: expected {worst.expected}, got {worst.actual}")
     facts = {
-        "first wrong node": result.culprit,
+        "first wrong node": None if result.wrong_parts else result.culprit,
+        "wrong parts": describe_parts(result.wrong_parts),
+        "CTS's limits": {True: "within", False: "beyond", None: ""}[result.within_cts],
         "on the CPU": ", ".join(map(str, result.cpu_nodes)),
         "only after": result.after,
         "evidence": result.evidence,
     }
-    lines += [f"{name}: {value}" for name, value in facts.items() if value and name not in result.message]
+    lines += [f"{name}: {value}" for name, value in facts.items() if value]
     return "\n".join(line[:MAX_TEXT] for line in lines if line)
 
 

@@ -8,7 +8,7 @@ from harness.report.causes import Cause
 from harness.report.digest import Status
 from harness.report.history import TRANSITION_WORDS, PastRun
 from harness.report.overview import Overview
-from harness.report.summary import TargetSummary, tally
+from harness.report.summary import TargetSummary, accuracy_notes, tally
 from harness.text import counted
 
 MAX_ITEMS = 8
@@ -44,6 +44,8 @@ def _cause(cause: Cause) -> Iterator[str]:
     regressed = f", **{cause.regressed:,} regressed**" if cause.regressed else ""
     blame = f". Blame: {_code(cause.blame)}" if cause.blame else ""
     yield f"{_code(cause.title)} on {_code(cause.target)}: {cause.count:,} {cause.outcome}{regressed}{blame}"
+    if cause.within_cts:
+        yield f"{cause.within_cts:,} of {cause.count:,} within CTS's limits"
     if cause.unconfirmed:
         yield f"An identical device did not repeat {cause.unconfirmed:,} of {cause.count:,}: suspect the one device"
     if trace := cause.trace:
@@ -57,7 +59,8 @@ def _target(target: TargetSummary) -> str:
     outcomes = f" ({tally(target.outcomes, Outcome)})" if target.cases else ""
     counts = f"{target.red:,} unexpected in {counted(target.cases, 'result')}{outcomes}"
     placement = "" if target.placement_proven else ". Placement is unproven"
-    return f"{_code(target.target)} ({_code(target.device.kind)}): {counts}{placement}"
+    heading = f"{_code(target.target)} ({_code(target.device.kind)}): {counts}{placement}"
+    return "\n  - ".join([heading, *map(_code, accuracy_notes(target))])
 
 
 def _list(items: Sequence[str], limit: int = MAX_ITEMS) -> str:

@@ -15,12 +15,15 @@ from harness.cases.kind import CaseKind
 from harness.execute.folder import Run
 from harness.judge.outcome import Outcome, Result, Verdict
 from harness.judge.record import DeviceInfo, RunInfo, Target
+from harness.lists.parts import first_few
 from harness.options import AUTO
+from harness.report.bias import biased_families, steady_bias
 from harness.report.commands import folder_command, repeat_command
 from harness.report.drivers import driver_of
 from harness.text import counted
 
 RESUME = "Run the rest"
+_COMPUTED = (Outcome.PASS, Outcome.PARTIAL, Outcome.MISMATCH)
 _Key = TypeVar("_Key")
 
 
@@ -41,6 +44,8 @@ class FamilyFailures(msgspec.Struct):
     count: int
     worst: Result
     command: str = ""
+    within_cts: int = 0
+    """Mismatches that the limits of Android's CTS would accept."""
 
 
 class TargetSummary(msgspec.Struct):
@@ -58,10 +63,20 @@ class TargetSummary(msgspec.Struct):
     failures: list[FamilyFailures] = []
     """Wrong results, errors, crashes, hangs, and cases that cannot be judged."""
     declined: list[FamilyFailures] = []
+    beyond_cts: int = 0
+    within_cts: int = 0
+    """Unexpected mismatches that the limits of Android's CTS would reject, and accept. An older run has neither."""
+    bias: float | None = None
+    """The mean signed error of quantized results, in steps, if it is clearly not zero."""
+    biased_families: dict[str, float] = {}
+    """The same by family, where the target as a whole has none."""
     weak: int = 0
+    weak_cases: list[str] = []
+    """Models first."""
     seeded: int = 0
     """Models whose inputs were drawn at random. The other models ran on their `.npz`."""
     models: int = 0
+    """Those that the target computed, wholly or in part."""
     unjudged: int = 0
     computes_in_fp16: bool = False
     placement_proven: bool = True
@@ -104,6 +119,10 @@ def summarize(run: Run) -> Summary:
 def _summarize_target(info: RunInfo, target: Target, results: list[Result]) -> TargetSummary:
     red = [result for result in results if result.red]
     groups = _by_family(info, red)
+    computed = [result for result in results if result.outcome in _COMPUTED]
+    models = [result for result in computed if result.kind is CaseKind.MODEL]
+    weak = sorted((result for result in computed if result.weak), key=lambda result: result.kind is not CaseKind.MODEL)
+    bias = steady_bias(results)
     return TargetSummary(
         target.name,
         target.device,
@@ -116,10 +135,15 @@ def _summarize_target(info: RunInfo, target: Target, results: list[Result]) -> T
         red=len(red),
         failures=[group for group in groups if not group.outcome.declined],
         declined=[group for group in groups if group.outcome.declined],
-        weak=sum(result.weak for result in results),
-        seeded=sum(result.seeded for result in results),
-        models=sum(result.kind is CaseKind.MODEL for result in results),
-        unjudged=sum(result.unjudged for result in results),
+        beyond_cts=sum(result.within_cts is False for result in red),
+        within_cts=sum(result.within_cts is True for result in red),
+        bias=bias,
+        biased_families={} if bias else biased_families(results),
+        weak=len(weak),
+        weak_cases=[result.case for result in weak],
+        seeded=sum(result.seeded for result in models),
+        models=len(models),
+        unjudged=sum(result.unjudged for result in computed),
         computes_in_fp16={result.fits_fp16 for result in red if result.outcome is Outcome.MISMATCH} == {True},
         placement_proven=not target.backend.delegate.traits.has_accelerators or target.backend.accelerator != AUTO,
     )
@@ -131,7 +155,7 @@ def _by_type(results: list[Result]) -> dict[str, TypeCount]:
     for result in results:
         count = types[result.dtype or "unknown"]
         count.cases += 1
-        if result.outcome in (Outcome.PASS, Outcome.PARTIAL, Outcome.MISMATCH):
+        if result.outcome in _COMPUTED:
             if result.delegated == result.nodes:
                 count.accelerated += 1
             else:
@@ -140,15 +164,17 @@ def _by_type(results: list[Result]) -> dict[str, TypeCount]:
 
 
 def _by_family(info: RunInfo, red: list[Result]) -> list[FamilyFailures]:
-    """The largest group first."""
+    """Mismatches beyond CTS's limits come first, and those within them last. Then the largest group comes first."""
     families = defaultdict(list)
     for result in red:
         families[result.family, result.outcome].append(result)
     groups = []
     for (family, outcome), results in families.items():
-        worst = max(results, key=lambda result: result.error or 0)
-        groups.append(FamilyFailures(family, outcome, len(results), worst, repeat_command(info, worst)))
-    return sorted(groups, key=lambda group: -group.count)
+        worst = max(results, key=lambda result: (not result.within_cts, result.error or 0))
+        within_cts = sum(result.within_cts is True for result in results)
+        groups.append(FamilyFailures(family, outcome, len(results), worst, repeat_command(info, worst), within_cts))
+    places = {False: 0, None: 1, True: 2}
+    return sorted(groups, key=lambda group: (places[group.worst.within_cts], -group.count))
 
 
 def tally(counts: Counter[_Key], order: Iterable[_Key]) -> str:
@@ -156,16 +182,35 @@ def tally(counts: Counter[_Key], order: Iterable[_Key]) -> str:
     return ", ".join(f"{counts[key]:,} {key}" for key in order if counts[key]) or "none"
 
 
+def accuracy_notes(target: TargetSummary) -> Iterator[str]:
+    """How grave the mismatches are, and what the passes leave open."""
+    if target.beyond_cts or target.within_cts:
+        yield (
+            f"Unexpected mismatches: {target.beyond_cts:,} beyond the limits of Android's CTS, "
+            f"and {target.within_cts:,} within them."
+        )
+    if target.bias:
+        cause = ", as from rounding down" if abs(target.bias + 0.5) < 0.2 else ""
+        yield f"Quantized results have a steady bias of {target.bias:+.2f} step{cause}. That is legal."
+    if families := [f"{family} {bias:+.2f}" for family, bias in target.biased_families.items()]:
+        yield f"Some families have a steady bias, which is legal. In steps: {first_few(families, 5)}."
+    if target.weak:
+        yield f"{counted(target.weak, 'weak case')}, where a wrong output could pass: {first_few(target.weak_cases, 3)}"
+
+
 def target_notes(target: TargetSummary) -> Iterator[str]:
+    """The sentences that follow a target's counts."""
+    yield from accuracy_notes(target)
     if not target.placement_proven:
-        yield "No accelerator was named, so NNAPI may have fallen back to its own CPU code."
+        if target.device.api >= 29:
+            yield "No accelerator was named, so NNAPI chose, and it does not say which one ran."
+        else:
+            yield "No accelerator was named, so NNAPI may have fallen back to its own CPU code."
     if target.computes_in_fp16:
-        yield "Every mismatch is within fp16's precision: this driver computes in fp16. Pass --fp16 to accept that."
+        yield "The unexpected mismatches all fit fp16's precision: this driver computes in fp16. --fp16 accepts that."
     if target.seeded:
         yield f"{counted(target.seeded, 'model')} ran on seeded random inputs. Put your own in NAME.npz beside a model."
-    if own := max(0, target.models - target.seeded):
+    if own := target.models - target.seeded:
         yield f"{counted(own, 'model')} ran on your own inputs."
-    if target.weak:
-        yield f"{counted(target.weak, 'weak case')}: an unwritten output would not show."
     if target.unjudged:
         yield f"{counted(target.unjudged, 'node')} could not run alone, and had only the whole model's check."

@@ -8,11 +8,13 @@ import typer
 
 from harness.judge.outcome import Outcome, Verdict
 from harness.judge.record import DeviceKind
+from harness.lists.parts import describe_parts
 from harness.report.summary import FamilyFailures, Summary, TargetSummary, tally, target_notes
 from harness.text import counted, printable
 
 _GROUPS_SHOWN = 12
 _FINDINGS_SHOWN = 8
+_PARTS_SHOWN = 5
 
 
 def print_summary(summary: Summary) -> None:
@@ -37,6 +39,8 @@ def _lines(summary: Summary) -> Iterator[_Styled]:
         for finding in summary.findings[:_FINDINGS_SHOWN]:
             where = f" on {finding.target}" if len(summary.targets) > 1 else ""
             yield f"  {finding.outcome}{where}: {finding}", ""
+        if rest := summary.findings[_FINDINGS_SHOWN:]:
+            yield f"  and {len(rest):,} more in the report", ""
         yield "", ""
     yield from ((problem, "red") for problem in summary.problems)
     yield from ((reason, "yellow") for reason in summary.stopped)
@@ -50,7 +54,12 @@ def _closing_line(summary: Summary) -> _Styled:
     counts = [(red, f"{red:,} unexpected"), (not_run, f"{not_run:,} not run"), (problems, counted(problems, "problem"))]
     parts = [text for count, text in counts if count]
     word, colour = {0: ("PASSED", "green"), 1: ("FAILED", "red")}.get(summary.exit_code, ("UNFINISHED", "yellow"))
-    otherwise = "all as expected" if summary.exit_code == 0 else "see above"
+    if summary.exit_code:
+        otherwise = "see above"
+    elif all(target.verdicts[Verdict.EXPECTED] == target.cases for target in summary.targets):
+        otherwise = "all as expected"
+    else:
+        otherwise = "nothing unexpected"
     return f"{word}: {', '.join(parts) or otherwise}. The report and results are in {summary.run}", colour
 
 
@@ -82,7 +91,9 @@ def _target_lines(target: TargetSummary) -> Iterator[_Styled]:
 
 def _failure_lines(group: FamilyFailures) -> list[str]:
     worst = group.worst
-    lines = [f"    {group.family}: {group.count:,} {group.outcome}", f"      {worst.message or worst.outcome}"]
+    lines = [f"    {group.family}: {_count(group)}", f"      {worst.message or worst.outcome}"]
+    if worst.wrong_parts:
+        lines.append(f"      wrong: {describe_parts(worst.wrong_parts, _PARTS_SHOWN)}")
     if worst.reason:
         lines.append(f"      {worst.verdict}: {worst.reason}")
     if worst.cpu_nodes and worst.outcome is Outcome.MISMATCH:
@@ -92,6 +103,11 @@ def _failure_lines(group: FamilyFailures) -> list[str]:
     return [*lines, f"      {group.command}"]
 
 
+def _count(group: FamilyFailures) -> str:
+    within = f" ({group.within_cts:,} within CTS's limits)" if group.within_cts else ""
+    return f"{group.count:,} {group.outcome}{within}"
+
+
 def _brief(groups: list[FamilyFailures]) -> str:
-    shown = ", ".join(f"{group.family} {group.count:,} {group.outcome}" for group in groups[:_GROUPS_SHOWN])
+    shown = ", ".join(f"{group.family} {_count(group)}" for group in groups[:_GROUPS_SHOWN])
     return shown + (f", and {len(groups) - _GROUPS_SHOWN} more families" if len(groups) > _GROUPS_SHOWN else "")

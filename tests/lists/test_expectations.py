@@ -1,11 +1,16 @@
+import re
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.cases.kind import CaseKind
+from harness.cases.models import as_label
 from harness.cases.wildcard import matches
 from harness.delegates import Delegate
 from harness.errors import InputError
+from harness.generate.suite import builtin_labels
 from harness.lists import expectations
 from harness.lists.document import Document
 from harness.lists.entry import ListFile, ListKind, Scope
@@ -55,6 +60,23 @@ def test_known_causes_apply_to_every_case_unless_a_line_says_pass(tmp_path):
     write(tmp_path, {"known_failures.txt": "MEAN crash\nb.tflite pass"})
     lists = Expectations.load(tmp_path, PHONE)
     assert [len(lists.causes_for(label)) for label in ("a.tflite", "b.tflite", "mean/mean_axis=1")] == [1, 0, 1]
+
+
+def test_every_example_line_of_the_manual_excuses_its_case(tmp_path):
+    page = (Path(__file__).parents[2] / "docs/lists.md").read_text()
+    lines = re.findall(r"(?m)^    (?!nnapi-harness|LABEL|#)(.+)$", page)
+    write(tmp_path, {"phone/npu/known_failures.txt": "\n".join(lines)})
+    lists = Expectations.load(tmp_path, PHONE)
+    cases = {
+        next(label for label in builtin_labels() if label.startswith("mean/") and "int8" in label): "mismatch error=4",
+        as_label("models/detector.tflite"): "timeout",
+        as_label("models/mobilenet.tflite"): "mismatch wrong=3:9;12+13:20",
+        as_label("my models/v2.tflite"): "error",
+    }
+    for label, text in cases.items():
+        assert not decide_verdict([attempt(text)], lists.lookup(label)).red
+    assert len(lines) == len(cases) + len(lists.causes)
+    assert {cause.label for cause in lists.causes} == {"MEAN[dtype=int8]", "CONV_2D[stride_w=2] > ADD"}
 
 
 def test_names_from_the_device_stay_inside_the_folder(tmp_path):

@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 from harness.cli.app import app
 from harness.delegates import Delegate
 from harness.errors import InputError
+from harness.judge.outcome import NodeRef
 from harness.judge.record import Accelerator
 from harness.report.compare import compare, pair_targets
 from harness.report.compare_text import comparison_lines
@@ -60,6 +61,57 @@ def test_a_fault_on_a_later_attempt_is_a_regression(tmp_path, before):
 
 def test_turning_flaky_does_not_hide_a_larger_error(tmp_path):
     assert compared(tmp_path, [result("a", "mismatch error=1")], [result("a", "mismatch error=9,pass")]).regressed
+
+
+def part_changes(comparison):
+    return [(c.part, c.direction, c.old, c.new) for c in comparison.targets[0].changes if c.aspect == "wrong_part"]
+
+
+def test_a_new_worse_better_or_gone_part_is_a_change(tmp_path):
+    old, new = "mismatch wrong=0:90;1:3;2:9;3:4", "mismatch wrong=0:90;1:7;1+2:5;2:2"
+    comparison = compared(tmp_path, [result("a", old)], [result("a", new)])
+    assert part_changes(comparison) == [
+        ("ADD #1", "worse", 3, 7),
+        ("ADD #1 > ADD #2", "worse", "right", 5),
+        ("ADD #2", "better", 9, 2),
+        ("ADD #3", "better", 4, "right"),
+    ]
+    assert comparison.regressed
+    assert "    a, ADD #1 > ADD #2: right -> 5" in comparison_lines(comparison)
+
+
+@pytest.mark.parametrize(
+    ("parts", "forward", "backward"),
+    [("1:3;2:4;2+3:5", [], []), ("1:3;whole:120", ["error"], []), ("0:2;1:3", ["wrong_part"], ["wrong_part"])],
+)
+def test_a_run_of_format_1_is_compared_on_what_it_recorded(tmp_path, parts, forward, backward):
+    old = save_run(tmp_path / "old", [result("a", "mismatch error=3", culprit=NodeRef("ADD", 1))], format=1)
+    new = save_run(tmp_path / "new", [result("a", f"mismatch wrong={parts}", weak=True)])
+    assert [each[1:3] for each in changes(compare(old, new))] == [(aspect, "worse") for aspect in forward]
+    assert [each[1:3] for each in changes(compare(new, old))] == [(aspect, "better") for aspect in backward]
+    assert "older release" in list(comparison_lines(compare(old, new)))[-1]
+
+
+def test_a_case_that_turns_weak_is_worse(tmp_path):
+    comparison = compared(tmp_path, [result("a", "mismatch")], [result("a", "mismatch", weak=True)])
+    assert changes(comparison) == [("a", "weak", "worse", "checked", "weak")]
+
+
+@pytest.mark.parametrize(("prefix", "cases"), [("f", 100), ("f3/", 10), ("f3/0", 1)])
+def test_a_change_of_bias_is_said_once(tmp_path, prefix, cases):
+    def rounded(label, down):
+        elements = 400 if label.endswith("0") else 20 if prefix != "f3/0" else 10_000
+        return result(label, f"pass error={int(down)}", bias=-0.5 if down else 0, bias_elements=elements)
+
+    labels = [f"f{family}/{case}" for family in range(10) for case in range(10)]
+    old, new = [rounded(label, False) for label in labels], [rounded(x, x.startswith(prefix)) for x in labels]
+    comparison = compared(tmp_path, old, new)
+    assert [each[1:] for each in changes(comparison)] == [("bias", "worse", 0, -0.5)]
+    assert (
+        f"Worse: the steady bias went from +0.00 to -0.50 step in {cases} case"
+        in list(comparison_lines(comparison))[-1]
+    )
+    assert not compare(tmp_path / "new", tmp_path / "old").regressed
 
 
 def test_latency_noise_is_no_change_but_a_slower_family_or_model_is(tmp_path):

@@ -74,17 +74,17 @@ def _has_figures(result: Result) -> bool:
     return bool(result.evidence) or (result.red and result.outcome is Outcome.PARTIAL)
 
 
-def _ranked(overview: Overview) -> Iterator[tuple[bool, int, bool, int, Result]]:
+def _ranked(overview: Overview) -> Iterator[tuple[bool, int, bool, bool, int, Result]]:
     """The unexpected first, and in turns, so that a large family does not crowd out a small one."""
     turns = Counter[object]()
     for position, result in enumerate(overview.results):
         trace = overview.trace(result)
         if trace or result.outcome is not Outcome.PASS or result.verdict is not Verdict.EXPECTED:
             cause, regressed = overview.grouping.of(result), bool(trace and trace.shift is Transition.REGRESSED)
-            group = result.target, result.family, result.outcome, result.red, regressed
+            group = result.target, result.family, result.outcome, result.red, regressed, result.within_cts
             turns[group] += 1
             turn = 0 if cause and cause.example.case == result.case else turns[group]
-            yield not result.red, turn, not regressed, position, result
+            yield not result.red, turn, not regressed, bool(result.within_cts), position, result
 
 
 class _Reader:

@@ -24,6 +24,8 @@ class DrawnNode:
     output: str
     on_cpu: bool
     culprit: bool
+    wrong: bool
+    """It is wrong alone, or together with its neighbours."""
     suspect: bool
     """It is part of the pattern that explains the failure."""
 
@@ -42,9 +44,11 @@ class Drawing:
 
 
 def draw(model: Model, result: Result, pattern: str = "") -> Drawing:
-    """A large graph is shown around its culprit, or else its first suspect or CPU node."""
+    """A large graph is shown around its first wrong node, or else its first suspect or CPU node."""
     match = next(find_matches(parse_pattern(pattern, "analysis.json"), model), None) if pattern else None
     marked = result.culprit
+    if not marked:
+        marked = next((node for part in result.wrong_parts for node in part.nodes), None)
     if not marked and not match and result.cpu_nodes:
         marked = result.cpu_nodes[0]
     place = marked or match
@@ -55,8 +59,11 @@ def draw(model: Model, result: Result, pattern: str = "") -> Drawing:
     first = max(0, min(focus - MAX_NODES // 2, len(graph.nodes) - MAX_NODES))
     shown = range(first, min(first + MAX_NODES, len(graph.nodes)))
     on_cpu = {node.index for node in result.cpu_nodes if node.graph == subgraph}
+    wrong = {node.index for part in result.wrong_parts for node in part.nodes if node.graph == subgraph}
     steps = [
-        DrawnNode(i, node.op, _output(node), i in on_cpu, bool(result.culprit) and i == focus, node in suspects)
+        DrawnNode(
+            i, node.op, _output(node), i in on_cpu, bool(result.culprit) and i == focus, i in wrong, node in suspects
+        )
         for i, node in zip(shown, graph.nodes[first:], strict=False)
     ]
     options = _options(graph.nodes[focus]) if marked or suspects or len(graph.nodes) == 1 else ""

@@ -17,6 +17,7 @@ from markupsafe import Markup
 from harness.devices.cache import cache_root
 from harness.files import writing_atomically
 from harness.judge.outcome import UNBOUNDED, Outcome
+from harness.lists.parts import describe_parts
 from harness.report.history import RECENT, TRANSITION_WORDS, History
 from harness.report.html import charts, details, graph, table
 from harness.report.overview import MAX_CAUSES, MAX_DRIFTS, MAX_FLAKES, Overview
@@ -77,6 +78,7 @@ def _environment() -> jinja2.Environment:
         "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         "style": Markup(style),
         "outcomes": list(Outcome),
+        "describe_parts": describe_parts,
         "target_notes": target_notes,
         "REPORT": REPORT,
         "TRANSITION_WORDS": TRANSITION_WORDS,
@@ -102,7 +104,9 @@ def _bytecode_cache() -> jinja2.BytecodeCache | None:
     return jinja2.FileSystemBytecodeCache(str(folder)) if os.access(folder, os.W_OK) else None
 
 
-def _figure(value: float) -> str:
+def _figure(value: str | float) -> str:
+    if isinstance(value, str):
+        return value
     return "unbounded" if value >= UNBOUNDED else charts.number(value)
 
 

@@ -71,7 +71,9 @@ def tabulate(overview: Overview) -> Table:
         cell.passed += result.outcome is Outcome.PASS
         tags = list(_tags(result, overview.trace(result)))
         table.tags.update(tags)
-        ranks.append((0, urgency[cause.number]) if cause else (1, not result.outcome.faulty, not tags))
+        ranks.append(
+            (0, urgency[cause.number], bool(result.within_cts)) if cause else (1, not result.outcome.faulty, not tags)
+        )
         message = result.message[:MAX_MESSAGE]
         texts = result.case[:MAX_LABEL], family, result.target, result.outcome.value, " ".join(tags), message
         table.rows.append((position, cause.number if cause else -1, texts))
