@@ -1,0 +1,144 @@
+"""Plants each reported bug in the virtual device, and checks that the suite catches it and names its exact cause.
+
+One pass records the cases that set each bug off. Each bug then gets a real run of some of those, with cases that do
+not. A cause is exact if one finding's pattern matches just the cases that set the bug off, among all the suite's cases
+and models built on both sides of the bug's boundary.
+"""
+
+import argparse
+import pickle
+import random
+import tempfile
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+
+from benchmarks.real_bugs.bug import BUGS
+from benchmarks.real_bugs.census import near_cases, take_census, write_profile
+from harness import api
+from harness.analysis.stored import stored_findings
+from harness.graph.matching import find_matches
+from harness.graph.patterns import parse_pattern
+
+
+@dataclass(frozen=True)
+class Score:
+    """How the suite did on one bug."""
+
+    caught: bool = False
+    exact: bool = False
+    remark: str = ""
+
+
+def choose_cases(bug, suite, most):
+    """Up to `most` cases that set the bug off, twice as many with the same operators, and `most` others."""
+    firing = [label for label, seen in suite.items() if bug.name in seen.fired]
+    operators = set().union(*(suite[label].fired[bug.name] for label in firing))
+    quiet = [label for label, seen in suite.items() if bug.name not in seen.fired and seen.delegated]
+    related = [label for label in quiet if suite[label].operators & operators]
+    groups = [(firing, round(most / bug.probability)), (related, 2 * most), (quiet, most)]
+    rng = random.Random(bug.name)
+    chosen = {label for labels, count in groups for label in rng.sample(labels, min(count, len(labels)))}
+    return [label for label in suite if label in chosen]
+
+
+def disagreements(pattern, bug, cases):
+    """The cases that set the bug off and that the pattern misses, and those that it matches and that do not."""
+    pattern, missed, extra = parse_pattern(pattern), [], []
+    for label, seen in cases.items():
+        if seen.can_judge(bug):
+            matches, fires = any(find_matches(pattern, seen.model)), bug.name in seen.fired
+            if matches != fires:
+                (missed if fires else extra).append(label)
+    return missed, extra
+
+
+def judge_findings(findings, bug, cases):
+    if not findings:
+        return Score(True, False, "no cause")
+    judged = [(finding, *disagreements(finding.pattern, bug, cases)) for finding in findings]
+    best, missed, extra = min(judged, key=lambda each: len(each[1]) + len(each[2]))
+    remarks = [best.pattern + (f" (the best of {len(findings)})" if len(findings) > 1 else "")]
+    if missed:
+        remarks.append(f"misses {len(missed)}, such as {missed[-1]}")
+    if extra:
+        remarks.append(f"also matches {len(extra)}, such as {extra[-1]}")
+    if bug.probability < 1 and "flak" not in str(best):
+        remarks.append("is not called a flake")
+    return Score(True, len(remarks) == 1, "\n        ".join(remarks))
+
+
+def try_bug(bug, suite, near, arguments, folder):
+    if not any(bug.name in seen.fired for seen in suite.values()):
+        return Score(remark="no case sets it off")
+    folder.mkdir()
+    labels = list(suite) if arguments.whole_suite else choose_cases(bug, suite, arguments.cases)
+    device = write_profile(folder, bug.name, bug.stage, bug.probability)
+    run = api.run(*labels, device=device, out=folder / "run", policy=api.Policy(lists=str(folder / "no-lists")))
+    if not any(result.red and bug.name in suite[result.case].fired for result in run.results()):
+        return Score(remark="it was set off, and no case failed")
+    return judge_findings(stored_findings(run), bug, suite | near)
+
+
+def suite_census(arguments, folder):
+    kept = arguments.census
+    if kept and kept.exists():
+        return pickle.loads(kept.read_bytes())
+    recipes = api.select(api.Selection(inputs=tuple(arguments.suite)))
+    suite = take_census((recipe.load() for recipe in recipes), folder)
+    if kept:
+        kept.write_bytes(pickle.dumps(suite))
+    return suite
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.real_bugs", description=__doc__)
+    parser.add_argument("bugs", nargs="*", help="names (* is a wildcard), kinds or modules of bugs. Default: all")
+    parser.add_argument("--list", action="store_true", help="print the bugs and run nothing")
+    parser.add_argument("--suite", action="append", default=[], metavar="INPUT", help="in place of the built-in suite")
+    parser.add_argument("--cases", type=int, default=30, help="the most cases of a run that set its bug off")
+    parser.add_argument("--whole-suite", action="store_true", help="run every case for each bug")
+    parser.add_argument("--reach", action="store_true", help="only count the cases that set each bug off")
+    parser.add_argument("--census", type=Path, help="keep the first pass in this file, or read it if it is there")
+    parser.add_argument("--keep", type=Path, help="a new folder in which to keep the runs")
+    arguments = parser.parse_args()
+    for word in arguments.bugs:
+        if not any(_is_named(bug, word) for bug in BUGS.values()):
+            parser.error(f"no bug matches {word!r}. See --list.")
+    return arguments
+
+
+def _is_named(bug, word):
+    return word in (bug.kind, bug.group) or fnmatch(bug.name, word)
+
+
+def main():
+    arguments = parse_arguments()
+    bugs = [bug for bug in BUGS.values() if any(_is_named(bug, word) for word in arguments.bugs or ["*"])]
+    if arguments.list:
+        for bug in bugs:
+            print(f"{bug.name:28} {bug.kind:10} {bug.source or 'model-written':16} {bug.trigger.__doc__}")
+        return
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = arguments.keep or Path(temporary)
+        folder.mkdir(parents=True, exist_ok=True)
+        suite = suite_census(arguments, folder)
+        counts = {bug.name: sum(bug.name in seen.fired for seen in suite.values()) for bug in bugs}
+        if arguments.reach:
+            print(*(f"{count:5} {name}" for name, count in counts.items()), sep="\n")
+            print(f"{len(suite):,} cases set off {sum(map(bool, counts.values()))} of {len(bugs)} bugs.")
+            return
+        near = take_census((case for bug in bugs for case in near_cases(bug)), folder)
+        scores = {}
+        for bug in bugs:
+            score = scores[bug.name] = try_bug(bug, suite, near, arguments, folder / bug.name)
+            word = {(True, True): "exact", (True, False): "caught"}.get((score.caught, score.exact), "MISSED")
+            print(f"{word:7} {bug.name} ({counts[bug.name]} cases): {score.remark}", flush=True)
+    for group in dict.fromkeys(bug.group for bug in bugs):
+        own = [scores[bug.name] for bug in bugs if bug.group == group]
+        caught, exact = sum(score.caught for score in own), sum(score.exact for score in own)
+        print(f"{group}: {caught} of {len(own)} bugs caught, {exact} of them with the exact cause")
+
+
+if __name__ == "__main__":
+    main()
