@@ -1,4 +1,4 @@
-"""What the reports cost: for one case, 50,000 results, a 100 MB model, and a lab's 365 nights."""
+"""What the reports cost: for one case, 50,000 results, a 100 MB model, a lab's 365 nights, and a large night."""
 
 import os
 import subprocess
@@ -8,6 +8,7 @@ import time
 import tracemalloc
 import zipfile
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +30,12 @@ start = time.process_time()
 from harness.report.pages import write_pages
 write_pages(harness.api.Run.open(sys.argv[1]))
 print(time.process_time() - start, start)
+"""
+WITH_COST = """
+import resource, sys, time
+from harness.cli.app import app
+app(sys.argv[1:], standalone_mode=False)
+print(time.process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3, file=sys.stderr)
 """
 
 
@@ -119,9 +126,29 @@ def time_lab(lab: Path) -> None:
     time_opening(lab / "index.html")
 
 
+def measure_memory(root: Path, cases: int, targets: int) -> None:
+    """Each command in a new process, on two nights in which a tenth of the cases fail."""
+    first, second = root / "lab/000", root / "lab/001"
+    with ProcessPoolExecutor(1) as pool:  # A child process starts with its parent's peak.
+        pool.submit(make_run, first, cases, targets, 10).result()
+    link_nights(first, root / "lab", range(1, 2))
+    commands = {
+        "report of a run": ["report", first, "--out", root / "out"],
+        "report of both": ["report", root / "lab"],
+        "compare": ["compare", first, second],
+        "update": ["update", first, "--lists", root / "lists"],
+    }
+    for name, words in commands.items():
+        done = subprocess.run([sys.executable, "-c", WITH_COST, *map(str, words)], capture_output=True, check=True)
+        cpu, megabytes = map(float, done.stderr.split()[-2:])
+        print(f"{cases:,} cases on {targets} targets, {name}: {cpu:.1f} s and {megabytes:,.0f} MB.")
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
+        measure_memory(root / "run", 50_000, 1)
+        measure_memory(root / "night", 20_000, 16)
         time_first_page(make_run(root / "one", 1, 1, 2))
         time_pages("50,000 results, 5,000 failures", large := make_run(root / "large", 50_000, 1, 10))
         time_opening(large.path / "report.html")
