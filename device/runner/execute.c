@@ -6,6 +6,7 @@
 #include "graph.h"
 
 #define MAX_COUNTED_SUBGRAPHS 256
+#define MAX_LOG_LINE 8192
 
 struct execution {
   const struct listener *listener;
@@ -17,12 +18,24 @@ struct execution {
   TfLiteContext *subgraphs[MAX_COUNTED_SUBGRAPHS];
 };
 
+/* The delegate goes on after these, so they are never why a case ends. */
+static bool is_warning(const char *line) {
+  static const char *const WARNINGS[] = {
+      "Following operations are not supported", "Can not open OpenCL library", "OpenCL is not supported",
+      "Falling back to OpenGL",                 "refused by NNAPI delegate",
+  };
+  for (size_t index = 0; index < sizeof WARNINGS / sizeof *WARNINGS; index++)
+    if (strstr(line, WARNINGS[index])) return true;
+  return false;
+}
+
+/* The first error is the cause, and the later ones follow from it. All of them go to the log, whole. */
 static void report_error(void *data, const char *format, va_list arguments) {
   struct execution *execution = data;
-  char *message = execution->result->message, line[sizeof execution->result->message];
+  char *message = execution->result->message, line[MAX_LOG_LINE];
   vsnprintf(line, sizeof line, format, arguments);
   bool died = strstr(line, "ANEURALNETWORKS_DEAD_OBJECT");
-  if (!*message || died) memcpy(message, line, sizeof line);
+  if (died || (!*message && !is_warning(line))) snprintf(message, MESSAGE_BYTES, "%.*s", MESSAGE_BYTES - 1, line);
   execution->driver_died |= died;
   size_t length = strlen(line);
   line[length] = '\n';

@@ -4,6 +4,8 @@
 #include "batch.h"
 #include "tflite.h"
 
+#define MESSAGE_BYTES 512
+
 enum ending { FINISHED, DECLINED, UNLOADABLE, FAILED, DRIVER_DIED };
 
 struct listener {
@@ -19,8 +21,8 @@ struct listener {
 
 struct result {
   enum ending ending;
-  char message[512];  /* Why it did not finish. All of TFLite's errors also go to stderr. */
-  int64_t compile_ns; /* 0 if it did not compile. */
+  char message[MESSAGE_BYTES]; /* Why it did not finish. All of TFLite's errors also go to stderr. */
+  int64_t compile_ns;          /* 0 if it did not compile. */
 };
 
 void execute_case(const struct test_case *test, const struct backend *backend, const char *cache_folder,

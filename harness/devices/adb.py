@@ -136,7 +136,7 @@ class AdbTransport(Transport):
     def install_libraries(self, files: Sequence[Path]) -> str:
         folder = f"{HOME}/delegate"
         # A library that an earlier run left could be loaded in place of one that is missing now.
-        for name in set(self._shell(f"ls {folder} 2>/dev/null").splitlines()) - {file.name for file in files}:
+        for name in set(self._shell(f"ls {folder} 2>/dev/null | cat").splitlines()) - {file.name for file in files}:
             self._shell(shlex.join(["rm", "-rf", f"{folder}/{name}"]))
         for file in files:
             data, path = file.read_bytes(), f"{folder}/{file.name}"

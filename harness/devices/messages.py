@@ -12,6 +12,7 @@ stopped  { case timed_out signal exit_code log }      from the watchdog, when th
 """
 
 import binascii
+import re
 import zlib
 from collections import deque
 
@@ -32,6 +33,8 @@ MAX_OUTPUT_BYTES = 512 << 20
 _CANCEL = b"\x18"
 _BYTES_A_MESSAGE = 512
 """What a message costs the host beyond its data, so that endless small ones reach the limit too."""
+_TEMPORARY_SOURCE = re.compile(r" /\S*/tempfile_\w+\.cl")
+"""PoCL names a kernel by a random file, which would make each message about the same fault a different one."""
 _ACCELERATOR_TYPES = {"1": "other", "2": "cpu", "3": "gpu", "4": "accelerator"}
 
 
@@ -187,5 +190,5 @@ class Transcript:
                 raise ValueError("not one set of outputs for each invocation")
             execution.phase = ""
         execution.ending, execution.log = ending, message.value("log")
-        execution.message = " ".join(message.value("message").split())
+        execution.message = _TEMPORARY_SOURCE.sub(" kernel", " ".join(message.value("message").split()))
         self.ended = True

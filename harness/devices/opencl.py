@@ -17,7 +17,7 @@ sys.stdout.buffer.write(b"\\n" + (describe() or sys.exit(1)))
 
 
 def describe_opencl(spec: str, libraries: Path) -> str:
-    """Names the device that device/virtual/gpu/opencl_device.c picks. A child process asks, since a driver may crash."""
+    """Names the device that our libOpenCL.so picks. A child process asks, since a driver may crash."""
     command = [sys.executable, "-I", "-S", "-c", _DESCRIBE, str(libraries / "libOpenCL.so")]
     try:
         answer = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS)

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -25,6 +26,7 @@ from harness.files import shipped
 from harness.judge.record import DeviceKind
 from harness.virtual.profile import Profile
 from harness.virtual.profile_file import load_profile
+from harness.virtual.protocol import check_defects
 
 LOADER = Path("/lib64/ld-linux-x86-64.so.2")
 
@@ -84,6 +86,7 @@ class DriverService:
 
     def __init__(self, profile: Profile) -> None:
         self._profile = profile
+        self._reviving = threading.Lock()
         with _explained(), ExitStack() as on_failure:
             self.folder = Path(tempfile.mkdtemp(prefix="nnapi-harness-")).absolute()
             on_failure.callback(shutil.rmtree, self.folder, ignore_errors=True)
@@ -115,9 +118,9 @@ class DriverService:
 
     def revive(self) -> None:
         """Restarts the service if it has died, say for lack of memory, as Android restarts a driver."""
-        if self._child.poll() is not None:
-            self._stop()
-            with _explained():
+        with self._reviving, _explained():
+            if self._child.poll() is not None:
+                self._stop()
                 (self.folder / _SOCKET).unlink(missing_ok=True)
                 self._start()
 
@@ -130,12 +133,8 @@ class DriverService:
         """What the libraries of `build_libraries` need in a process that is to use this driver."""
         profile = self._profile
         properties = system_properties(profile).items()
-        return {f"ANDROID_PROPERTY_{name.replace('.', '_')}": value for name, value in properties} | {
-            "NNAPI_VIRTUAL_DRIVER": str(self.folder / _SOCKET),
-            "NNAPI_VIRTUAL_VERSION": profile.driver_version,
-            "NNAPI_VIRTUAL_LEVEL": str(profile.npu_level),
-            "NNAPI_VIRTUAL_RUNTIME_LEVEL": str(profile.runtime_level),
-        }
+        variables = {f"ANDROID_PROPERTY_{name.replace('.', '_')}": value for name, value in properties}
+        return {**variables, **profile.environment, "NNAPI_VIRTUAL_DRIVER": str(self.folder / _SOCKET)}
 
     def close(self) -> None:
         self._stop()
@@ -180,7 +179,7 @@ class VirtualTransport(LocalTransport):
 
     def start(self, program: str, arguments: Sequence[str], libraries: str = "") -> Process:
         self.service.revive()
-        return super().start(program, arguments, libraries)
+        return _CheckedProcess(super().start(program, arguments, libraries), self.service.folder)
 
     def library_options(self, folder: str) -> list[str]:
         return ["--library-path", f"{folder}:{build_libraries()}"]
@@ -191,3 +190,21 @@ class VirtualTransport(LocalTransport):
     def close(self) -> None:
         super().close()
         self.service.close()
+
+
+class _CheckedProcess(Process):
+    """A runner whose output is refused once a defect written in Python has raised, since that is no driver's fault."""
+
+    def __init__(self, process: Process, folder: Path) -> None:
+        self.process, self._folder = process, folder
+
+    def read(self, timeout: float) -> bytes:
+        output = self.process.read(timeout)
+        check_defects(self._folder)
+        return output
+
+    def status(self) -> int:
+        return self.process.status()
+
+    def close(self) -> None:
+        self.process.close()

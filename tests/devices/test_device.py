@@ -45,10 +45,10 @@ class Watched(VirtualTransport):
         return self.started[-1]
 
     def unread_bytes(self):
-        return int.from_bytes(fcntl.ioctl(self.started[-1]._output, termios.FIONREAD, bytes(4)), "little")
+        return int.from_bytes(fcntl.ioctl(self.started[-1].process._output, termios.FIONREAD, bytes(4)), "little")
 
     def watchdog_and_worker(self):
-        pid = self.started[-1]._child.pid
+        pid = self.started[-1].process._child.pid
         return pid, int(wait_until(Path(f"/proc/{pid}/task/{pid}/children").read_text))
 
 

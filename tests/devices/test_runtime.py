@@ -3,10 +3,12 @@ import zipfile
 import pytest
 from jgo.maven import Artifact
 
+from harness.delegates import Delegate
 from harness.devices.cache import CACHE_VARIABLE
 from harness.devices.device import open_device
-from harness.devices.runtime import tflite_library
+from harness.devices.runtime import gpu_library, tflite_library
 from harness.errors import InputError, LabError
+from harness.options import Backend
 
 MEMBER = "jni/x86_64/libtensorflowlite_jni.so"
 
@@ -51,3 +53,21 @@ def test_a_bad_aar_is_named_with_what_is_wrong(empty_cache, tmp_path):
 def test_a_library_that_does_not_load_points_at_the_users_aar(tmp_path):
     with pytest.raises(LabError, match=r"libtensorflowlite_jni\.so.*--runtime"):
         open_device("virtual", aar(tmp_path / "own.aar", b"not a library"))
+
+
+def test_the_gpu_delegate_comes_from_the_runtimes_own_release_or_is_refused(empty_cache, tmp_path):
+    member = "jni/x86_64/libtensorflowlite_gpu_jni.so"
+    runtime = aar(tmp_path / "litert-1.4.0.aar", b"runtime")
+    with pytest.raises(InputError, match=r"beside it, as litert-gpu-1\.4\.0\.aar"):
+        gpu_library("x86_64", runtime, default_fits=False)
+    aar(tmp_path / "litert-gpu-1.4.0.aar", b"beside", member)
+    assert gpu_library("x86_64", runtime, default_fits=False).read_bytes() == b"beside"
+    assert gpu_library("x86_64", aar(tmp_path / "both.aar", b"inside", member)).read_bytes() == b"inside"
+
+
+def test_with_16_kb_pages_the_default_gpu_delegate_is_not_taken(host, tmp_path):
+    phone = host.add_phone()
+    phone.add_program("getconf", "echo 16384")
+    runtime = aar(tmp_path / "own.aar", tflite_library("x86_64").read_bytes())
+    with open_device(phone.tcp, runtime) as device, pytest.raises(InputError, match=r"4 KB pages.*own-gpu\.aar"):
+        device.require(Backend(delegate=Delegate.GPU))

@@ -1,0 +1,1 @@
+const char *known_option(void) { return "take"; }
