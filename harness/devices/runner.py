@@ -58,9 +58,7 @@ class Runner:
 
     def __init__(self, transport: Transport, program: str, arguments: Sequence[str], libraries: str = "") -> None:
         self._transport = transport
-        self._process = (
-            transport.start(program, arguments, libraries) if libraries else transport.start(program, arguments)
-        )
+        self._process = transport.start(program, arguments, libraries)
         self._lines = Lines(self._process)
         self.alive = True
         """It can go on to another case."""
