@@ -13,7 +13,7 @@ from harness.virtual.kernels import DEFINITIONS
 from harness.virtual.model import QUANTIZED, TENSORS, Lifetime, NnapiError, Operand, Operation, Status, Type, require
 from harness.virtual.profile import Rounding
 from harness.virtual.protocol import Build
-from harness.virtual.registry import Definition, Inputs, stored_values, valid
+from harness.virtual.registry import Definition, Inputs, stored_values, valid, whole_tensors
 from harness.virtual.tensor import Tensor
 
 _COMPUTED = (Lifetime.TEMPORARY, Lifetime.OUTPUT)
@@ -140,6 +140,6 @@ def _store(definition: Definition, inputs: Inputs, output: Operand, result: Any,
                 output.lifetime is Lifetime.TEMPORARY, f"the output needs scale {scale} and zero point {zero_point}"
             )
             output = replace(output, scale=scale, zero_point=zero_point)
-    if definition.read is stored_values:
+    if definition.read in (stored_values, whole_tensors):
         return Tensor.from_stored(output, values)
     return Tensor.from_real(output, values, rounding)

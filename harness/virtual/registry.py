@@ -41,6 +41,11 @@ def stored_values(inputs: Inputs) -> list[Any]:
     return [tensor and tensor.stored for tensor in inputs]
 
 
+def whole_tensors(inputs: Inputs) -> list[Any]:
+    """For a kernel that needs its inputs' scales and zero points."""
+    return list(inputs)
+
+
 Quantization = Callable[[Operand], tuple[float, int]]
 
 
@@ -66,7 +71,7 @@ class Definition:
     max_rank: int | None = None
     """Of the first tensor input, and of the second if the operation broadcasts."""
     read: Callable[[Inputs], list[Any]] = real_values
-    """With `stored_values`, the kernel's results are stored values too."""
+    """With `stored_values` or `whole_tensors`, the kernel's results are stored values too."""
     quantization: Quantization | None = None
     """The scale and zero point that quantized outputs must have, given the first tensor input."""
     rule: Callable[[Sequence[Operand], Sequence[Operand]], None] | None = None

@@ -44,12 +44,13 @@ def _check(vector):
 
 
 def test_the_driver_passes_every_vector(data):
-    vectors = [json.loads(line) for line in (data / "nnapi-cts" / "vectors.jsonl").read_text().splitlines()]
+    files = [data / "nnapi-cts" / name for name in ("vectors.jsonl", "quantized_lstm.jsonl")]
+    vectors = [json.loads(line) for file in files for line in file.read_text().splitlines()]
     failures = {}
     for vector in vectors:
         try:
             _check(vector)
         except Exception as error:
             failures[vector["name"]] = str(error)
-    assert len(vectors) == 725
+    assert len(vectors) == 728
     assert not failures, "\n".join(f"{name}: {reason}" for name, reason in failures.items())

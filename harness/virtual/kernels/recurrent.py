@@ -164,23 +164,3 @@ def basic_quantized_lstm(x: Array, *inputs: Any) -> tuple[Array, Array]:
     joined = [np.hstack(pair) for pair in zip(inputs[4:8], inputs[:4], strict=True)]
     for_input, for_output = np.split(np.stack(joined), [x.shape[1]], axis=2)
     return Cell(list(for_input), list(for_output), inputs[8:12]).step(x, output, state)[::-1]
-
-
-def _with_real_gate_biases(inputs: Inputs) -> list[Any]:
-    """Each bias counts in a scale that follows from the operands that it is added to."""
-    values = real_values(inputs)
-    scales = [tensor.scales if tensor else 0.0 for tensor in inputs]
-    for gate in range(4):
-        if values[12 + gate] is not None:
-            # After layer normalization, whose results have ten fractional bits, or else after the input product.
-            scale = scales[20 + gate] / 1024 or scales[0] * scales[1 + gate]
-            values[12 + gate] = values[12 + gate] * scale
-    if values[17] is not None:
-        values[17] = values[17] * (scales[16] * values[31])
-    return values
-
-
-@operation("QUANTIZED_LSTM", 95, "S Y{8} Z{3} I{4} Y I S Z Z{4} f{6} i f>S Z S", "S", read=_with_real_gate_biases)
-def quantized_lstm(x: Array, *inputs: Any) -> tuple[Array, Array, Array]:
-    output, state = Cell.parse(inputs[:17], (_TANH, *inputs[23:25]), inputs[19:23]).step(x, *inputs[17:19])
-    return output, state, output
