@@ -18,8 +18,12 @@ MAX_ATTRIBUTES = 64
 MAX_VALUES = 16
 """An attribute is tested for equality with this many of its commonest values."""
 MAX_BOUNDS = 64
-OF_ANY_OPERATOR = ("dtype", "rank", "stride", "broadcast", "activation", "per_channel", "hybrid", "quantized")
-OF_ANY_OPERATOR += ("output_channels", "output_size", "repeated", "model_output", "readers")
+OF_ANY_OPERATOR = (
+    *("dtype", "rank", "stride", "broadcast", "activation", "per_channel", "hybrid", "quantized"),
+    *("output_channels", "output_size", "repeated", "model_output", "readers"),
+)
+_OF_THE_WIRING = ("model_input", "model_output", "readers")
+"""On a named operator these would stand in for the operators around it, so only probing tests them there."""
 _NOT_PLAIN = 0.25
 """The share of an inequality, where an equality has 1."""
 _CASES_AT_ONCE = 2048
@@ -79,8 +83,8 @@ def _place(name: str) -> tuple[int, str]:
 
 def _attributes(descriptions: Descriptions, only: tuple[str, ...] | None) -> Iterator[tuple[str, list[Value], Array]]:
     """Each attribute that varies, its distinct values, and each description's index among them, or -1."""
-    names = {name for table in descriptions.tables for name in table.names if not only or name in only}
-    names.discard("model_input")  # It would stand in for the operators before, so only probing tests it.
+    names = {name for table in descriptions.tables for name in table.names}
+    names = names.intersection(only) if only else names.difference(_OF_THE_WIRING)
     for name in sorted(names, key=_place)[:MAX_ATTRIBUTES]:
         numbers: dict[Value, int] = {}
         codes = np.concatenate([_codes(table, name, numbers) for table in descriptions.tables])

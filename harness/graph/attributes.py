@@ -17,7 +17,7 @@ DERIVED = (
     *("output_channels", "weights_size", "output_size", "height", "width", "axis", "axis_size", "whole_ratio", "ratio"),
     *("repeated", "model_input", "model_output", "readers", "rank_difference", "second_rank", "ranks", "output_rank"),
     *("filter_height", "filter_width", "output_height", "output_width", "square", "square_kernel", "square_stride"),
-    *("square_dilation", "zero_point", "output_zero_point", "scale_ratio"),
+    *("square_dilation", "zero_point", "output_zero_point", "scale_ratio", "perm"),
 )
 """The attributes that are not just options, plainest first."""
 
@@ -31,6 +31,7 @@ _AXIS_OPERANDS = {
     "SPLIT": 0,
     "SPLIT_V": 2,
 }
+_PADDING = ("MIRROR_PAD", "PAD", "PADV2")
 _ADDING_AN_AXIS = ("EXPAND_DIMS", "ONE_HOT", "PACK")
 _EIGHT_BIT = (DType.INT8, DType.UINT8)
 _MAX_LISTED = 16
@@ -171,11 +172,20 @@ def _describe_change(op: str, data: Tensor, output: Tensor, found: dict[str, Val
         found["ratio"] = _each_of([float(f"{new / old:.6g}") if new % old else new // old for new, old in sizes])
 
 
+def _numbers(tensor: Tensor | None) -> list[int]:
+    """The elements of a short constant of integers. Empty for any other tensor."""
+    short = tensor and tensor.dtype in (DType.INT32, DType.INT64) and tensor.size <= _MAX_LISTED
+    values = tensor.values if tensor and short else None
+    return [] if values is None else values.ravel().tolist()
+
+
 def _describe_axis(node: Node, data: Tensor, found: dict[str, Value]) -> None:
     """Each axis is given from both ends, so that `axis=-1` and `axis=3` are the same at rank 4."""
-    operand = axis_operand(node)
-    values = operand.values if operand and operand.size <= _MAX_LISTED else None
-    named = [found.get("axis")] if values is None else values.ravel().tolist()
+    named: list[Any] = _numbers(axis_operand(node)) or [found.get("axis")]
+    if len(node.inputs) > 1 and node.op in _PADDING:
+        named = [position // 2 for position, amount in enumerate(_numbers(node.inputs[1])) if amount]
+    elif len(node.inputs) > 1 and node.op == "TILE":
+        named = [axis for axis, repeats in enumerate(_numbers(node.inputs[1])) if repeats != 1]
     rank = len(data.shape) + (1 if node.op in _ADDING_AN_AXIS else 0)
     if axes := {axis % rank for axis in named if isinstance(axis, int) and -rank <= axis < rank}:
         found["axis"] = frozenset(axes | {axis - rank for axis in axes})
@@ -203,7 +213,7 @@ def _describe_operands(op: str, data: Tensor, operands: list[Tensor], found: dic
         height, width = (*operands[1].shape[1:3], 1, 1)[:2]
         found["kernel"] = _each_of((height, width))
         found.update(filter_height=height, filter_width=width, square_kernel=height == width)
-    elif op == "STRIDED_SLICE" and operands[-1].dtype is DType.INT32 and 0 < operands[-1].size <= _MAX_LISTED:
-        strides = operands[-1].values
-        if strides is not None:
-            found["stride"] = _each_of(strides.ravel().tolist())
+    elif op == "STRIDED_SLICE" and (strides := _numbers(operands[-1])):
+        found["stride"] = _each_of(strides)
+    elif op == "TRANSPOSE" and (order := _numbers(operands[1])):
+        found["perm"] = tuple(order)
