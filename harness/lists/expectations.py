@@ -7,13 +7,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from harness.cases.kind import CaseKind
 from harness.errors import InputError
 from harness.files import read_lines, safe_name, shipped
 from harness.judge.outcome import Outcome
 from harness.judge.record import DeviceInfo, Target
 from harness.lists.document import exists
 from harness.lists.entry import Entry, ListFile, ListKind, Scope, parse_lines
-from harness.lists.index import LabelIndex, specificity, winner
+from harness.lists.index import LabelIndex, model_paths, specificity, winner
 from harness.options import AUTO, Backend
 
 
@@ -30,15 +31,15 @@ class Expectations:
     def load(cls, folder: Path, target: Target) -> Expectations:
         return cls(entry for file in stack(folder, target) for entry in read_entries(file))
 
-    def lookup(self, label: str) -> Entry | None:
-        """The most specific line that matches."""
-        return winner(self._index.matching(label))
+    def lookup(self, label: str, kind: CaseKind = CaseKind.GENERATED, origin: str = "") -> Entry | None:
+        """The most specific line that matches. With `origin`, the INPUT that gave it, a model's path matches too."""
+        return winner(self._index.matching(label, model_paths(label, kind, origin)))
 
-    def causes_for(self, label: str) -> list[Entry]:
+    def causes_for(self, label: str, kind: CaseKind = CaseKind.GENERATED, origin: str = "") -> list[Entry]:
         """The known causes that may excuse a case. A line that says `pass` outranks them."""
         if not self.causes:
             return []
-        entry = self.lookup(label)
+        entry = self.lookup(label, kind, origin)
         return [] if entry and Outcome.PASS in entry.outcomes else self.causes
 
 

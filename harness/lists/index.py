@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import PurePath
 
 from msgspec.structs import replace
 
+from harness.cases.kind import CaseKind
 from harness.cases.models import as_label
 from harness.cases.wildcard import matches
 from harness.lists.entry import Entry, ListKind
@@ -33,10 +35,17 @@ class LabelIndex:
                 self._exact.setdefault(entry.label, []).append(entry)
         self._prefix_lengths = sorted({len(prefix) for prefix in self._by_prefix})
 
-    def matching(self, label: str) -> list[Entry]:
-        """The most specific first."""
-        wildcards = (entry for entry in self._candidates(label) if matches(entry.label, label))
-        return sorted((*self._exact.get(label, ()), *wildcards), key=specificity)
+    def matching(self, label: str, paths: Iterable[str] = ()) -> list[Entry]:
+        """The most specific first. `paths` are a model's other names, from `model_paths`."""
+        lines = [*self._exact.get(label, ()), *self._wildcards(label)]
+        for path in paths:
+            lines += [replace(entry, label=label) for entry in self._exact.get(path, ())]
+            # A wildcard like `*int8*` is about labels, and must not match the name of some folder.
+            lines += [entry for entry in self._wildcards(path) if "/" in entry.label.partition("*")[0]]
+        return sorted(lines, key=specificity)
+
+    def _wildcards(self, label: str) -> Iterator[Entry]:
+        return (entry for entry in self._candidates(label) if matches(entry.label, label))
 
     def _add_wildcard(self, entry: Entry) -> None:
         prefix, *pieces = entry.label.split("*")
@@ -52,6 +61,16 @@ class LabelIndex:
             branch = branches.pop()
             yield from branch.entries
             branches += [branch.pieces[piece] for piece in branch.pieces if piece in label]
+
+
+def model_paths(label: str, kind: CaseKind, origin: str) -> list[str]:
+    """A model's label behind more and more of its folders. The label leaves out those that were given as INPUT."""
+    if kind is not CaseKind.MODEL:
+        return []
+    folders = [as_label(name) for name in PurePath(origin).as_posix().split("/") if name != "."]
+    if folders and (label == folders[-1] or label.startswith(f"{folders[-1]}@")):
+        folders.pop()
+    return ["/".join([*folders[start:], label]) for start in range(len(folders))]
 
 
 def _in_both_spellings(entries: Iterable[Entry]) -> Iterator[Entry]:

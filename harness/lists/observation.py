@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from harness.judge.outcome import UNBOUNDED, Judgement, Outcome, Result
 from harness.lists.entry import Entry, Terms
+from harness.lists.index import model_paths
 from harness.lists.parts import worst_parts
 from harness.lists.verdict import cpu_count, is_flake
 
@@ -27,6 +28,7 @@ class CaseResults:
     def __init__(self, results: list[Result]) -> None:
         self.results = results
         self.kind = results[0].kind
+        self.paths = paths_of(results)
         self.outcomes = frozenset(outcome for result in results for outcome in result.attempts or (result.outcome,))
 
     @cached_property
@@ -68,6 +70,12 @@ class CaseResults:
             text = f"after {failure.after}"
         text = "".join(letter if letter.isprintable() else " " for letter in text[:MAX_NOTE])
         return f"[seen: {' '.join(text.split()).replace('[', '(').replace(']', ')')}]"
+
+
+def paths_of(results: list[Result]) -> list[str]:
+    """The other names of one case, if it is a model."""
+    newest = results[0]
+    return model_paths(newest.case, newest.kind, newest.origin)
 
 
 def is_handwritten(line: Entry) -> bool:

@@ -34,7 +34,7 @@ class Revision:
             self._commit()
         index = self._index()
         for label, seen in cases.items():
-            lines = index.matching(label)
+            lines = index.matching(label, seen.paths)
             if lines or seen.outcomes != {Outcome.PASS}:
                 self._revise_case(label, seen, lines)
         self._commit()
@@ -58,7 +58,7 @@ class Revision:
         verdicts: dict[Entry, dict[str, Verdict | None]] = defaultdict(dict)  # None where another line decides.
         uncertain: set[Entry] = set()
         for label, seen in cases.items():
-            lines = index.matching(label)
+            lines = index.matching(label, seen.paths)
             for wildcard in filter(_is_own_wildcard, lines):
                 if label in suite:
                     verdicts[wildcard][label] = _verdict(seen, lines) if lines[0] is wildcard else None

@@ -14,7 +14,7 @@ from harness.lists.changes import FileChange, ListFolder
 from harness.lists.entry import Entry, ListFile, Scope
 from harness.lists.expectations import read_entries, stack, vanished
 from harness.lists.index import LabelIndex
-from harness.lists.observation import CaseResults
+from harness.lists.observation import CaseResults, paths_of
 from harness.lists.results import RecordedRun, gather
 from harness.lists.revise import Revision
 
@@ -53,7 +53,8 @@ def plan_update(
             entries += _revise(update, _shared_files(folder, stacks), Scope.SHARED, cases, suite)
         else:
             entries += _revise(update, stacks[0], Scope.TARGET, _to_account_for(each.cases, set()), suite)
-    update.unmatched = _unmatched(entries, suite.union(*(each.cases for each in result_sets)))
+    ran = {label: paths_of(results) for each in result_sets for label, results in each.cases.items()}
+    update.unmatched = _unmatched(entries, {label: [] for label in suite} | ran)
     return update
 
 
@@ -85,10 +86,11 @@ def _revise(
     return own + [entry for entry in wider if entry.file.scope is Scope.SHARED]
 
 
-def _unmatched(entries: list[Entry], labels: Iterable[str]) -> list[Entry]:
+def _unmatched(entries: list[Entry], paths: dict[str, list[str]]) -> list[Entry]:
+    """`paths` has every known label, each with its other names."""
     entries = list(dict.fromkeys(entry for entry in entries if not entry.pattern))
     index = LabelIndex(entries)
-    matched = {(entry.file, entry.line) for label in labels for entry in index.matching(label)} if entries else set()
+    matched = {(entry.file, entry.line) for label in paths for entry in index.matching(label, paths[label])}
     return [entry for entry in entries if (entry.file, entry.line) not in matched]
 
 

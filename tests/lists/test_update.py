@@ -229,6 +229,24 @@ def test_a_line_names_a_model_by_its_path_or_its_label(desk, name):
     assert (desk.is_red(label, "crash"), update.changes, update.unmatched) == (False, [], [])
 
 
+@pytest.mark.parametrize(
+    ("line", "label", "origin", "matches"),
+    [
+        ('"my models/v2.tflite"', "v2.tflite", "my models/v2.tflite", True),
+        ('"my models/v2.tflite"', "v2.tflite", "/home/me/my models/v2.tflite", True),
+        ('"my models/v2.tflite"', "v2.tflite", "other/v2.tflite", False),
+        ('"my models/a b/v2.tflite"', "a%20b/v2.tflite", "./my models", True),
+        ("my%20models/v2.tflite@*", "v2.tflite@serve", "my models/v2.tflite", True),
+        ("*int8*", "v2.tflite", "int8/v2.tflite", False),
+    ],
+)
+def test_a_line_may_name_the_folders_that_the_label_leaves_out(desk, line, label, origin, matches):
+    write(desk.lists, {KNOWN: f"{line} crash\n"})
+    assert bool(Expectations.load(desk.lists, PHONE).lookup(label, CaseKind.MODEL, origin)) == matches
+    update = desk.update(save_run(desk.path / "run", [result(label, "crash", kind=CaseKind.MODEL, origin=origin)]))
+    assert (not update.changes, not update.unmatched) == (matches, matches)
+
+
 def test_a_line_that_gives_a_path_is_rewritten_in_place_and_removed(desk):
     write(desk.lists, {KNOWN: '"a b.tflite" crash # why\n'})
     desk.update({"a%20b.tflite": "error"})
