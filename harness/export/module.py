@@ -23,7 +23,7 @@ from harness.export.names import by_suite, name_of
 from harness.files import safe_name
 from harness.judge.outcome import Outcome, Result, Verdict
 from harness.judge.prepared import Criteria, Prepared
-from harness.judge.record import DeviceInfo, RunInfo, Target
+from harness.judge.record import DeviceInfo, DeviceKind, RunInfo, Target
 from harness.lists.entry import Kind
 from harness.lists.expectations import Expectations, vanished
 from harness.options import AUTO, REFERENCE_ACCELERATOR, Backend, Policy, Selection
@@ -73,7 +73,7 @@ def export(
     accelerators = checked(accelerators, tuple[str, ...], "accelerators")
     backend, policy = checked(backend, Backend, "backend"), checked(policy, Policy, "policy")
     selection, lists, aar = Selection.of(inputs), Path(policy.lists), Path(runtime) if runtime else None
-    device = DeviceInfo(spec=_ANY, kind="", name=device_name)
+    device = DeviceInfo(spec=_ANY, kind=DeviceKind.PHONE, name=device_name)
     header = _header(module_name, lists, device, backend, accelerators)
     names = [*header.accelerators, *([] if header.only_named else [_ANY])]
     targets = tuple(Target(device, replace(backend, accelerator=name)) for name in names)

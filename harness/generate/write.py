@@ -37,7 +37,7 @@ class Written:
     """Why, by label: these could not be built, or have no expected values."""
 
 
-def for_tensorflow(recipes: Iterable[Recipe]) -> Sequence[Recipe]:
+def for_tensorflow(recipes: Iterable[Recipe]) -> list[Recipe]:
     """Those that TensorFlow can build: the labels with the parameters of AOSP's families."""
     if found := [recipe for recipe in recipes if _has_aosp_label(recipe)]:
         return found
