@@ -1,14 +1,28 @@
-/* The two accelerators. What a profile says about them arrives in the environment. */
+/* The accelerators. What a profile says about them arrives in the environment. */
 #include "nnapi.h"
 
-enum { KIND_CPU = 2, KIND_ACCELERATOR = 4 };
+#include <inttypes.h>
+#include <stdio.h>
 
-/* In the order of Accelerator in harness/virtual/profile.py. */
-static const Device DEVICES[] = {{"virtual-npu", KIND_ACCELERATOR, 1}, {"nnapi-reference", KIND_CPU, 2}};
+enum { MAX_DEVICES = 8 };
+
+static Device known[MAX_DEVICES];
+static uint32_t known_count;
 
 static const char *setting(const char *name) {
     const char *value = getenv(name);
     return value ? value : "";
+}
+
+/* Profile.environment in harness/virtual/profile.py writes a name, a type and a feature level for each. */
+__attribute__((constructor)) static void read_devices(void) {
+    const char *rest = setting("NNAPI_VIRTUAL_DEVICES");
+    for (int length; known_count < MAX_DEVICES; known_count++, rest += length) {
+        Device *device = &known[known_count];
+        if (sscanf(rest, "%40s %" SCNd32 " %" SCNd64 "%n", device->name, &device->kind, &device->level, &length) != 3)
+            return;
+        device->bit = 1 << known_count;
+    }
 }
 
 uint8_t device_bits(const Device *const *devices, uint32_t count) {
@@ -21,13 +35,13 @@ API int64_t ANeuralNetworks_getRuntimeFeatureLevel(void) { return atoll(setting(
 
 API int ANeuralNetworks_getDeviceCount(uint32_t *count) {
     /* Before Android 10 this function does not exist, and no accelerator can be named. */
-    *count = ANeuralNetworks_getRuntimeFeatureLevel() >= 29 ? sizeof DEVICES / sizeof *DEVICES : 0;
+    *count = ANeuralNetworks_getRuntimeFeatureLevel() >= 29 ? known_count : 0;
     return OK;
 }
 
 API int ANeuralNetworks_getDevice(uint32_t index, const Device **device) {
-    REQUIRE(index < sizeof DEVICES / sizeof *DEVICES, BAD_DATA, "no such device");
-    *device = &DEVICES[index];
+    REQUIRE(index < known_count, BAD_DATA, "no such device");
+    *device = &known[index];
     return OK;
 }
 
@@ -47,7 +61,7 @@ API int ANeuralNetworksDevice_getVersion(const Device *device, const char **vers
 }
 
 API int ANeuralNetworksDevice_getFeatureLevel(const Device *device, int64_t *level) {
-    *level = atoll(setting(device->kind == KIND_CPU ? "NNAPI_VIRTUAL_RUNTIME_LEVEL" : "NNAPI_VIRTUAL_LEVEL"));
+    *level = device->level;
     return OK;
 }
 

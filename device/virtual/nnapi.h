@@ -67,8 +67,9 @@ typedef struct {
 } Memory;
 
 typedef struct {
-    const char *name;
+    char name[41];
     int32_t kind;
+    int64_t level;
     uint8_t bit;
 } Device;
 

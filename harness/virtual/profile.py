@@ -162,10 +162,6 @@ class Profile(Struct, frozen=True):
         return self.api_level if self.api_level <= 31 else LATEST_FEATURE_LEVEL
 
     @property
-    def npu_level(self) -> int:
-        return min(self.feature_level, self.runtime_level)
-
-    @property
     def accelerators(self) -> list[AcceleratorProfile]:
         """All of them with every setting filled in, in NNAPI's order of preference. nnapi-reference is the last."""
         listed = self.listed_accelerators
@@ -202,7 +198,6 @@ class Profile(Struct, frozen=True):
         return {
             "NNAPI_VIRTUAL_VERSION": self.driver_version,
             "NNAPI_VIRTUAL_DEVICES": " ".join(devices),
-            "NNAPI_VIRTUAL_LEVEL": str(self.npu_level),
             "NNAPI_VIRTUAL_RUNTIME_LEVEL": str(self.runtime_level),
         }
 

@@ -38,6 +38,15 @@ ADD = '[[defect]]\nops = ["ADD"]\n'
         (ADD + 'effect = "nan"\nwhen = { strides = 2 }', "Did you mean 'stride'?"),
         (ADD + 'effect = "nan"\nwhen = { stride = 2 }', "ADD has no stride"),
         (ADD + 'effect = "nan"\naccelerators = ["npu"]', "virtual-npu"),
+        ('[[defect]]\neffect = "nan"', "names no operation"),
+        (ADD + 'python = "a.py:f"', "Remove `ops`"),
+        (ADD + 'effect = "nan"\nstage = "compile"', "Remove `stage`"),
+        ('[[defect]]\neffect = "compile_delay"', "needs an amount"),
+        ('rounding = "half_away"', "Did you mean 'half-away'?"),
+        ('[[accelerator]]\nname = "a b"', "accelerator 1: 'a b' cannot name an accelerator"),
+        ('[[accelerator]]\nname = "nnapi-reference"', "is taken"),
+        ('[[accelerator]]\nname = "a"\nsupports = [{ ops = ["conv2d"] }]', "Did you mean 'CONV_2D'?"),
+        ('[[accelerator]]\nname = "a"\n' * 8, "length <= 7"),
         ("name = ", "not valid TOML"),
         ("name = " + "[" * 5000, "not valid TOML"),
     ],
@@ -65,11 +74,15 @@ def test_the_driver_version_follows_the_content_but_not_the_comments():
     assert parse_profile("# nothing\n", "").driver_version == Profile().driver_version
 
 
+def test_a_profile_keeps_the_version_that_stored_runs_hold():
+    assert [load_profile(name).driver_version for name in (None, "flawed")] == ["5f83fafba545", "049695808b0a"]
+
+
 _VALUES = st.sampled_from(
     ['"ADD"', '["ADD"]', "[]", "[[1]]", "1", "-1.5", "inf", "true", "{}", "2020-01-01", '"delay"']
 )
 _KEYS = st.sampled_from(
-    ["name", "defect", "ops", "effect", "amount", "when", "when.rank", "when.dtype", "accelerators"]
+    ["name", "defect", "ops", "effect", "amount", "when", "when.rank", "when.dtype", "accelerators", "python"]
 )
 
 
