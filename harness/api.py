@@ -1,29 +1,37 @@
-"""The Python API. Each command is a thin caller of this module, or of one that docs/python.md names."""
+"""The Python API: a function for each command, and the types that they take and return.
+
+Each function imports what it needs when it is called, so that this module is quick to import.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from harness.arguments import checked
 from harness.delegates import Delegate
-from harness.devices.device import Device, open_device
 from harness.errors import HarnessError, InputError, LabError
-from harness.execute.batches import preparing_workers
-from harness.execute.executor import Executor
-from harness.execute.folder import Run
+from harness.execute.folder import INFO, Run
 from harness.execute.progress import Progress
-from harness.execute.recorder import Recorder, check_free, now, versions
-from harness.execute.selection import run_recipes, select
-from harness.execute.session import run_remaining
-from harness.execute.target_runner import TargetRunner
-from harness.execute.targets import check_unchanged, choose_targets
 from harness.judge.outcome import Outcome, Result, Verdict
-from harness.judge.record import RunInfo, Target
-from harness.lists.expectations import Expectations
 from harness.options import Backend, Policy, Preference, Selection, Tolerance
-from harness.report.publish import publish
-from harness.workers.pool import Workers
+
+if TYPE_CHECKING:
+    from harness.analysis.results import Analysis
+    from harness.analysis.simplify import Simplified
+    from harness.cases.case import Recipe
+    from harness.devices.survey import Status
+    from harness.export.module import Exported
+    from harness.generate.write import Written
+    from harness.inspection import Inspection
+    from harness.lab.night import NightResult
+    from harness.lists.update import Update
+    from harness.reduce.runs import Reductions
+    from harness.report.compare import Comparison
+    from harness.report.pages import Report
 
 __all__ = [
     "Backend",
@@ -40,10 +48,76 @@ __all__ = [
     "Selection",
     "Tolerance",
     "Verdict",
+    "analyze",
+    "compare",
+    "devices",
+    "export",
+    "generate",
+    "inspect",
+    "lab",
+    "reduce",
+    "report",
     "resume",
     "run",
     "select",
+    "simplify",
+    "update",
 ]
+
+_RESULT_TYPES = {
+    "Analysis": "analysis.results",
+    "Comparison": "report.compare",
+    "Exported": "export.module",
+    "Inspection": "inspection",
+    "NightResult": "lab.night",
+    "Recipe": "cases.case",
+    "Reduction": "reduce.reducer",
+    "Reductions": "reduce.runs",
+    "Report": "report.pages",
+    "Simplified": "analysis.simplify",
+    "Status": "devices.survey",
+    "Update": "lists.update",
+    "Written": "generate.write",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports a result's type when it is first asked for."""
+    if name not in _RESULT_TYPES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"harness.{_RESULT_TYPES[name]}"), name)
+
+
+def devices(device: str | None = None, *, check: bool = False, runtime: str | Path | None = None) -> list[Status]:
+    """Describes one device, or all that are attached. `check` also delegates one ADD on each accelerator."""
+    from harness.devices.survey import survey
+
+    return survey(device, check=check, runtime=_optional_path(runtime))
+
+
+def select(selection: Selection, directory: Path = Path()) -> list[Recipe]:
+    """The cases that a selection gives, not yet built. Its paths are relative to `directory`."""
+    from harness.execute.selection import select
+
+    return select(selection, directory)
+
+
+def generate(
+    *inputs: str | Path | Selection,
+    out: str | Path,
+    format: str = "aosp",
+    via: str = "direct",
+    advance: Callable[[int], object] = lambda total: None,
+    notify: Callable[[str], None] = lambda line: None,
+) -> Written:
+    """Writes zip tests and their manifest. `advance` is called for each case, with the number of them all."""
+    from harness.generate.write import for_tensorflow, write_tests
+
+    selected = select(Selection.of(inputs))
+    recipes = for_tensorflow(selected) if via == "tensorflow" else selected
+    if len(recipes) < len(selected):
+        notify(f"TensorFlow builds only AOSP's labels: {len(recipes):,} of these {len(selected):,}.")
+    return write_tests(recipes, out, format, via, lambda: advance(len(recipes)))
 
 
 def run(
@@ -62,68 +136,187 @@ def run(
     Bad input, or a device that cannot be used, raises a HarnessError before anything is written. Once the run has
     started it is returned however it ends: see its `exit_code`.
     """
-    selection, accelerators = Selection.of(inputs), checked(accelerators, tuple[str, ...], "accelerators")
-    backend, policy = checked(backend, Backend, "backend"), checked(policy, Policy, "policy")
-    progress = _checked_progress(progress)
-    out, runtime = (Path(path) if path else None for path in (out, runtime))
-    if out:
-        check_free(out)
-    with preparing_workers(backend) as workers:
-        recipes = select(selection)
-        with open_device(device, runtime) as opened:
-            targets = choose_targets(opened, backend, accelerators)
-            info = RunInfo(
-                command=tuple(command),
-                directory=str(Path.cwd()),
-                started=now(),
-                versions=versions(),
-                runtime=str(runtime.resolve()) if runtime else None,
-                selection=selection,
-                policy=policy,
-                targets=tuple(targets),
-                cases=len(recipes),
-            )
-            runners = _runners(opened, targets, info, workers)
-            with Recorder.create(out, info) as recorder:
-                run_remaining(recorder, recipes, runners, workers, progress)
-                publish(recorder.run, Executor(opened, policy.reconnect), workers)
-                return recorder.run
+    from harness.single_device import start_run
+
+    return start_run(
+        Selection.of(inputs),
+        device=device,
+        out=_optional_path(out),
+        accelerators=checked(accelerators, tuple[str, ...], "accelerators"),
+        backend=checked(backend, Backend, "backend"),
+        policy=checked(policy, Policy, "policy"),
+        runtime=_optional_path(runtime),
+        progress=_checked_progress(progress),
+        command=command,
+    )
 
 
 def resume(folder: str | Path, *, device: str | None = None, progress: Progress | None = None) -> Run:
     """Runs the cases that have no result yet, with the run's own options. `device` is for one whose address changed."""
-    progress = _checked_progress(progress)
-    with Recorder(Path(folder)) as recorder:
-        if recorder.run.complete:
-            publish(recorder.run)
-        else:
-            _finish(recorder, device, progress)
-        return recorder.run
+    from harness.single_device import resume_run
+
+    return resume_run(Path(folder), device, _checked_progress(progress))
 
 
-def _finish(recorder: Recorder, device: str | None, progress: Progress) -> None:
-    info = recorder.run.info
-    first, runtime = info.targets[0], Path(info.runtime) if info.runtime else None
-    with preparing_workers(first.backend) as workers:
-        recipes = run_recipes(recorder.run)
-        if not recorder.run.began_with(recipe.label for recipe in recipes):
-            raise InputError(
-                f"{recorder.run.path}: its inputs no longer give the same cases. Restore them, or start a new run."
-            )
-        with open_device(device or first.device.spec, runtime) as opened:
-            check_unchanged(opened, info.targets)
-            run_remaining(recorder, recipes, _runners(opened, info.targets, info, workers), workers, progress)
-            publish(recorder.run, Executor(opened, info.policy.reconnect), workers)
+def update(
+    *runs: Run | str | Path, lists: str | Path = "manifests", shared: bool = False, dry_run: bool = False
+) -> Update:
+    """Changes the lists so that they expect what the runs found. With `dry_run` nothing is written."""
+    from harness.generate.suite import builtin_labels
+    from harness.lists.update import plan_update
+
+    if not runs:
+        raise InputError("update: no run was given. Give the folder that `run --out` wrote.")
+    planned = plan_update([Run.of(each) for each in runs], lists, shared=shared, suite=builtin_labels())
+    if planned.changes and not dry_run:
+        planned.apply()
+    return planned
+
+
+def compare(
+    old: Run | str | Path, new: Run | str | Path, *, old_target: str | None = None, new_target: str | None = None
+) -> Comparison:
+    """Finds what changed between two runs."""
+    from harness.report.compare import compare
+
+    return compare(old, new, old_target=old_target, new_target=new_target)
+
+
+def analyze(
+    run: Run | str | Path | None = None,
+    *,
+    failing: str | Path | None = None,
+    passing: str | Path | None = None,
+    suite: str | Path | None = None,
+    known: bool = False,
+    model: str | Path | None = None,
+    max_length: int = 32,
+) -> Analysis:
+    """Finds what the failures of a run, or the models in the folder `failing`, have in common."""
+    from harness.analysis.findings import analyze_folders, analyze_run
+    from harness.graph.loading import load_model
+
+    users_model = load_model(Path(model)) if model else None
+    if run and not (failing or passing or suite):
+        analysis = analyze_run(run, known=known, tables=True, max_length=max_length)
+    elif failing and passing and not run:
+        analysis = analyze_folders(failing, passing, suite, max_length=max_length)
+    else:
+        raise InputError(
+            "analyze: give either a run folder, or --failing DIR and --passing DIR (and maybe --suite DIR)."
+        )
+    if users_model:
+        analysis.locate(users_model)
+    return analysis
+
+
+def reduce(
+    source: Run | Selection | str | Path,
+    *,
+    out: str | Path,
+    device: str | None = None,
+    only: Sequence[str] = (),
+    accelerators: Sequence[str] = (),
+    backend: Backend | Mapping[str, Any] | None = None,
+    tolerance: Tolerance | None = None,
+    runtime: str | Path | None = None,
+    announce: Callable[[str], None] = lambda label: None,
+) -> Reductions:
+    """Finds the smallest failing model for one case, or for each cause of a run's failures.
+
+    A run supplies its device and options. `backend` is a Backend, or a dict of the fields to change in it.
+    """
+    from msgspec.structs import asdict, replace
+
+    from harness.reduce.runs import Reductions
+    from harness.report import reductions
+
+    changes = asdict(backend) if isinstance(backend, Backend) else dict(backend or {})
+    shared: dict[str, Any] = {"out": out, "device": device, "accelerators": accelerators}
+    shared["runtime"] = _optional_path(runtime)
+    if tolerance:
+        shared["tolerance"] = tolerance
+    if not isinstance(source, Selection) and (isinstance(source, Run) or is_run(source)):
+        if changes.get("accelerator") == Backend().accelerator:
+            del changes["accelerator"]  # Each failure stays on its own accelerator.
+        return reductions.reduce_run(source, only=only, changes=changes, announce=announce, **shared)
+    selection = Selection.of([source])
+    if only:
+        selection = replace(selection, only=checked(only, tuple[str, ...], "only"))
+    return Reductions([reductions.reduce(selection, backend=checked(changes, Backend, "backend"), **shared)])
+
+
+def is_run(source: str | Path) -> bool:
+    """Whether an INPUT is a run folder."""
+    return os.path.isfile(os.path.join(source, INFO))  # noqa: PTH113, PTH118 (pathlib raises for a long label)
+
+
+def inspect(
+    model: str | Path, *, match: str | None = None, elementwise: bool = False, nodes: bool = False
+) -> Inspection:
+    """Describes a TFLite or ONNX model. With `match` or `elementwise`, the summary comes only if `nodes` is set."""
+    from harness.inspection import inspect_model
+
+    return inspect_model(Path(model), match, elementwise, nodes)
+
+
+def simplify(model: str | Path, out: str | Path, *, check: bool = True) -> Simplified:
+    """Fuses chains of transposes. With `check`, it writes `out` only if TFLite's CPU gives the same outputs."""
+    from harness.analysis.simplify import simplify
+
+    return simplify(model, out, check=check)
+
+
+def report(*runs: Run | str | Path, out: str | Path | None = None) -> Report:
+    """Writes a run's reports again, merges shards, or writes a trend over several runs."""
+    from harness.report.rewrite import report
+
+    return report(*(each.path if isinstance(each, Run) else each for each in runs), out=out)
+
+
+def export(*inputs: str | Path | Selection, out: str | Path, **options: Any) -> Exported:
+    """Writes an AOSP test module.
+
+    The options are `module_name`, `accelerators`, `device_name`, `backend`, `policy`, `runtime` and `advance`.
+    """
+    from harness.export.module import export
+
+    return export(*inputs, out=out, **options)
+
+
+def lab(
+    config: str | Path,
+    *,
+    resume: bool = False,
+    new: bool = False,
+    worker: str | None = None,
+    progress: Progress | None = None,
+    notify: Callable[[str], None] = lambda line: None,
+    command: Sequence[str] = (),
+) -> NightResult:
+    """Runs one night on a lab's devices. With `worker` it lends this host's devices instead, and never returns."""
+    from harness.lab.config import Config
+
+    if [resume, new, worker is not None].count(True) > 1:
+        raise InputError("--resume, --new and --worker: each rules out the others. Give one.")
+    loaded = Config.load(config)
+    if worker is not None:
+        from harness.lab.cluster.worker import serve
+
+        serve(loaded, worker, notify)
+    from harness.lab.night import Start, run_lab
+
+    start = Start.AUTO
+    if resume or new:
+        start = Start.RESUME if resume else Start.NEW
+    return run_lab(loaded, start=start, progress=_checked_progress(progress), notify=notify, command=command)
+
+
+def _optional_path(path: str | Path | None) -> Path | None:
+    return Path(path) if path else None
 
 
 def _checked_progress(progress: object) -> Progress:
     if not isinstance(progress, Progress | None):
         raise InputError(f"progress: a {type(progress).__name__} is not a Progress. docs/python.md says what it takes.")
     return progress or Progress()
-
-
-def _runners(device: Device, targets: Sequence[Target], info: RunInfo, workers: Workers) -> list[TargetRunner]:
-    executor, lists = Executor(device, info.policy.reconnect), Path(info.directory, info.policy.lists)
-    return [
-        TargetRunner(executor, target, Expectations.load(lists, target), info.policy, workers) for target in targets
-    ]

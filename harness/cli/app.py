@@ -1,5 +1,7 @@
 """The commands, under one name."""
 
+from typing import Annotated
+
 import typer
 
 from harness.cli.commands import (
@@ -25,6 +27,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"nnapi-harness {version('nnapi-harness')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the release.")] = False,
+) -> None:
+    pass
 
 
 for _module in (devices, run, update, compare, analyze, reduce, report, lab, generate, export, inspect, simplify):

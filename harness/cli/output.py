@@ -5,7 +5,20 @@ import io
 import json
 import os
 import sys
+from collections.abc import Iterable
 from typing import Any, TextIO
+
+from harness.text import printable
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(printable(line))
+
+
+def print_note(line: str) -> None:
+    """Prints to stderr, so that stdout holds only the result."""
+    print(printable(line), file=sys.stderr, flush=True)
 
 
 def print_json(value: object) -> None:

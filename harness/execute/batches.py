@@ -2,10 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
 
 from harness.cases.case import Recipe
-from harness.cases.kind import CaseKind
 from harness.judge.prepared import Criteria, Prepared
 from harness.options import Backend
 from harness.workers.pool import Failure, Workers, deferred
@@ -49,15 +47,3 @@ def batches(cases: Iterable[PreparedRecipe], most: int = MAX_CASES) -> Iterator[
             batch, size, limit = [], 0, min(most, 2 * limit)
     if batch:
         yield batch
-
-
-class Item(NamedTuple):
-    label: str
-    origin: str
-    prepared: Prepared | Failure
-    kind: CaseKind = CaseKind.GENERATED
-
-
-def prepare_items(recipes: Sequence[Recipe], criteria: Criteria, workers: Workers) -> Iterator[Item]:
-    for recipe, prepared in prepare_cases(recipes, criteria, workers):
-        yield Item(recipe.label, "" if recipe.origin == recipe.label else recipe.origin, prepared, recipe.kind)

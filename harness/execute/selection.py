@@ -33,9 +33,9 @@ def select(selection: Selection, directory: Path = Path()) -> list[Recipe]:
     return recipes
 
 
-def run_recipes(run: Run) -> list[Recipe]:
+def run_recipes(run: Run, directory: Path | None = None) -> list[Recipe]:
     """A run's cases again. Those that came from files need the files to be where they were."""
-    selection, directory = run.info.selection, Path(os.path.relpath(run.info.directory or "."))
+    selection, directory = run.info.selection, directory or Path(os.path.relpath(run.info.directory or "."))
     # A stored run may hold shapes that no model uses.
     return _select(selection, directory, ModelFiles(selection.seed, selection.shapes))
 

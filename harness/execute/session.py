@@ -1,4 +1,4 @@
-"""One device, from the first case that has no result to the last."""
+"""Runs the cases that have no result yet on one device, and concludes a run."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -8,6 +8,7 @@ from harness.cases.case import Recipe
 from harness.errors import LabError
 from harness.execute.batches import batches, prepare_cases
 from harness.execute.folder import Run
+from harness.execute.plan import Plan
 from harness.execute.progress import Progress
 from harness.execute.recorder import Recorder, now
 from harness.execute.target_runner import TargetRunner
@@ -17,10 +18,10 @@ from harness.workers.pool import Workers
 
 
 def run_remaining(
-    recorder: Recorder, recipes: Sequence[Recipe], runners: Sequence[TargetRunner], workers: Workers, progress: Progress
+    recorder: Recorder, plan: Plan, runners: Sequence[TargetRunner], workers: Workers, progress: Progress
 ) -> None:
     """However it ends, run.json says afterwards whether cases remain, and why."""
-    run = recorder.run
+    run, recipes = recorder.run, plan.recipes
     done = finished_labels(run)
     remaining = unfinished(recipes, [done[runner.target.name] for runner in runners])
     progress.started(run, sum(len(recipes) - len(done[runner.target.name]) for runner in runners))
@@ -42,7 +43,8 @@ def run_remaining(
         reasons.append(str(error))
     except KeyboardInterrupt:
         reasons.append("The run was interrupted.")
-    conclude(recorder, [*reasons, *(f"{t.target.name}: {t.stopped}." for t in runners if t.stopped)])
+    stopped = [f"{runner.target.name}: {runner.stopped}." for runner in runners if runner.stopped]
+    conclude(recorder, [*reasons, *stopped])
 
 
 def finished_labels(run: Run) -> dict[str, set[str]]:

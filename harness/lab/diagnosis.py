@@ -6,9 +6,6 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
-from harness.analysis.findings import analyze_run
-from harness.analysis.results import Finding
-from harness.analysis.stored import store_analysis
 from harness.execute.executor import Executor
 from harness.execute.folder import Run
 from harness.files import safe_name
@@ -16,7 +13,7 @@ from harness.judge.record import DeviceState
 from harness.lab.inventory import DeviceGroup, OpenDevice, describe
 from harness.lab.result_writer import Notify
 from harness.lab.threads import ThreadGroup
-from harness.reduce.blame import blame_findings
+from harness.reduce.confirm import confirm_causes
 from harness.reduce.reducer import Reduction
 from harness.report.reductions import reduce_run
 from harness.workers.pool import Workers
@@ -27,14 +24,10 @@ _OVERTIME_SECONDS = 60.0
 
 
 def diagnose(run: Run, groups: Sequence[DeviceGroup], deadline: float, notify: Notify) -> list[Reduction]:
-    """The analysis needs no device and is always made. The rest ends at the deadline, by `time.monotonic`."""
-    failures = Counter(result.device for result in run.results() if result.red and result.outcome.faulty)
-    if not failures:
-        return []
-    analysis = analyze_run(run)
-    store_analysis(run, analysis)
+    """Confirms the causes and reduces the failures, on one device of each group. `deadline` is by `time.monotonic`."""
     if time.monotonic() >= deadline:
         return []
+    failures = Counter(result.device for result in run.results() if result.red and result.outcome.faulty)
     found: dict[DeviceGroup, list[Reduction]] = {}
 
     def examine(group: DeviceGroup) -> None:
@@ -42,25 +35,22 @@ def diagnose(run: Run, groups: Sequence[DeviceGroup], deadline: float, notify: N
         # The device with the most failures also shows those that the others did not confirm.
         if member := max(fit, key=lambda member: failures[member.record.id], default=None):
             try:
-                found[group] = _examine(run, group, member, analysis.findings, workers, deadline)
+                found[group] = _examine(run, group, member, workers, deadline)
             except Exception as error:
                 notify(f"{member.record.id}: its failures were not all reduced: {describe(error)}")
 
     with Workers(1) as workers:
         failing = [group for group in groups if any(failures[member.record.id] for member in group.members)]
         ThreadGroup(partial(examine, group) for group in failing).wait(deadline - time.monotonic() + _OVERTIME_SECONDS)
-    store_analysis(run, analysis)
     return [reduction for group in groups for reduction in found.get(group, ())]
 
 
-def _examine(
-    run: Run, group: DeviceGroup, member: OpenDevice, findings: Sequence[Finding], workers: Workers, deadline: float
-) -> list[Reduction]:
+def _examine(run: Run, group: DeviceGroup, member: OpenDevice, workers: Workers, deadline: float) -> list[Reduction]:
     targets, out = [target.name for target in group.targets], run.path / REDUCED / safe_name(member.record.name)
     shutil.rmtree(out, ignore_errors=True)  # What an interrupted night left.
     with member.in_use:
-        own = [finding for finding in findings if finding.target in targets]
-        blame_findings(run, Executor(member.device, run.info.policy.reconnect), workers, own, deadline)
+        executor = Executor(member.device, run.info.policy.reconnect)
+        confirm_causes(run, executor, workers, targets=targets, deadline=deadline)
         seconds = deadline - time.monotonic()
         done = reduce_run(run, out=out, device=member.device, targets=targets, new_only=True, seconds=seconds)
     return done.reductions

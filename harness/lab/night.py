@@ -9,19 +9,19 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from enum import Enum
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from harness.cases.case import Recipe
-from harness.errors import InputError, LabError
+from harness.errors import InputError
 from harness.execute.batches import preparing_workers
 from harness.execute.folder import Run
+from harness.execute.plan import Plan, new_plan, resumed_plan
 from harness.execute.progress import Progress
-from harness.execute.recorder import Recorder, now, versions
-from harness.execute.selection import select
+from harness.execute.recorder import Recorder
 from harness.execute.session import conclude
-from harness.judge.record import DeviceState, Night, RunInfo
+from harness.judge.record import DeviceState, Night
 from harness.lab import nights
 from harness.lab.candidates import DeviceCandidate, local_candidates
 from harness.lab.config import Config
@@ -59,14 +59,6 @@ class NightResult:
     """The nights that retention removed."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Plan:
-    run: Run
-    """Of a new night, nothing is written yet."""
-    recipes: Sequence[Recipe]
-    resumed: bool
-
-
 def run_lab(
     config: Config | Path | str,
     *,
@@ -81,24 +73,27 @@ def run_lab(
     deadline = time.monotonic() + 60 * (settings.budget_minutes or math.inf)
     with nights.holding(out), preparing_workers(config.backend) as workers:
         earlier = nights.own_nights(out, config.path.name)
-        plan = _plan(config, earlier, start, command, notify)
+        resumed = _night_to_resume(config, earlier, start, notify)
+        plan = resumed or _new_night(config, command)
+        info, night = plan.info, plan.info.night
+        assert night
         with _candidates(config, notify) as candidates, opened(candidates, config) as members:
-            info, night = plan.run.info, night_of(plan.run)
-            night.devices = expected_devices(candidates, earlier, plan.run if plan.resumed else None)
+            night.devices = expected_devices(candidates, earlier, earlier[-1] if resumed else None)
             groups = form_groups(members, latest_names(night.devices, earlier), info.targets)
-            info.targets = tuple(dict.fromkeys((*info.targets, *(each for group in groups for each in group.targets))))
+            present = [target for group in groups for target in group.targets]
+            info.targets = tuple(dict.fromkeys((*info.targets, *present)))
             info.finished, info.stopped, night.ended = None, (), False
             lists = {target.name: load_expectations(Path(info.policy.lists), target) for target in info.targets}
-            with Recorder(plan.run.path, None if plan.resumed else info, lab=True) as recorder:
+            with Recorder(out / night.name, None if resumed else info, lab=True) as recorder:
                 recorder.run.info = info
                 recorder.save()
                 scheduler = Scheduler(config, recorder, progress or Progress(), notify)
                 halted = scheduler.work(groups, plan.recipes, lists, workers, deadline)
                 _conclude(recorder, config, halted)
-                result = NightResult(recorder.run, plan.resumed)
-                if halted != INTERRUPTED:
-                    _finish(recorder, result, groups, min(deadline, _in_minutes(settings.reduce_minutes)), notify)
-                publish(recorder.run)
+                result = NightResult(recorder.run, resumed is not None)
+                night.ended = halted != INTERRUPTED
+                deadline = min(deadline, time.monotonic() + 60 * settings.reduce_minutes)
+                publish(recorder.run, partial(_diagnose, result, groups, deadline, notify) if night.ended else None)
                 recorder.save()
         if night.ended and settings.keep_nights:
             result.deleted = _retain(config, settings.keep_nights, result.run, notify)
@@ -106,11 +101,7 @@ def run_lab(
     return result
 
 
-def _in_minutes(minutes: float) -> float:
-    return time.monotonic() + 60 * minutes
-
-
-def _plan(config: Config, earlier: list[Run], start: Start, command: Sequence[str], notify: Notify) -> _Plan:
+def _night_to_resume(config: Config, earlier: list[Run], start: Start, notify: Notify) -> Plan | None:
     newest = earlier[-1] if earlier else None
     if start is Start.RESUME:
         if not newest or (newest.complete and night_of(newest).ended):
@@ -124,28 +115,21 @@ def _plan(config: Config, earlier: list[Run], start: Start, command: Sequence[st
             return plan
         except InputError as error:
             notify(f"Not resuming {error}")
+    return None
+
+
+def _new_night(config: Config, command: Sequence[str]) -> Plan:
     name = nights.next_name(config.out)
-    selection = config.selection(nights.nightly_seed(name))
-    recipes = select(selection, config.folder)
-    info = RunInfo(
-        command=tuple(command),
-        directory=str(config.folder),
-        started=now(),
-        versions=versions(),
-        runtime=str(config.runtime) if config.runtime else None,
-        selection=selection,
-        policy=config.policy,
-        cases=len(recipes),
-        night=Night(name=name, config=config.path.name),
-    )
-    return _Plan(Run(config.out / name, info), recipes, resumed=False)
+    plan = new_plan(config.selection(nights.nightly_seed(name)), config.policy, config.folder, config.runtime, command)
+    plan.info.night = Night(name=name, config=config.path.name)
+    return plan
 
 
 def _was_interrupted_lately(run: Run) -> bool:
     return not night_of(run).ended and datetime.now(UTC) - datetime.fromisoformat(run.info.started) < RESUME_WITHIN
 
 
-def _resumed(config: Config, run: Run) -> _Plan:
+def _resumed(config: Config, run: Run) -> Plan:
     info = run.info
     same = (
         info.selection == config.selection(info.selection.seed)
@@ -155,11 +139,9 @@ def _resumed(config: Config, run: Run) -> _Plan:
     )
     if not same:
         raise InputError(f"{run.path}: it began with other inputs or options. Only a new night can use these.")
-    recipes = select(info.selection, config.folder)
-    if not run.began_with(recipe.label for recipe in recipes):
-        raise InputError(f"{run.path}: its inputs no longer give the same cases. Only a new night can use these.")
+    plan = resumed_plan(run, config.folder)
     info.policy = config.policy
-    return _Plan(run, recipes, resumed=True)
+    return plan
 
 
 @contextmanager
@@ -193,17 +175,12 @@ def _conclude(recorder: Recorder, config: Config, halted: str) -> None:
     conclude(recorder, reasons, missing=missing, problems=problems)
 
 
-def _finish(
-    recorder: Recorder, result: NightResult, groups: Sequence[DeviceGroup], deadline: float, notify: Notify
-) -> None:
+def _diagnose(result: NightResult, groups: Sequence[DeviceGroup], deadline: float, notify: Notify) -> None:
     """A night that is interrupted here has all its results, and resumes with the reductions."""
     try:
-        result.reductions = diagnose(recorder.run, groups, deadline, notify)
+        result.reductions = diagnose(result.run, groups, deadline, notify)
     except KeyboardInterrupt:
-        return
-    except OSError as error:
-        raise LabError(f"{recorder.run.path}: cannot write there ({error.strerror}). Free some space.") from None
-    night_of(recorder.run).ended = True
+        night_of(result.run).ended = False
 
 
 def _retain(config: Config, keep: int, current: Run, notify: Notify) -> list[str]:

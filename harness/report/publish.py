@@ -1,21 +1,26 @@
 """Writes everything in a run folder that is derived from its results."""
 
-from contextlib import suppress
+from collections.abc import Callable
 
-from harness.analysis.stored import restore_blame, store_analysis
-from harness.errors import HarnessError, LabError
-from harness.execute.executor import Executor
+from harness.analysis.stored import store_analysis
+from harness.errors import LabError
 from harness.execute.folder import Run
 from harness.report.junit import write_junit
 from harness.report.pages import write_pages
-from harness.workers.pool import Workers
 
 
-def publish(run: Run, executor: Executor | None = None, workers: Workers | None = None) -> None:
-    """With the device still on the bench, each finding also gets its blame."""
+def publish(run: Run, experiments: Callable[[], None] | None = None) -> None:
+    """Ends a run or a night: writes junit.xml, the analysis of its new failures, and the pages.
+
+    A caller whose devices are still open passes `experiments`. It is called after the analysis, if there are new
+    failures, so that the pages show what it finds.
+    """
     try:
         write_junit(run)
-        write_analysis(run, executor, workers)
+        if experiments and write_analysis(run):
+            experiments()
+        elif not experiments and run.info.finished:
+            write_analysis(run)
         write_pages(run)
     except OSError as error:
         raise LabError(
@@ -23,17 +28,11 @@ def publish(run: Run, executor: Executor | None = None, workers: Workers | None 
         ) from None
 
 
-def write_analysis(run: Run, executor: Executor | None = None, workers: Workers | None = None) -> None:
-    if run.info.finished and any(result.outcome.faulty and result.red for result in run.results()):
-        from harness.analysis.findings import analyze_run
+def write_analysis(run: Run) -> bool:
+    """Returns whether there were new failures to analyze."""
+    if not any(result.outcome.faulty and result.red for result in run.results()):
+        return False
+    from harness.analysis.findings import analyze_run  # It is slow to import, and a run that passes does not need it.
 
-        analysis = analyze_run(run)
-        restore_blame(run, analysis.findings)
-        store_analysis(run, analysis)
-        if executor and workers and analysis.findings:
-            # The run is over. A lost device or Ctrl-C costs only the blame that is still to come.
-            with suppress(HarnessError, KeyboardInterrupt):
-                from harness.reduce.blame import blame_findings
-
-                blame_findings(run, executor, workers, analysis.findings)
-            store_analysis(run, analysis)
+    store_analysis(run, analyze_run(run))
+    return True

@@ -24,10 +24,7 @@ _OURS = re.compile(r'<meta name="generator" content="nnapi-harness">|<testsuites
 
 def report(*paths: str | Path, out: str | Path | None = None) -> Report:
     """Writes the reports of runs again. Each path is a run folder, or a folder of them. No result is changed."""
-    return _write([Path(path) for path in paths], Path(out) if out else None)
-
-
-def _write(given: list[Path], out: Path | None) -> Report:
+    given, out = [Path(path) for path in paths], Path(out) if out else None
     if not given:
         raise InputError("report: no run was given. Give the folder that `run --out` or `lab` wrote.")
     if out and out.exists() and not out.is_dir():
@@ -78,7 +75,7 @@ def _shards(folders: list[Path]) -> list[Run]:
 
 
 def _again(run: Run) -> Report:
-    if not (run.path / ANALYSIS).exists() and run.exit_code == 1:
+    if not (run.path / ANALYSIS).exists() and run.info.finished and run.exit_code == 1:
         with suppress(InputError):  # The analysis may need inputs that are gone, and the reports do not.
             write_analysis(run)
     return _one(run, None)

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from harness.analysis.results import Analysis, Blame
+from harness.analysis.results import Analysis
 from harness.analysis.stored import ANALYSIS, store_analysis, stored_findings
 from harness.errors import InputError
 from harness.execute.folder import RESULTS, Run
@@ -134,12 +134,7 @@ def _analyze(merged: Run, shards: Sequence[Run]) -> None:
 
     stored = [finding for shard in shards for finding in stored_findings(shard)]
     try:
-        analysis = analyze_run(merged)
+        analysis = analyze_run(merged, earlier=stored)
     except InputError as error:
         analysis = Analysis(findings=stored, notes=[f"These are the shards' own findings: {error}"])
-    else:
-        for finding in analysis.findings:
-            same = (f for f in stored if f.target == finding.target and all(c in finding.cases for c in f.examples))
-            blames = {each.blame for each in same} - {None, Blame.UNKNOWN}
-            finding.blame = blames.pop() if len(blames) == 1 else None
     store_analysis(merged, analysis)

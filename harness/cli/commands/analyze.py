@@ -1,11 +1,12 @@
+"""`nnapi-harness analyze`."""
+
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from harness.cli.options import Json
-from harness.cli.output import print_json
-from harness.errors import InputError
+from harness.cli.output import print_json, print_lines
 
 
 def command(
@@ -19,27 +20,13 @@ def command(
     json: Json = False,
 ) -> None:
     """Find what the failures have in common."""
-    from harness.analysis.findings import analyze_folders, analyze_run
-    from harness.analysis.stored import restore_blame
-    from harness.execute.folder import Run
-    from harness.graph.loading import load_model
+    from harness import api
     from harness.report.findings import analysis_lines
-    from harness.text import printable
 
-    users_model = load_model(model) if model else None
-    if run and not (failing or passing or suite):
-        opened = Run.open(run)
-        analysis = analyze_run(opened, known=known, tables=True, max_length=max_length)
-        restore_blame(opened, analysis.findings)
-    elif failing and passing and not run:
-        analysis = analyze_folders(failing, passing, suite, max_length=max_length)
-    else:
-        raise InputError(
-            "analyze: give either a run folder, or --failing DIR and --passing DIR (and maybe --suite DIR)."
-        )
-    if users_model:
-        analysis.locate(users_model)
+    analysis = api.analyze(
+        run, failing=failing, passing=passing, suite=suite, known=known, model=model, max_length=max_length
+    )
     if json:
         print_json(analysis)
     else:
-        print("\n".join(map(printable, analysis_lines(analysis))))
+        print_lines(analysis_lines(analysis))

@@ -1,9 +1,12 @@
+"""`nnapi-harness compare`."""
+
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 from harness.cli import options
+from harness.cli.output import print_json, print_lines
 
 
 def command(
@@ -16,15 +19,12 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Show what changed between two runs."""
-    from harness.cli.output import print_json
-    from harness.report.compare import compare
+    from harness import api
     from harness.report.compare_text import comparison_lines
-    from harness.text import printable
 
-    comparison = compare(old, new, old_target=old_target, new_target=new_target)
+    comparison = api.compare(old, new, old_target=old_target, new_target=new_target)
     if json:
         print_json(comparison)
     else:
-        for line in comparison_lines(comparison, everything=everything):
-            print(printable(line))
+        print_lines(comparison_lines(comparison, everything=everything))
     raise Exit(int(check and comparison.regressed))

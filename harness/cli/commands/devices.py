@@ -1,9 +1,12 @@
+"""`nnapi-harness devices`."""
+
 import sys
 from typing import Annotated
 
 from typer import Exit, Option
 
 from harness.cli import options
+from harness.cli.output import print_json, print_lines
 from harness.errors import LabError
 
 
@@ -14,18 +17,16 @@ def command(
     json: options.Json = False,
 ) -> None:
     """List devices with their accelerators, or say why one cannot be used."""
-    from harness.cli.output import print_json
+    from harness import api
     from harness.devices.discovery import no_device
-    from harness.devices.survey import describe, survey
-    from harness.text import printable
+    from harness.devices.survey import describe
 
-    statuses = survey(device, check=check, runtime=runtime)
+    statuses = api.devices(device, check=check, runtime=runtime)
     if json:
         print_json({"devices": statuses})
     else:
         for status in statuses:
-            for line in describe(status):
-                print(printable(line))
+            print_lines(describe(status))
     if not statuses:
         if check:
             raise no_device()

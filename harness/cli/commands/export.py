@@ -1,6 +1,5 @@
 """`nnapi-harness export`."""
 
-import sys
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +7,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from harness.cli import options
+from harness.cli.output import print_json, print_note
 
 _SHOWN = 10
 
@@ -33,22 +33,20 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Write an AOSP test module, which runs under Tradefed with no host."""
-    from harness.cli.output import print_json
-    from harness.export.module import export
-    from harness.options import Backend, Policy, Tolerance
+    from harness import api
     from harness.report.progress_bar import ProgressBar
     from harness.text import counted, printable
 
     selection = options.selection(inputs, random, seed, include_disabled, shape, only)
     with ProgressBar() as progress:
-        exported = export(
+        exported = api.export(
             selection,
             out=out,
             module_name=module_name,
             accelerators=accelerator or (),
             device_name=device_name,
-            backend=Backend(fp16=fp16, timeout=timeout),
-            policy=Policy(lists=str(lists), tolerance=Tolerance(tolerance)),
+            backend=api.Backend(fp16=fp16, timeout=timeout),
+            policy=api.Policy(lists=str(lists), tolerance=api.Tolerance(tolerance)),
             runtime=runtime,
             advance=progress.advance,
         )
@@ -61,7 +59,7 @@ def command(
     if exported.lists_left_out:
         notes.append(f"The lists of {', '.join(exported.lists_left_out)} are left out. --device-name takes them in.")
     for note in notes:
-        print(printable(note), file=sys.stderr)
+        print_note(note)
     print(
         f"Wrote {module_name} to {printable(out)}: {counted(len(exported.tests), 'test')}, with "
         f"{counted(exported.skipped, 'known failure')} to skip, and {exported.data_bytes / 1e6:.1f} MB of cases."

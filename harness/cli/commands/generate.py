@@ -1,6 +1,5 @@
 """`nnapi-harness generate`."""
 
-import sys
 from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Annotated, Literal
 from typer import Exit, Option
 
 from harness.cli import options
-from harness.text import printable
+from harness.cli.output import print_json, print_note
 
 _SHOWN = 10
 
@@ -30,20 +29,13 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Write zip tests and their manifest."""
-    from harness.cases.ziptest import Layout
-    from harness.cli.output import print_json
-    from harness.execute.selection import select
-    from harness.generate.write import Route, for_tensorflow, write_tests
+    from harness import api
     from harness.report.progress_bar import ProgressBar
 
-    recipes = select(options.selection(inputs, random, seed, include_disabled))
-    if Route(via) is Route.TENSORFLOW:
-        selected, recipes = len(recipes), for_tensorflow(recipes)
-        if len(recipes) < selected:
-            print(f"TensorFlow builds only AOSP's labels: {len(recipes):,} of these {selected:,}.", file=sys.stderr)
-    total = len(recipes)
+    selection = options.selection(inputs, random, seed, include_disabled)
     with ProgressBar() as progress:
-        written = write_tests(recipes, out, Layout(layout), Route(via), lambda: progress.advance(total))
+        written = api.generate(selection, out=out, format=layout, via=via, advance=progress.advance, notify=print_note)
+    total = written.cases + len(written.left_out)
     if json:
         print_json(written)
     else:
@@ -54,6 +46,6 @@ def command(
 
 def _print_left_out(reasons: Mapping[str, str]) -> None:
     for label, reason in islice(reasons.items(), _SHOWN):
-        print(printable(f"Left out {label}: {reason}"), file=sys.stderr)
+        print_note(f"Left out {label}: {reason}")
     if len(reasons) > _SHOWN:
-        print(f"Left out {len(reasons) - _SHOWN:,} more. --json lists them all.", file=sys.stderr)
+        print_note(f"Left out {len(reasons) - _SHOWN:,} more. --json lists them all.")

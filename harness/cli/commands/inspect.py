@@ -1,10 +1,12 @@
+"""`nnapi-harness inspect`."""
+
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from harness.cli.options import Json
-from harness.cli.output import print_json
+from harness.cli.output import print_json, print_lines
 
 
 def command(
@@ -19,30 +21,20 @@ def command(
     json: Json = False,
 ) -> None:
     """Show what a TFLite or ONNX graph holds."""
-    from harness.graph.elementwise import elementwise_stops
-    from harness.graph.loading import load_model
-    from harness.graph.matching import locate
-    from harness.graph.patterns import parse_pattern
-    from harness.graph.summary import check_spelling, summarize
-    from harness.report.graphs import elementwise_lines, match_lines, summary_lines
-    from harness.text import printable
+    from msgspec.structs import asdict
 
-    pattern = None if match is None else parse_pattern(match, "--match")
-    loaded = load_model(model)
-    found: dict[str, object] = {}
-    sections = []
-    if nodes or not (pattern or elementwise):
-        summary = summarize(loaded)
-        found |= {field: getattr(summary, field) for field in summary.__struct_fields__}
-        sections.append(summary_lines(summary, nodes))
-    if pattern:
-        check_spelling(pattern, loaded, "--match")
-        found["matches"] = matches = locate(pattern, loaded)
-        sections.append(match_lines(matches))
-    if elementwise:
-        found["elementwise"] = stops = elementwise_stops(loaded, model)
-        sections.append(elementwise_lines(stops))
+    from harness import api
+    from harness.report.graphs import elementwise_lines, match_lines, summary_lines
+
+    found = api.inspect(model, match=match, elementwise=elementwise, nodes=nodes)
     if json:
-        print_json(found)
-    else:
-        print("\n".join(printable(line) for section in sections for line in section))
+        fields = {name: value for name, value in asdict(found).items() if value is not None}
+        summary = asdict(fields.pop("summary")) if found.summary else {}
+        print_json(summary | fields)
+        return
+    if found.summary:
+        print_lines(summary_lines(found.summary, nodes))
+    if found.matches is not None:
+        print_lines(match_lines(found.matches))
+    if found.elementwise is not None:
+        print_lines(elementwise_lines(found.elementwise))

@@ -1,14 +1,13 @@
 """`nnapi-harness reduce`."""
 
-import os
-import sys
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
 from harness.cli import options
+from harness.cli.output import print_json, print_note
 from harness.errors import InputError
 
 
@@ -32,43 +31,36 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Find the smallest model that still fails, and who is to blame. A run supplies its device and options."""
-    from harness.cli.output import print_json
-    from harness.delegates import Delegate
-    from harness.execute.folder import INFO
-    from harness.options import Backend, Tolerance
+    from harness import api
     from harness.report.bug_report import reduction_lines
-    from harness.report.reductions import reduce, reduce_run
     from harness.text import printable
 
     given = {
-        "delegate": delegate and Delegate(delegate),
+        "delegate": delegate,
         "fp16": fp16,
         "timeout": timeout,
         "delegate_libraries": options.absolute(delegate_library),
         "delegate_options": tuple(delegate_option or ()),
     }
-    changes: dict[str, Any] = {name: value for name, value in given.items() if value}
-    shared: dict[str, Any] = {"device": device, "out": out, "accelerators": accelerator or (), "runtime": runtime}
-    if tolerance:
-        shared["tolerance"] = Tolerance(tolerance)
-
-    def announce(label: str) -> None:
-        print(f"Reducing {printable(label)}", file=sys.stderr, flush=True)
-
-    report: object
-    if os.path.isfile(os.path.join(input, INFO)):  # noqa: PTH113, PTH118 (pathlib raises for a long label)
-        if seed or shape:
-            raise InputError(f"{input}: a run keeps its cases' inputs, so --seed and --shape do not apply. Drop them.")
-        report = done = reduce_run(input, only=only or (), changes=changes, announce=announce, **shared)
-        reductions = [*done.reductions, *done.skipped]
-    else:
-        selection = options.selection([input], seed=seed, shape=shape, only=only)
-        report = reduction = reduce(selection, backend=Backend(**changes), **shared)
-        reductions = [reduction]
+    is_run = api.is_run(input)
+    if is_run and (seed or shape):
+        raise InputError(f"{input}: a run keeps its cases' inputs, so --seed and --shape do not apply. Drop them.")
+    done = api.reduce(
+        input if is_run else options.selection([input], seed=seed, shape=shape),
+        out=out,
+        device=device,
+        only=only or (),
+        accelerators=accelerator or (),
+        backend={name: value for name, value in given.items() if value},
+        tolerance=api.Tolerance(tolerance) if tolerance else None,
+        runtime=runtime,
+        announce=lambda label: print_note(f"Reducing {label}"),
+    )
+    reductions = [*done.reductions, *done.skipped]
     if json:
-        print_json(report)
+        print_json(done if is_run else reductions[0])
     else:
         print("\n\n".join("\n".join(map(printable, reduction_lines(each))) for each in reductions))
     if not reductions:
-        print(f"{printable(input)}: no case that was asked for failed, so there is nothing to reduce.", file=sys.stderr)
+        print_note(f"{input}: no case that was asked for failed, so there is nothing to reduce.")
     raise typer.Exit(0 if any(each.ops for each in reductions) else 1)

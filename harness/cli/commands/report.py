@@ -1,9 +1,12 @@
+"""`nnapi-harness report`."""
+
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 from harness.cli import options
+from harness.cli.output import print_json, print_lines
 
 
 def command(
@@ -17,14 +20,12 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Write a run's reports again, merge shards, or show a trend over runs."""
-    from harness.cli.output import print_json
-    from harness.report.rewrite import report
-    from harness.text import printable
+    from harness import api
 
-    written = report(*runs, out=out)
+    written = api.report(*runs, out=out)
     if json:
         print_json(written)
     else:
         lines = [f"{written.status.upper()}: {written.headline}", *written.notices, f"Wrote {', '.join(written.files)}"]
-        print("\n".join(map(printable, lines)))
+        print_lines(lines)
     raise Exit(written.status.exit_code if check or written.missing_shards else 0)

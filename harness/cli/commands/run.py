@@ -8,6 +8,7 @@ import typer
 from typer import Option
 
 from harness.cli import options
+from harness.cli.output import print_json
 from harness.errors import InputError
 
 _WITH_RESUME = ("resume", "device", "json")
@@ -53,7 +54,6 @@ def command(
 ) -> None:
     """Run cases on a device and judge them against TFLite's CPU."""
     from harness import api
-    from harness.cli.output import print_json
     from harness.report.progress_bar import ProgressBar
     from harness.report.summary import summarize
     from harness.report.terminal import print_summary
@@ -76,7 +76,7 @@ def command(
                 shard=shard,
             )
             backend = api.Backend(
-                delegate=api.Delegate(delegate),
+                delegate=api.Delegate(delegate or "nnapi"),
                 fp16=fp16,
                 max_partitions=max_partitions,
                 preference=api.Preference(preference) if preference else None,
@@ -112,11 +112,7 @@ def command(
 def _check_nothing_else_is_given(context: typer.Context) -> None:
     for name in context.params:
         source = context.get_parameter_source(name)
-        if (
-            name not in _WITH_RESUME
-            and source
-            and source.name == "COMMANDLINE"
-            and context.params[name] not in ((), None)
-        ):
+        is_given = source and source.name == "COMMANDLINE" and context.params[name] not in ((), None)
+        if is_given and name not in _WITH_RESUME:
             given = "an INPUT" if name == "inputs" else "--" + name.replace("_", "-")
             raise InputError(f"--resume: a run goes on with its own options, so it cannot take {given}. Drop that.")

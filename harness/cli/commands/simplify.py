@@ -1,3 +1,5 @@
+"""`nnapi-harness simplify`."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -14,9 +16,9 @@ def command(
     json: Json = False,
 ) -> None:
     """Fuse chains of transposes."""
-    from harness.analysis.simplify import simplify
+    from harness import api
 
-    result = simplify(model, out, check=check)
+    result = api.simplify(model, out, check=check)
     if json:
         print_json(result)
     elif result.rewrites:

@@ -1,3 +1,5 @@
+"""`nnapi-harness update`."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence
@@ -7,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from harness.cli import options
+from harness.cli.output import print_json, print_lines
 
 if TYPE_CHECKING:
     from harness.lists.update import Update
@@ -25,20 +28,14 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Bring the lists into line with runs."""
-    from harness.cli.output import print_json
-    from harness.execute.folder import Run
-    from harness.generate.suite import builtin_labels
-    from harness.lists.update import plan_update
-    from harness.text import printable
+    from harness import api
 
-    update = plan_update([Run.open(path) for path in runs], lists, shared=shared, suite=builtin_labels())
+    update = api.update(*runs, lists=lists, shared=shared, dry_run=check or dry_run)
     written = bool(update.changes) and not (check or dry_run)
-    if written:
-        update.apply()
     if json:
         print_json(_as_json(update, written))
     else:
-        print("\n".join(printable(line.expandtabs()) for line in _as_text(update, written)))
+        print_lines(line.expandtabs() for line in _as_text(update, written))
     raise Exit(int(check and bool(update.changes)))
 
 
