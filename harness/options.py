@@ -100,3 +100,5 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     max_failures: Annotated[int, msgspec.Meta(ge=1)] | None = None
     reconnect: Annotated[float, msgspec.Meta(ge=0)] = 120.0
     """Seconds to wait for a lost device."""
+    probe_seconds: Annotated[float, msgspec.Meta(ge=0, le=86400)] = 120.0
+    """Seconds on each device for confirming the causes of new failures. 0 turns that off."""

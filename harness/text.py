@@ -1,5 +1,7 @@
 """Wording that messages and reports share."""
 
+from collections.abc import Sequence
+
 
 def printable(text: object, keep: str = "") -> str:
     """Escapes all but `keep` that could steer a terminal or, by not being UTF-8, break a JSON file."""
@@ -7,4 +9,10 @@ def printable(text: object, keep: str = "") -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def first_few(items: Sequence[str], limit: int, separator: str = ", ") -> str:
+    """As in `a, b, and 7 more`."""
+    more = [f"and {len(items) - limit:,} more"] if len(items) > limit else []
+    return separator.join([*items[:limit], *more])

@@ -40,7 +40,7 @@ def test_the_walk_through_goes_as_it_says(tmp_path):
         printed += done.stdout
     (causes,) = blocks("docs/walkthrough.md", "text")
     for cause in causes.splitlines():
-        assert re.search(rf"{re.escape(cause)}: .*; the driver", printed)
+        assert re.search(rf"{re.escape(cause)}: .*Blame: the driver", printed)
     assert len(list(tmp_path.glob("bugs/*/report.md"))) == len(causes.splitlines())
 
 
@@ -63,6 +63,7 @@ def test_the_python_example_runs_as_a_plain_script(tmp_path):
 
 def test_every_function_that_the_python_page_names_exists():
     names = re.findall(r"`(harness\.[\w.]+)\.(\w+)`", (ROOT / "docs/python.md").read_text())
+    names += [("harness.api", name) for name in re.findall(r"`api\.(\w+)", (ROOT / "docs/python.md").read_text())]
     assert len(names) > 10
     assert [name for module, name in names if not hasattr(importlib.import_module(module), name)] == []
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from harness.cases import sources
 from harness.cases.case import Recipe
 from harness.cases.kind import CaseKind
-from harness.cases.models import ModelFiles
+from harness.cases.models import ModelFiles, as_label
 from harness.cases.wildcard import matches
 from harness.errors import InputError
 from harness.execute.folder import Run
@@ -118,7 +118,10 @@ def _some(recipes: Iterable[Recipe], option: str) -> list[Recipe]:
 
 
 def _only(recipes: Iterable[Recipe], patterns: tuple[str, ...]) -> list[Recipe]:
-    exact, wild = set(patterns), [pattern for pattern in patterns if "*" in pattern]
+    # A model's label is its path, percent-encoded. A pattern may give either.
+    encoded = ("*".join(map(as_label, pattern.split("*"))) for pattern in patterns)
+    exact = {*patterns, *encoded}
+    wild = [pattern for pattern in exact if "*" in pattern]
     kept = (r for r in recipes if r.label in exact or any(matches(pattern, r.label) for pattern in wild))
     return _some(kept, f"--only {patterns[0]}")
 

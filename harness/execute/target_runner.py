@@ -22,6 +22,7 @@ from harness.judge.outcome import Judgement, Outcome, Result
 from harness.judge.prepared import Criteria, Prepared
 from harness.judge.record import Target
 from harness.lists.expectations import Expectations
+from harness.lists.parts import with_every_mismatch
 from harness.lists.verdict import Decision, decide_verdict
 from harness.options import Policy
 from harness.workers.pool import Failure, Workers
@@ -166,7 +167,7 @@ class TargetRunner:
         return self._finish(case, right_on=right_on)
 
     def _excuse(self, case: PendingCase) -> bool:
-        if causes := self._expectations.causes_for(case.recipe.label):
+        if causes := self._expectations.causes_for(case.recipe.label, case.recipe.kind, case.recipe.origin):
             from harness.execute.known_causes import diagnose  # It loads rustworkx, which most runs do not need.
 
             case.by_cause = diagnose(self._oracle, causes, case.prepared.whole.case, case.judgements).decision
@@ -186,7 +187,8 @@ class TargetRunner:
         return result, evidence
 
     def _decide(self, recipe: Recipe, judgements: list[Judgement]) -> Decision:
-        return decide_verdict(judgements, self._expectations.lookup(recipe.label), strict=self._policy.strict)
+        entry = self._expectations.lookup(recipe.label, recipe.kind, recipe.origin)
+        return decide_verdict(judgements, entry, strict=self._policy.strict, kind=recipe.kind)
 
     def _result(
         self, recipe: Recipe, judgement: Judgement, judgements: list[Judgement], by_cause: Decision | None = None
@@ -197,7 +199,7 @@ class TargetRunner:
         if self._policy.max_failures and self.failures >= self._policy.max_failures:
             self.stopped = self.stopped or f"it reached --max-failures {self._policy.max_failures}"
         return Result(
-            **asdict(judgement),
+            **asdict(with_every_mismatch(judgement, judgements)),
             case=recipe.label,
             target=self.target.name,
             verdict=decision.verdict,

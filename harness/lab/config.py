@@ -42,6 +42,7 @@ class Options(Struct, frozen=True):
     tolerance: Tolerance = Tolerance.DEFAULT
     strict: bool = False
     repeat: Annotated[int, Meta(ge=1, le=1000)] = 1
+    probe_seconds: Seconds = Policy().probe_seconds
     runtime: Text | None = None
     only: tuple[Text, ...] = ()
     dtypes: tuple[Text, ...] = ()
@@ -168,6 +169,7 @@ class Config(Struct, frozen=True):
             strict=options.strict,
             repeat=options.repeat,
             reconnect=settings.health.reconnect_seconds,
+            probe_seconds=options.probe_seconds,
         )
 
     def selection(self, nightly_seed: int) -> Selection:

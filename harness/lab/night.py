@@ -133,7 +133,7 @@ def _resumed(config: Config, run: Run) -> Plan:
     info = run.info
     same = (
         info.selection == config.selection(info.selection.seed)
-        and replace(info.policy, reconnect=0) == replace(config.policy, reconnect=0)
+        and replace(info.policy, reconnect=0, probe_seconds=0) == replace(config.policy, reconnect=0, probe_seconds=0)
         and all(replace(target.backend, accelerator=AUTO) == config.backend for target in info.targets)
         and info.runtime == (str(config.runtime) if config.runtime else None)
     )

@@ -49,6 +49,9 @@ def command(
     max_failures: Annotated[int | None, Option(min=1, metavar="N", help="Stop a target after N failures.")] = None,
     strict: Annotated[bool, Option("--strict", help="Also fail on a listed case that is fixed.")] = False,
     reconnect: Annotated[float, Option(min=0, metavar="SECONDS", help="How long to wait for a lost device.")] = 120.0,
+    probe_seconds: Annotated[
+        float, Option(min=0, max=86400, metavar="SECONDS", help="For confirming the causes of new failures. 0 is none.")
+    ] = 120.0,
     runtime: options.Runtime = None,
     json: options.Json = False,
 ) -> None:
@@ -92,6 +95,7 @@ def command(
                 repeat=repeat,
                 max_failures=max_failures,
                 reconnect=reconnect,
+                probe_seconds=probe_seconds,
             )
             run = api.run(
                 selection,
