@@ -93,7 +93,8 @@ class CauseGroups:
 def _urgency(cause: Cause) -> tuple[int, ...]:
     """Regressions first, then mismatches beyond CTS's limits, other faults, and mismatches within those limits."""
     gravity = not cause.outcome.faulty, not cause.beyond_cts, cause.within_cts == cause.count
-    return not cause.regressed, *gravity, not cause.new, not cause.finding, -cause.count
+    is_explained = cause.finding and not cause.finding.lead
+    return not cause.regressed, *gravity, not cause.new, not is_explained, -cause.count
 
 
 def _family_title(result: Result) -> str:

@@ -4,12 +4,15 @@ import shlex
 import sys
 from pathlib import PurePath
 
+from harness.analysis.results import Finding
 from harness.cases.kind import CaseKind
 from harness.judge.outcome import Result
 from harness.judge.record import RunInfo, Target
 from harness.options import Backend, Policy, Selection, Tolerance
 
 PROGRAM = "nnapi-harness"
+FLAKE_REPEATS = 50
+"""For a flake whose rate is not known."""
 
 
 def target_options(target: Target, spec: str = "") -> list[str]:
@@ -40,23 +43,24 @@ def backend_options(backend: Backend) -> list[str]:
     return words
 
 
-def repeat_command(info: RunInfo, result: Result) -> str:
-    """Runs that one case again, from the run's working directory."""
+def repeat_command(info: RunInfo, result: Result, finding: Finding | None = None) -> str:
+    """Runs that one case again, from the run's working directory. `finding` is the one that explains it."""
     target = next(target for target in info.targets if target.name == result.target)
     devices = info.night.devices if info.night else []
     spec = next((device.spec for device in devices if device.id == result.device), "")
-    return case_command(info, result, target_options(target, spec))
+    repeats = finding.flake.repeats if finding and finding.flake else None
+    return case_command(info, result, target_options(target, spec), repeats)
 
 
-def case_command(info: RunInfo, result: Result, where: list[str]) -> str:
+def case_command(info: RunInfo, result: Result, where: list[str], repeats: int | None = None) -> str:
     """`where` holds the options that say what to run it on."""
     words = [*_case_words(info.selection, result), *where]
     if info.policy.tolerance is not Tolerance.DEFAULT:
         words += ["--tolerance", info.policy.tolerance]
     if info.runtime:
         words += ["--runtime", info.runtime]
-    if len(set(result.attempts)) > 1 and not result.after:
-        words += ["--repeat", "20"]
+    if (repeats or len(set(result.attempts)) > 1) and not result.after:
+        words += ["--repeat", str(repeats or FLAKE_REPEATS)]
     return f"{PROGRAM} run {' '.join(map(quote, words))}"
 
 

@@ -44,6 +44,8 @@ def _cause(cause: Cause) -> Iterator[str]:
     regressed = f", **{cause.regressed:,} regressed**" if cause.regressed else ""
     blame = f". Blame: {_code(cause.blame)}" if cause.blame else ""
     yield f"{_code(cause.title)} on {_code(cause.target)}: {cause.count:,} {cause.outcome}{regressed}{blame}"
+    if cause.finding:
+        yield _code(cause.finding.evidence)
     if cause.within_cts:
         yield f"{cause.within_cts:,} of {cause.count:,} within CTS's limits"
     if cause.unconfirmed:

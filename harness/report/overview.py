@@ -52,7 +52,8 @@ class Overview:
 
     def command(self, result: Result) -> str:
         known = any(target.name == result.target for target in self.run.info.targets)
-        return repeat_command(self.run.info, result) if known else ""
+        cause = self.grouping.of(result)
+        return repeat_command(self.run.info, result, cause.finding if cause else None) if known else ""
 
     @property
     def name(self) -> str:

@@ -101,7 +101,8 @@ def summarize(run: Run) -> Summary:
     results: dict[str, list[Result]] = defaultdict(list)
     for result in run.results():
         results[result.target].append(result)
-    targets = [_summarize_target(info, target, results[target.name]) for target in info.targets]
+    findings = stored_findings(run)
+    targets = [_summarize_target(info, target, results[target.name], findings) for target in info.targets]
     steps = {}
     if not info.finished or any(target.not_run for target in targets):
         steps[RESUME] = (
@@ -113,12 +114,14 @@ def summarize(run: Run) -> Summary:
         steps["Find the smallest failing models"] = folder_command("reduce", run.path) + " --out reduced"
     if any(target.red or target.verdicts[Verdict.FIXED] for target in targets):
         steps["Accept these results into the lists"] = folder_command("update", run.path, info)
-    return Summary(str(run.path), run.exit_code, targets, stored_findings(run), info.problems, info.stopped, steps)
+    return Summary(str(run.path), run.exit_code, targets, findings, info.problems, info.stopped, steps)
 
 
-def _summarize_target(info: RunInfo, target: Target, results: list[Result]) -> TargetSummary:
+def _summarize_target(info: RunInfo, target: Target, results: list[Result], findings: list[Finding]) -> TargetSummary:
     red = [result for result in results if result.red]
-    groups = _by_family(info, red)
+    groups = _by_family(
+        info, red, {case: each for each in findings if each.target == target.name for case in each.cases}
+    )
     computed = [result for result in results if result.outcome in _COMPUTED]
     models = [result for result in computed if result.kind is CaseKind.MODEL]
     weak = sorted((result for result in computed if result.weak), key=lambda result: result.kind is not CaseKind.MODEL)
@@ -163,7 +166,7 @@ def _by_type(results: list[Result]) -> dict[str, TypeCount]:
     return dict(sorted(types.items(), key=lambda entry: -entry[1].cases))
 
 
-def _by_family(info: RunInfo, red: list[Result]) -> list[FamilyFailures]:
+def _by_family(info: RunInfo, red: list[Result], explained: dict[str, Finding]) -> list[FamilyFailures]:
     """Mismatches beyond CTS's limits come first, and those within them last. Then the largest group comes first."""
     families = defaultdict(list)
     for result in red:
@@ -172,7 +175,8 @@ def _by_family(info: RunInfo, red: list[Result]) -> list[FamilyFailures]:
     for (family, outcome), results in families.items():
         worst = max(results, key=lambda result: (not result.within_cts, result.error or 0))
         within_cts = sum(result.within_cts is True for result in results)
-        groups.append(FamilyFailures(family, outcome, len(results), worst, repeat_command(info, worst), within_cts))
+        command = repeat_command(info, worst, explained.get(worst.case))
+        groups.append(FamilyFailures(family, outcome, len(results), worst, command, within_cts))
     places = {False: 0, None: 1, True: 2}
     return sorted(groups, key=lambda group: (places[group.worst.within_cts], -group.count))
 

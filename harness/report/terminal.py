@@ -34,14 +34,15 @@ def _lines(summary: Summary) -> Iterator[_Styled]:
     for target in summary.targets:
         yield from _target_lines(target)
         yield "", ""
-    if summary.findings:
-        yield "What the failures have in common", "cyan"
-        for finding in summary.findings[:_FINDINGS_SHOWN]:
-            where = f" on {finding.target}" if len(summary.targets) > 1 else ""
-            yield f"  {finding.outcome}{where}: {finding}", ""
-        if rest := summary.findings[_FINDINGS_SHOWN:]:
-            yield f"  and {len(rest):,} more in the report", ""
-        yield "", ""
+    for heading, is_lead in (("What the failures have in common", False), ("Leads, which are not yet causes", True)):
+        if findings := [finding for finding in summary.findings if finding.lead == is_lead]:
+            yield heading, "cyan"
+            for finding in findings[:_FINDINGS_SHOWN]:
+                where = f" on {finding.target}" if len(summary.targets) > 1 else ""
+                yield f"  {finding.outcome}{where}: {finding}", ""
+            if rest := findings[_FINDINGS_SHOWN:]:
+                yield f"  and {len(rest):,} more in the report", ""
+            yield "", ""
     yield from ((problem, "red") for problem in summary.problems)
     yield from ((reason, "yellow") for reason in summary.stopped)
     yield from _plain(*(f"{purpose}: {command}" for purpose, command in summary.next_steps.items()))

@@ -1,8 +1,10 @@
 import pytest
 from msgspec.structs import replace
 
+from harness.analysis.results import Analysis, Finding, Flake
+from harness.analysis.stored import store_analysis
 from harness.cases.kind import CaseKind
-from harness.judge.outcome import Verdict
+from harness.judge.outcome import Outcome, Verdict
 from harness.report.junit import write_junit
 from harness.report.pages import write_pages
 from harness.report.summary import summarize
@@ -77,6 +79,17 @@ def test_every_wrong_part_is_shown(printed, tmp_path):
     for text in (printed(failure), page, junit):
         parts = "ADD #1 (error 3), ADD #2 > ADD #3 (error 20), the whole model (error unbounded)"
         assert parts in text.replace("&gt;", ">")
+
+
+def test_a_lead_has_its_own_heading_and_a_flake_is_repeated_often_enough(printed, tmp_path):
+    about = {"ops": ("ADD",), "when": {}, "pattern": "ADD", "target": "phone/npu", "outcome": Outcome.CRASH}
+    lead = Finding(**about, failing=1, passing=9, lead=True, flake=Flake(1, 10), cases=("add/a",))
+    results = [result("add/a", "crash,pass"), result("mul/b", "crash,pass")]
+    store_analysis(save_run(tmp_path, results), Analysis(findings=[lead]))
+    terminal = printed(*results)
+    assert "Leads, which are not yet causes\n  crash: ADD" in terminal
+    for text in (terminal, *written(tmp_path, results)[:2]):
+        assert [words for words in ("This is a lead", "--repeat 66", "--repeat 50") if words not in text] == []
 
 
 def test_a_run_with_a_fixed_case_is_not_all_as_expected(printed):
