@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from harness.judge.outcome import UNBOUNDED, Judgement, Outcome, WrongPart
+from harness.text import first_few
 
 
 def with_every_mismatch(shown: Judgement, attempts: Sequence[Judgement]) -> Judgement:
@@ -48,9 +49,3 @@ def error_text(error: float) -> str:
     if error >= UNBOUNDED:
         return "unbounded"
     return f"{error:.0f}" if error >= 100 else f"{error:.3g}"
-
-
-def first_few(items: Sequence[str], limit: int, separator: str = ", ") -> str:
-    """As in `a, b, and 7 more`."""
-    more = [f"and {len(items) - limit:,} more"] if len(items) > limit else []
-    return separator.join([*items[:limit], *more])

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from harness.cases.kind import CaseKind
 from harness.judge.outcome import Judgement, Outcome, Verdict
 from harness.lists.entry import Entry, Scope
-from harness.lists.parts import error_text, first_few
+from harness.lists.parts import error_text
+from harness.text import first_few
 
 ERROR_GROWTH = 2
 """A mismatch is much worse than recorded when its error is more than this many times as large."""

@@ -12,9 +12,10 @@ from typing import NamedTuple
 import msgspec
 
 from harness.judge.outcome import Outcome, Result, WrongPart
-from harness.lists.parts import first_few, part_order
+from harness.lists.parts import part_order
 from harness.lists.verdict import ERROR_GROWTH, cpu_count, is_flake
 from harness.report.bias import Pair, has_bias, mean_bias, moved_cases
+from harness.text import first_few
 
 ROUNDING_ERROR = 1e-6
 """Errors below this are float32's own."""

@@ -15,12 +15,11 @@ from harness.cases.kind import CaseKind
 from harness.execute.folder import Run
 from harness.judge.outcome import Outcome, Result, Verdict
 from harness.judge.record import DeviceInfo, RunInfo, Target
-from harness.lists.parts import first_few
 from harness.options import AUTO
 from harness.report.bias import biased_families, steady_bias
 from harness.report.commands import folder_command, repeat_command
 from harness.report.drivers import driver_of
-from harness.text import counted
+from harness.text import counted, first_few
 
 RESUME = "Run the rest"
 _COMPUTED = (Outcome.PASS, Outcome.PARTIAL, Outcome.MISMATCH)

@@ -118,7 +118,7 @@ def test_the_matrix_search_and_filters_work_from_the_keyboard(tmp_path, visit):
 
 def test_markup_stays_text_everywhere(tmp_path, visit):
     on, node = target(MARKUP, MARKUP, MARKUP, MARKUP), NodeRef(MARKUP, 0)
-    on = replace(on, device=replace(on.device, kind=MARKUP, model=MARKUP, warnings=(MARKUP,)))
+    on = replace(on, device=replace(on.device, model=MARKUP, warnings=(MARKUP,)))
     fields = {"message": MARKUP, "reason": MARKUP, "culprit": node, "cpu_nodes": (node,), "evidence": 'javascript:"<a>'}
     for name, attempts in (("<i id=evil>", "pass"), ("b\"'<i id=evil>", "crash,pass")):
         run = save_run(tmp_path / name, [result(MARKUP, attempts, on, **fields)], [on], problems=(MARKUP,))
