@@ -81,12 +81,16 @@ class Recipe:
     origin: str
     """The INPUT that gives this case again: its label if it is generated, or else the file that holds it."""
     kind: CaseKind = CaseKind.GENERATED
+    digest: Callable[[], str] = str
+    """Gives a hash of the content of the case's files, or "" if it is generated. It does not raise."""
 
     @property
     def family(self) -> str:
         return family_of(self.label, self.kind)
 
     @classmethod
-    def stored(cls, label: str, load: Callable[[], Case], origin: Path, kind: CaseKind) -> Recipe:
+    def stored(
+        cls, label: str, load: Callable[[], Case], origin: Path, kind: CaseKind, digest: Callable[[], str]
+    ) -> Recipe:
         """A file that is named like its case must not pass for a generated one."""
-        return cls(label, load, f"./{origin}" if str(origin) == label else str(origin), kind)
+        return cls(label, load, f"./{origin}" if str(origin) == label else str(origin), kind, digest)

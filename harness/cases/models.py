@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 import numpy as np
 
+from harness.cases import output
 from harness.cases.archives import Zip
 from harness.cases.case import Case, Invocation, Recipe
 from harness.cases.kind import CaseKind
@@ -49,13 +50,13 @@ class ModelFiles:
         source = (source or file).absolute()
         npz = source.with_name(f"{source.name if source.is_dir() else source.stem}.npz")
         load = _ModelCase(file.absolute(), npz, self.seed, self.shapes).load
-        label = as_label(name)
+        label, digest = as_label(name), partial(_model_digest, source, npz)
         try:
             model = read_tflite(read_bytes(file, MAX_MODEL_BYTES), file)
         except InputError:
             if alone:
                 raise
-            return [Recipe.stored(label, partial(load, label, None), origin, CaseKind.MODEL)]
+            return [Recipe.stored(label, partial(load, label, None), origin, CaseKind.MODEL, digest)]
         found = []
         for signature in _signatures(model):
             inputs, _ = ports(model, signature)
@@ -65,7 +66,7 @@ class ModelFiles:
             _input_shapes(inputs, self.shapes, full)
             if alone and npz.exists():
                 _given_inputs(npz, model, inputs, self.shapes)
-            found.append(Recipe.stored(full, partial(load, full, signature), origin, CaseKind.MODEL))
+            found.append(Recipe.stored(full, partial(load, full, signature), origin, CaseKind.MODEL, digest))
         return found
 
     def check_shapes_were_used(self) -> None:
@@ -104,6 +105,18 @@ class _ModelCase:
             raise InputError(f"{label}: its inputs have more than the limit of {limit:,} elements. Use smaller shapes.")
         case.invocations, case.seeded = seeded_invocations(case.model, case.graph, shapes, self.seed), True
         return case
+
+
+def _model_digest(source: Path, npz: Path) -> str:
+    """A converted model is known by its source, since the converter's output can differ from run to run."""
+    hashes = []
+    for path in [*(sorted(source.rglob("*")) if source.is_dir() else [source]), npz]:
+        try:
+            if path.is_file():
+                hashes.append(output.file_digest(path))
+        except OSError:
+            hashes.append("unreadable")
+    return output.digest("".join(hashes).encode())
 
 
 def _signatures(model: Model) -> list[str | None]:

@@ -17,7 +17,7 @@ from harness.cases.kind import CaseKind
 from harness.cases.layout import AOSP_ARCHIVES, MANIFESTS, Layout, manifest_beside
 from harness.cases.manifest import DisabledLabels, ManifestEntry, parse_manifest, read_manifest
 from harness.cases.models import ModelFiles, as_label
-from harness.cases.ziptest import EXAMPLES, MODEL, SCRIPT, load_zip_test, loaded_model
+from harness.cases.ziptest import EXAMPLES, MODEL, SCRIPT, load_zip_test, loaded_models, zip_test_digest
 from harness.errors import InputError, not_utf8, unreadable
 from harness.files import NOT_UTF8
 from harness.graph.tflite_reader import is_tflite
@@ -205,7 +205,7 @@ def _check_nothing_is_left(archive: Archive, names: list[str]) -> None:
         head = archive.head(name, archives.HEAD_BYTES)
         if is_tflite(head) or name.endswith((".tflite", "saved_model.pb")):
             if loaded is None:
-                loaded = {model for stem in stems if (model := loaded_model(archive, stem))}
+                loaded = {model for stem in stems for model in loaded_models(archive, stem)}
             is_left = name not in loaded
         else:
             is_left = is_archive(name, head)
@@ -226,7 +226,8 @@ def _is_under(name: str, folders: set[str]) -> bool:
 
 def _zip_test(files: Files, stem: str, label: str, origin: Path) -> Recipe:
     own = files.excerpt(stem, (SCRIPT, EXAMPLES, MODEL))
-    return Recipe.stored(label, partial(load_zip_test, own, stem, label), origin, CaseKind.ZIP_TEST)
+    load, digest = partial(load_zip_test, own, stem, label), partial(zip_test_digest, own, stem)
+    return Recipe.stored(label, load, origin, CaseKind.ZIP_TEST, digest)
 
 
 def _unlisted_zip_test(files: Files, script: str) -> Recipe:

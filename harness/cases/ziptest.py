@@ -3,10 +3,12 @@
 import posixpath
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
-from harness.cases import textproto
+from harness.cases import output, textproto
 from harness.cases.archives import Files, member_name
 from harness.cases.case import Case
 from harness.cases.destination import open_destination
@@ -18,13 +20,25 @@ from harness.errors import InputError
 from harness.files import decode_text, safe_name
 from harness.graph.tflite_reader import MAX_MODEL_BYTES
 
-__all__ = ["Layout", "ZipTest", "encode", "load_zip_test", "loaded_model", "write_encoded", "write_zip_tests"]
+__all__ = [
+    "Layout",
+    "ZipTest",
+    "encode",
+    "load_zip_test",
+    "loaded_models",
+    "write_encoded",
+    "write_zip_tests",
+    "zip_test_digest",
+]
 
 MODEL, SCRIPT, EXAMPLES = ".bin", "_tests.txt", ".inputs"
 MAX_SCRIPT_BYTES = 1 << 30
 MAX_NAME = 245
 """With the longest ending, this fills the 255 bytes that a file name may have."""
 
+_LOAD_MODEL = re.compile(rb"""load_model\s*:\s*(?:"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|\S+)""")
+_MAX_LOAD_MODELS = 100
+"""A valid script has one, and perhaps some in comments."""
 _PLAIN_PART = re.compile(r"(?!(?i:con|prn|aux|nul|com\d|lpt\d)(?:\.|$))[\w(\[][\w.,=+@%'()\[\]-]*", re.ASCII)
 
 
@@ -50,13 +64,26 @@ def load_zip_test(files: Files, stem: str, label: str) -> Case:
     return case
 
 
-def loaded_model(files: Files, stem: str) -> str | None:
-    """The name of the model that a script loads, or None if the script cannot be read."""
-    subject = files.path / (stem + SCRIPT)
-    try:
-        return _model_name(textproto.parse(_text(files, stem + SCRIPT), subject), stem, subject)
-    except InputError:
-        return None
+def loaded_models(files: Files, stem: str) -> list[str]:
+    """The models that a script names, found without parsing all of it. A script that cannot be read names none."""
+    with suppress(InputError):
+        return _loaded_models(files.read(stem + SCRIPT, MAX_SCRIPT_BYTES), stem)
+    return []
+
+
+def zip_test_digest(files: Files, stem: str) -> str:
+    """A hash of the test's script, its `.inputs` file and its model."""
+
+    def content(name: str) -> bytes:
+        try:
+            return files.read(name, MAX_MODEL_BYTES) if name in files else b""
+        except InputError:
+            return b"unreadable"
+
+    script = content(stem + SCRIPT)
+    others = [stem + EXAMPLES, *(_loaded_models(script, stem) or [stem + MODEL])]
+    hashes = [output.digest(script), *(output.digest(content(name)) for name in others)]
+    return output.digest("".join(hashes).encode())
 
 
 def write_zip_tests(cases: Iterable[Case], out: Path, layout: Layout | str = Layout.AOSP) -> int:
@@ -100,6 +127,14 @@ def write_encoded(tests: Iterable[ZipTest], out: Path, layout: Layout) -> int:
 
 def _text(files: Files, name: str) -> str:
     return decode_text(files.read(name, MAX_SCRIPT_BYTES), files.path / name)
+
+
+def _loaded_models(script: bytes, stem: str) -> list[str]:
+    names = []
+    for field in islice(_LOAD_MODEL.finditer(script), _MAX_LOAD_MODELS):
+        with suppress(InputError):
+            names.append(_model_name(textproto.parse(decode_text(field[0], stem), stem), stem, stem))
+    return list(dict.fromkeys(names))
 
 
 def _model_name(script: textproto.Message, stem: str, subject: object) -> str:

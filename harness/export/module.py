@@ -24,7 +24,7 @@ from harness.files import safe_name
 from harness.judge.outcome import Outcome, Result, Verdict
 from harness.judge.prepared import Criteria, Prepared
 from harness.judge.record import DeviceInfo, DeviceKind, RunInfo, Target
-from harness.lists.entry import Kind
+from harness.lists.entry import ListKind
 from harness.lists.expectations import Expectations, vanished
 from harness.options import AUTO, REFERENCE_ACCELERATOR, Backend, Policy, Selection
 from harness.report.commands import backend_options, case_command
@@ -123,7 +123,7 @@ def _header(module_name: str, lists: Path, device: DeviceInfo, backend: Backend,
 
 
 def _listed_devices(lists: Path) -> list[str]:
-    return sorted({path.parents[1].name for kind in Kind for path in lists.glob(f"*/*/{kind}")})
+    return sorted({path.parents[1].name for kind in ListKind for path in lists.glob(f"*/*/{kind}")})
 
 
 def _tests(

@@ -181,3 +181,25 @@ def test_an_onnx_model_says_how_to_convert_it_unless_its_folder_has_cases(tmp_pa
         with pytest.raises(InputError, match=r"m\.onnx: an ONNX model.*onnx2tf -i"):
             listed(path)
     assert labels(pack(tmp_path, {"m.tflite": ""})) == ["m.tflite"]
+
+
+@pytest.mark.parametrize("kind", ["folder", "a.zip", "a.tar"])
+@pytest.mark.parametrize("changed", ["t_tests.txt", "t.inputs", "m 1.bin"])
+def test_a_zip_tests_digest_follows_its_content_and_not_its_place(tmp_path, kind, changed):
+    files = {"manifest.txt": "t", "t_tests.txt": '# load_model: old.bin\nload_model: "m 1.bin"', "m 1.bin": "model"}
+
+    def digest(name, files):
+        (recipe,) = pickle.loads(pickle.dumps(listed(pack(tmp_path / name, files))))
+        return recipe.digest()
+
+    assert digest(kind, files) == digest("moved", files) != digest(f"new{kind}", files | {changed: "other"})
+
+
+def test_a_models_digest_covers_its_inputs_and_survives_its_removal(tmp_path):
+    (recipe,) = listed(pack(tmp_path, {"m.tflite": "one"}))
+    digests = [recipe.digest()]
+    for files in ({"m.tflite": "two"}, {"m.npz": "inputs"}):
+        pack(tmp_path, files)
+        digests.append(recipe.digest())
+    (tmp_path / "m.tflite").unlink()
+    assert len({*digests, recipe.digest()}) == 4
