@@ -1,19 +1,14 @@
-"""A validated model in the order in which it runs, and the running of one step."""
+"""A validated model in the order in which it runs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
-
-import numpy as np
-from msgspec.structs import replace
 
 from harness.virtual.kernels import DEFINITIONS
-from harness.virtual.model import QUANTIZED, TENSORS, Lifetime, NnapiError, Operand, Operation, Status, Type, require
-from harness.virtual.profile import Rounding
+from harness.virtual.model import TENSORS, Lifetime, NnapiError, Operand, Operation, Status, Type
 from harness.virtual.protocol import Build
-from harness.virtual.registry import Definition, Inputs, stored_values, valid, whole_tensors
+from harness.virtual.registry import Definition, Inputs, stored_values, valid
 from harness.virtual.tensor import Tensor
 
 _COMPUTED = (Lifetime.TEMPORARY, Lifetime.OUTPUT)
@@ -108,38 +103,3 @@ class Program:
             return False
         first, second = self.tensor_inputs(step)[:2]
         return first.shape != second.shape
-
-    def compute(self, step: Step, inputs: Inputs, rounding: Rounding | None = None) -> list[Tensor]:
-        definition = step.definition
-        try:
-            results = definition.kernel(*definition.read(inputs))
-            if not isinstance(results, tuple | list):
-                results = [results]
-            # A kernel returns its optional outputs whether or not the model has them.
-            require(len(results) >= len(step.outputs), "too many outputs")
-            return [
-                _store(definition, inputs, self.operands[index], result, rounding)
-                for index, result in zip(step.outputs, results, strict=False)
-            ]
-        except Exception as error:
-            raise NnapiError(Status.OP_FAILED, f"{definition.name}: {error or repr(error)}") from error
-
-
-def _store(definition: Definition, inputs: Inputs, output: Operand, result: Any, rounding: Rounding | None) -> Tensor:
-    values = np.atleast_1d(result)  # NNAPI has no tensors of rank 0.
-    declared = output.shape
-    if declared and declared != values.shape:
-        fits = len(declared) == values.ndim and all(a in (0, b) for a, b in zip(declared, values.shape, strict=True))
-        require(fits, f"the output has shape {list(values.shape)}, but the model declares {list(declared)}")
-    if definition.quantization and output.type in QUANTIZED:
-        first = next(tensor.operand for tensor in inputs if tensor and tensor.operand.type in TENSORS)
-        scale, zero_point = definition.quantization(first)
-        if (scale, zero_point) != (output.scale, output.zero_point):
-            # Like Android, overrule what the model says about a temporary, which the client never sees.
-            require(
-                output.lifetime is Lifetime.TEMPORARY, f"the output needs scale {scale} and zero point {zero_point}"
-            )
-            output = replace(output, scale=scale, zero_point=zero_point)
-    if definition.read in (stored_values, whole_tensors):
-        return Tensor.from_stored(output, values)
-    return Tensor.from_real(output, values, rounding)

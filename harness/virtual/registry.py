@@ -61,7 +61,10 @@ def spanning(low: float, high: float) -> Quantization:
 
 @dataclass(frozen=True)
 class Definition:
-    """The kernel gets a value for each input (None if omitted), and returns an array or a sequence of them."""
+    """An NNAPI operation: its signature, its rules and its kernel.
+
+    The kernel gets a value for each input (None if omitted), and returns an array or a sequence of them.
+    """
 
     name: str
     code: int
@@ -77,6 +80,10 @@ class Definition:
     rule: Callable[[Sequence[Operand], Sequence[Operand]], None] | None = None
     """Further validation of the inputs and outputs."""
     broadcasts: bool = False
+    elementwise: bool = False
+    """Each output element depends only on the input elements in its place, so the kernel can work on parts."""
+    copies: bool = False
+    """The kernel only copies elements, so it can get stored values wherever no scale or zero point changes."""
     strides: Callable[..., Sequence[int]] | None = None
     """Given what the kernel gets, except that run-time inputs are None."""
 

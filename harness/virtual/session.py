@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from harness.virtual.compute import compute
 from harness.virtual.defects import corrupt
 from harness.virtual.driver import Driver, Model, Placement
 from harness.virtual.model import NnapiError, Status, require
@@ -149,7 +150,8 @@ class Session:
         in_fp16 = accelerator.arithmetic in (Arithmetic.FP16, Arithmetic.RELAXED)
         if in_fp16:
             inputs = [tensor.in_fp16() if tensor else None for tensor in inputs]
-        outputs = plan.program.compute(step, inputs, accelerator.rounding)
+        declared = [plan.program.operands[index] for index in step.outputs]
+        outputs = compute(step.definition, inputs, declared, accelerator.rounding)
         if in_fp16:
             outputs = [tensor.in_fp16() for tensor in outputs]
         written = True

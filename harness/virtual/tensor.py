@@ -11,6 +11,9 @@ from harness.virtual.profile import Rounding
 
 Array = NDArray[Any]
 
+BLOCK_ELEMENTS = 1 << 15
+"""A large tensor is worked on in blocks of this size, whose float64 temporaries stay in the processor's cache."""
+
 _FLOAT64_SLACK = 1e-9
 """In steps. Without it, an exact result that float64 has just missed would be rounded the wrong way."""
 _REAL = FLOATS | QUANTIZED
@@ -29,6 +32,7 @@ class Tensor:
 
     @classmethod
     def from_bytes(cls, operand: Operand, shape: tuple[int, ...], data: bytes) -> "Tensor":
+        """A view of the data, not a copy."""
         if operand.type not in TENSORS:
             return _scalar(operand, data)
         return cls(operand, np.ndarray(shape, DTYPES[operand.type], data))
@@ -46,11 +50,18 @@ class Tensor:
 
     @classmethod
     def from_real(cls, operand: Operand, values: Array, rounding: Rounding | None = None) -> "Tensor":
-        if operand.type in QUANTIZED:
-            values = values / operand.scale
-            _round_in_place(values, rounding)
-            values += operand.zero_point
-        return cls.from_stored(operand, values)
+        """Rounds to the operand's type and scale, and saturates."""
+        if operand.type not in QUANTIZED:
+            return cls.from_stored(operand, values)
+        dtype = DTYPES[operand.type]
+        real, stored = values.reshape(-1), np.empty(values.size, dtype)
+        for start in range(0, values.size, BLOCK_ELEMENTS):
+            block = slice(start, start + BLOCK_ELEMENTS)
+            steps = real[block] / operand.scale
+            _round_in_place(steps, rounding)
+            steps += operand.zero_point
+            stored[block] = steps.clip(*_RANGES[dtype], out=steps)
+        return cls(operand, stored.reshape(values.shape))
 
     @property
     def scales(self) -> Any:
@@ -76,6 +87,10 @@ class Tensor:
             values -= operand.zero_point
             values *= operand.scale
         return values
+
+    def rows(self, rows: slice) -> "Tensor":
+        """A part along the first axis, of a tensor that has one scale."""
+        return Tensor(self.operand, self.stored[rows])
 
     def in_fp16(self) -> "Tensor":
         """As an accelerator that has only fp16 sees it."""

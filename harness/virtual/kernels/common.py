@@ -7,7 +7,7 @@ import numpy as np
 
 from harness.virtual.model import QUANTIZED, require
 from harness.virtual.registry import Inputs, real_values
-from harness.virtual.tensor import Array
+from harness.virtual.tensor import Array, Tensor
 
 
 def logistic(x: Array) -> Array:
@@ -23,11 +23,13 @@ ACTIVATIONS: dict[int, Callable[[Array], Array]] = {
     4: np.tanh,
     6: logistic,
 }
+_FUSED_LIMITS = {1: (0, np.inf), 2: (-1, 1), 3: (0, 6)}
 
 
-def fuse(x: Array, activation: int) -> Array:
+def fuse(result: Array, activation: int) -> Array:
+    """Applies a fused activation in place, so `result` must be the kernel's own array."""
     require(0 <= activation <= 3, f"{activation} is not a fused activation")
-    return ACTIVATIONS[activation](x)
+    return result.clip(*_FUSED_LIMITS[activation], out=result) if activation else result
 
 
 def to_nhwc(x: Array, nchw: bool) -> Array:
@@ -39,15 +41,19 @@ def from_nhwc(x: Array, nchw: bool) -> Array:
     return x.transpose(0, 3, 1, 2) if nchw else x
 
 
+def real_bias(data: Tensor, weights: Tensor, bias: Tensor) -> Array:
+    """An int32 bias counts in the product of the other two's scales."""
+    if data.operand.type not in QUANTIZED:
+        return bias.real
+    scale = data.scales * weights.scales
+    if not weights.operand.channel_scales:
+        agrees = abs(scale - bias.scales) <= 1e-6 * min(scale, bias.scales)
+        require(agrees, "the bias scale is not the product of the input and weight scales")
+    return bias.stored * scale
+
+
 def with_real_bias(inputs: Inputs) -> list[Any]:
-    """For data, weights and bias: an int32 bias counts in the product of the other two's scales."""
-    values = real_values(inputs)
+    """The real values of inputs that start with data, weights and bias."""
     data, weights, bias = inputs[:3]
     assert data and weights and bias, "the input, weights and bias cannot be omitted"
-    if data.operand.type in QUANTIZED:
-        scale = data.scales * weights.scales
-        if not weights.operand.channel_scales:
-            agrees = abs(scale - bias.scales) <= 1e-6 * min(scale, bias.scales)
-            require(agrees, "the bias scale is not the product of the input and weight scales")
-        values[2] = bias.stored * scale
-    return values
+    return [data.real, weights.real, real_bias(data, weights, bias), *real_values(inputs[3:])]

@@ -20,7 +20,7 @@ from harness.virtual.registry import (
 )
 from harness.virtual.tensor import Array
 
-unary = partial(operation, signature="T>T")
+unary = partial(operation, signature="T>T", elementwise=True)
 unary("ABS", 38, types=FLOAT + "I")(np.abs)
 unary("NEG", 67, types=FLOAT + "I")(np.negative)
 unary("EXP", 49, types=FLOAT)(np.exp)
@@ -40,7 +40,7 @@ activation("LOGISTIC", 14, quantization=spanning(0, 1))(logistic)
 activation("TANH", 28, quantization=spanning(-1, 1))(np.tanh)
 
 
-@operation("ELU", 98, "T r>T", FLOAT)
+@operation("ELU", 98, "T r>T", FLOAT, elementwise=True)
 def elu(x: Array, alpha: float) -> Array:
     return np.where(x < 0, alpha * np.expm1(x), x)
 
@@ -52,7 +52,7 @@ def _same_shape(inputs: Sequence[Operand], outputs: Sequence[Operand]) -> None:
 
 # These three are wholly done by reading the input and storing the output.
 @operation("CAST", 45, "[FHIU]>[FHIU] | T>T", NUMERIC + "LXYZ", read=stored_values, rule=_same_shape)
-@operation("QUANTIZE", 72, "T>[US]", FLOAT)
+@operation("QUANTIZE", 72, "T>[US]", FLOAT, elementwise=True)
 @operation("DEQUANTIZE", 6, "T>[FH]", QUANT8 + "YC", max_rank=4)
 def convert(x: Array) -> Array:
     return x
@@ -77,13 +77,13 @@ def _product_scale(inputs: Sequence[Operand], outputs: Sequence[Operand]) -> Non
         valid(outputs[0].scale > product, "the output scale must exceed the product of the input scales")
 
 
-arithmetic = partial(operation, signature="TT i>T", max_rank=4, broadcasts=True)
+arithmetic = partial(operation, signature="TT i>T", max_rank=4, broadcasts=True, elementwise=True)
 arithmetic("ADD", 0, types=NUMERIC)(_with_activation(np.add))
 arithmetic("SUB", 36, types=NUMERIC)(_with_activation(np.subtract))
 arithmetic("MUL", 18, types=NUMERIC, rule=_product_scale)(_with_activation(np.multiply))
 arithmetic("DIV", 30, types=FLOAT + "I")(_with_activation(_divide))
 
-binary = partial(operation, signature="TT>T", broadcasts=True)
+binary = partial(operation, signature="TT>T", broadcasts=True, elementwise=True)
 binary("MAXIMUM", 65, types=NUMERIC)(np.maximum)
 binary("MINIMUM", 66, types=NUMERIC)(np.minimum)
 binary("POW", 70, types=FLOAT)(np.power)
@@ -91,7 +91,7 @@ binary("PRELU", 71, types=FLOAT + QUANT8)(lambda x, alpha: np.where(x < 0, x * a
 binary("LOGICAL_AND", 61, types="L")(np.logical_and)
 binary("LOGICAL_OR", 63, types="L")(np.logical_or)
 
-comparison = partial(operation, signature="TT>L", types=NUMERIC + "L", broadcasts=True)
+comparison = partial(operation, signature="TT>L", types=NUMERIC + "L", broadcasts=True, elementwise=True)
 comparison("EQUAL", 48)(np.equal)
 comparison("NOT_EQUAL", 68)(np.not_equal)
 comparison("GREATER", 53)(np.greater)

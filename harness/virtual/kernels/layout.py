@@ -8,8 +8,8 @@ import numpy as np
 
 from harness.virtual.kernels.common import from_nhwc, to_nhwc
 from harness.virtual.model import TENSORS, Operand, require
-from harness.virtual.registry import FLOAT, NUMERIC, QUANT8, as_input, operation, stored_values, valid
-from harness.virtual.tensor import Array
+from harness.virtual.registry import FLOAT, NUMERIC, QUANT8, as_input, operation, stored_values, valid, whole_tensors
+from harness.virtual.tensor import Array, Tensor
 
 move = partial(operation, read=stored_values, quantization=as_input)
 
@@ -57,7 +57,7 @@ def fill(shape: Array, value: float) -> Array:
     return np.full(shape, value)
 
 
-@operation("CONCATENATION", 2, "T+ i>T", FLOAT + QUANT8, max_rank=4)
+@operation("CONCATENATION", 2, "T+ i>T", FLOAT + QUANT8, max_rank=4, copies=True)
 def concatenation(*inputs: Any) -> Array:
     *parts, axis = inputs
     require(axis >= 0, "the axis is counted from 0")
@@ -111,9 +111,13 @@ def _padded(x: Array, amounts: Any, value: float = 0) -> Array:
     return result
 
 
-@operation("PAD", 32, "T I>T", FLOAT + QUANT8, max_rank=4, quantization=as_input)
+@operation("PAD", 32, "T I>T", FLOAT + QUANT8, max_rank=4, quantization=as_input, read=whole_tensors)
+def pad_with_zero(x: Tensor, amounts: Tensor) -> Array:
+    return pad(x.stored, amounts.stored, x.operand.zero_point)
+
+
 @move("PAD_V2", 69, "F I f>F | H I h>H | U I i>U | S I i>S", FLOAT + QUANT8, max_rank=4)
-def pad(x: Array, amounts: Array, value: float = 0) -> Array:
+def pad(x: Array, amounts: Array, value: float) -> Array:
     return _padded(x, amounts.tolist(), value)
 
 

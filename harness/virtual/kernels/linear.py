@@ -2,11 +2,16 @@
 
 from collections.abc import Sequence
 from math import prod
+from typing import Any
 
-from harness.virtual.kernels.common import fuse, with_real_bias
+import numpy as np
+
+from harness.virtual.kernels.common import fuse, real_bias
 from harness.virtual.model import Operand, require
-from harness.virtual.registry import FLOAT, QUANT8, operation, valid
-from harness.virtual.tensor import Array
+from harness.virtual.registry import FLOAT, QUANT8, Inputs, operation, valid
+from harness.virtual.tensor import Array, Tensor
+
+_MAX_BAND_WEIGHTS = 1 << 18
 
 
 def _matrix_shapes(inputs: Sequence[Operand], outputs: Sequence[Operand]) -> None:
@@ -17,9 +22,24 @@ def _matrix_shapes(inputs: Sequence[Operand], outputs: Sequence[Operand]) -> Non
         valid(not weights[0] or bias[0] in (0, weights[0]), "the bias needs a value for each unit")
 
 
-@operation("FULLY_CONNECTED", 9, "TTA i>T", FLOAT + QUANT8, max_rank=4, read=with_real_bias, rule=_matrix_shapes)
-def fully_connected(x: Array, weights: Array, bias: Array, activation: int) -> Array:
-    return fuse(x.reshape(-1, weights.shape[1]) @ weights.T + bias, activation)
+def _with_whole_weights(inputs: Inputs) -> list[Any]:
+    data, weights, bias, activation = inputs
+    assert data and weights and bias and activation, "no input can be omitted"
+    return [data.real, weights, real_bias(data, weights, bias), activation.stored]
+
+
+@operation("FULLY_CONNECTED", 9, "TTA i>T", FLOAT + QUANT8, max_rank=4, read=_with_whole_weights, rule=_matrix_shapes)
+def fully_connected(x: Array, weights: Tensor, bias: Array, activation: int) -> Array:
+    units, width = weights.stored.shape
+    x = x.reshape(-1, width)
+    result = np.empty((len(x), units))
+    # Millions of weights are not held in float64 all at once.
+    band = max(_MAX_BAND_WEIGHTS // width, 1)
+    for first in range(0, units, band):
+        rows = slice(first, first + band)
+        result[:, rows] = x @ weights.rows(rows).real.T
+    result += bias
+    return fuse(result, activation)
 
 
 @operation("BATCH_MATMUL", 102, "TT bb>T", FLOAT + "SI")

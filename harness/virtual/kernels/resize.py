@@ -7,7 +7,7 @@ import numpy as np
 
 from harness.virtual.kernels.common import from_nhwc, to_nhwc
 from harness.virtual.model import require
-from harness.virtual.registry import FLOAT, QUANT8, Kernel, as_input, operation
+from harness.virtual.registry import FLOAT, QUANT8, Kernel, as_input, operation, stored_values
 from harness.virtual.tensor import Array
 
 
@@ -23,7 +23,11 @@ def _linear(x: Array, axis: int, new: int, align_corners: bool, half_pixel: bool
     at = (_positions(last + 1, new, align_corners, half_pixel) - half_pixel / 2).clip(0, last).astype(np.float64)
     below = at.astype(np.intp)
     weight = (at - below).reshape(-1, *[1] * (3 - axis))
-    return x.take(below, axis) * (1 - weight) + x.take(np.minimum(below + 1, last), axis) * weight
+    result, above = x.take(below, axis), x.take(np.minimum(below + 1, last), axis)
+    result *= 1 - weight
+    above *= weight
+    result += above
+    return result
 
 
 def _nearest(x: Array, axis: int, new: int, align_corners: bool, half_pixel: bool) -> Array:
@@ -38,7 +42,7 @@ def _resize(along: Callable[[Array, int, int, bool, bool], Array]) -> Kernel:
         """An integer is a size, and a float a factor."""
         require(not (align_corners and half_pixel), "aligned corners exclude half-pixel centres")
         x = to_nhwc(x, nchw)
-        for axis, amount in ((1, height), (2, width)):
+        for axis, amount in ((2, width), (1, height)):
             size = amount if isinstance(amount, int) else int(np.float32(amount) * x.shape[axis])
             require(size > 0, "the output would be empty")
             x = along(x, axis, size, align_corners, half_pixel)
@@ -49,4 +53,4 @@ def _resize(along: Callable[[Array, int, int, bool, bool], Array]) -> Kernel:
 
 resizing = partial(operation, types=FLOAT + QUANT8, quantization=as_input)
 resizing("RESIZE_BILINEAR", 23, "T (ii|rr) b{0,3}>T")(_resize(_linear))
-resizing("RESIZE_NEAREST_NEIGHBOR", 94, "T (ii|rr) b{1,3}>T")(_resize(_nearest))
+resizing("RESIZE_NEAREST_NEIGHBOR", 94, "T (ii|rr) b{1,3}>T", read=stored_values)(_resize(_nearest))

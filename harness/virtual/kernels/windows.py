@@ -15,12 +15,16 @@ from harness.virtual.tensor import Array
 Shape = tuple[int, ...]
 
 SAME, VALID = 1, 2
-_MAX_PATCH_ELEMENTS = 1 << 22
+_MAX_PATCH_ELEMENTS = 1 << 18
 _MAX_PADDING_ELEMENTS = 1 << 26
+_FEW_CHANNELS = 8
 
 
 class Window(NamedTuple):
-    """The scalar operands. Pairs are (height, width), although NNAPI gives the width first."""
+    """How a window slides, read from an operation's scalar operands.
+
+    Pairs are (height, width), although NNAPI gives the width first.
+    """
 
     padding: tuple[int, ...]
     """A scheme, or left, right, top and bottom."""
@@ -55,17 +59,22 @@ class Window(NamedTuple):
         ]
         return [(total // 2, total - total // 2) for total in totals]
 
-    def slide(self, x: Array, size: Shape, fill: float = 0) -> Array:
-        """A view with the axes batch, row, column, window row, window column and channel."""
+    def pad(self, x: Array, size: Shape, fill: float = 0) -> tuple[Array, int, int]:
+        """The padded image, and the rows and columns of the output."""
         (top, bottom), (left, right), rows, columns = _fit(self, x.shape[1:3], size)
+        if not (top or bottom or left or right):
+            return np.ascontiguousarray(x), rows, columns
         batch, height, width, depth = x.shape
-        if top or bottom or left or right:
-            shape = (batch, top + height + bottom, left + width + right, depth)
-            require(prod(shape) - x.size <= _MAX_PADDING_ELEMENTS, "the padding is too large for the virtual driver")
-            image = np.full(shape, fill, x.dtype)
-            image[:, top : top + height, left : left + width] = x
-        else:
-            image = np.ascontiguousarray(x)
+        shape = (batch, top + height + bottom, left + width + right, depth)
+        require(prod(shape) - x.size <= _MAX_PADDING_ELEMENTS, "the padding is too large for the virtual driver")
+        image = np.full(shape, fill, x.dtype)
+        image[:, top : top + height, left : left + width] = x
+        return image, rows, columns
+
+    def slide(self, x: Array, size: Shape) -> Array:
+        """A view with the axes batch, row, column, window row, window column and channel."""
+        image, rows, columns = self.pad(x, size)
+        batch, depth = x.shape[0], x.shape[3]
         (stride_y, stride_x), (dilation_y, dilation_x) = self.stride, self.dilation
         onward, down, across, inward = image.strides
         steps = (onward, down * stride_y, across * stride_x, down * dilation_y, across * dilation_x, inward)
@@ -119,7 +128,7 @@ def _dense(x: Array, weights: Array, window: Window) -> Array:
     patches = window.slide(x, weights.shape[1:3])
     matrix = weights.reshape(len(weights), -1).T
     # Unfolding copies each pixel once for each tap, so a large image is done in bands.
-    band = max(_MAX_PATCH_ELEMENTS // patches[:, 0].size, 1)
+    band = max(max(_MAX_PATCH_ELEMENTS, matrix.size) // patches[:, 0].size, 1)
     result = np.empty((*patches.shape[:3], len(weights)))
     for top in range(0, patches.shape[1], band):
         part = result[:, top : top + band]
@@ -143,7 +152,14 @@ def depthwise_conv(x: Array, weights: Array, window: Window) -> Array:
     fits = len(weights) == 1 and weights.shape[3] == x.shape[3] * multiplier
     require(fits, "the filter's depth is not the input's times the multiplier")
     patches = window.slide(x.repeat(multiplier, axis=3) if multiplier > 1 else x, weights.shape[1:3])
-    return np.einsum("nhwijc,ijc->nhwc", patches, weights[0])
+    if weights.shape[3] >= _FEW_CHANNELS:
+        return np.einsum("nhwijc,ijc->nhwc", patches, weights[0])
+    # NumPy's innermost loop should be long, so let it run along a row and not along the few channels.
+    by_channel = patches.transpose(3, 4, 5, 0, 1, 2)
+    result = np.zeros(by_channel.shape[2:])
+    for row, column in np.ndindex(*weights.shape[1:3]):
+        result += np.multiply(by_channel[row, column], weights[0, row, column].reshape(-1, 1, 1, 1), order="C")
+    return np.moveaxis(result, 0, 3)
 
 
 def _transposed_window(scalars: Sequence[Any]) -> Window:
@@ -187,17 +203,33 @@ def _pool(reduce: Kernel) -> Kernel:
     return kernel
 
 
-def _sums(x: Array, window: Window, size: Shape) -> Array:
-    return np.einsum("nhwijc->nhwc", window.slide(x, size))
+def _combine(ufunc: np.ufunc, x: Array, window: Window, size: Shape, fill: float) -> Array:
+    """Reduces each window: first down its columns and then along its row, which saves most of the work."""
+    image, rows, columns = window.pad(x, size, fill)
+    for axis, count in ((1, rows), (2, columns)):
+        taps, stride = size[axis - 1], window.stride[axis - 1]
+        before = (slice(None),) * axis
+        # Python loops over the windows or over their taps, whichever are fewer.
+        if taps > count:
+            windows = [image[*before, start : start + taps] for start in range(0, count * stride, stride)]
+            image = np.stack([ufunc.reduce(each, axis) for each in windows], axis)
+        else:
+            first, *others = (image[*before, tap : tap + count * stride : stride] for tap in range(taps))
+            image = first.copy()
+            for other in others:
+                ufunc(image, other, out=image)
+    return image
 
 
 def _average(x: Array, window: Window, size: Shape) -> Array:
     """Padding does not count."""
-    return _sums(x, window, size) / _sums(np.ones((1, *x.shape[1:3], 1)), window, size)
+    sums = _combine(np.add, x, window, size, 0)
+    sums /= _combine(np.add, np.ones((1, *x.shape[1:3], 1)), window, size, 0)
+    return sums
 
 
 def _maximum(x: Array, window: Window, size: Shape) -> Array:
-    return window.slide(x, size, -np.inf).max(axis=(3, 4))
+    return _combine(np.maximum, x, window, size, -np.inf)
 
 
 def _root_mean_square(x: Array, window: Window, size: Shape) -> Array:
