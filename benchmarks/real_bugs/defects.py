@@ -2,7 +2,7 @@
 
 import os
 
-from benchmarks.real_bugs import first  # noqa: F401
+from benchmarks.real_bugs import first, second  # noqa: F401
 from benchmarks.real_bugs.bug import BUGS
 
 LOG = "REAL_BUGS_LOG"
