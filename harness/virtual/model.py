@@ -8,6 +8,8 @@ from msgspec import Struct
 
 
 class Status(IntEnum):
+    """The result code of an NNAPI call."""
+
     OK = 0
     BAD_DATA = 4
     OP_FAILED = 5
@@ -18,6 +20,8 @@ class Status(IntEnum):
 
 
 class NnapiError(Exception):
+    """Fails an NNAPI call with a status. The message goes to the case's log."""
+
     def __init__(self, status: Status, message: str) -> None:
         super().__init__(message)
         self.status = status
@@ -29,6 +33,8 @@ def require(condition: object, message: str, status: Status = Status.OP_FAILED) 
 
 
 class Type(IntEnum):
+    """The type of an operand, under NNAPI's name and code."""
+
     FLOAT32 = 0
     INT32 = 1
     UINT32 = 2
@@ -69,6 +75,8 @@ FLOATS = frozenset({Type.TENSOR_FLOAT32, Type.TENSOR_FLOAT16})
 
 
 class Lifetime(IntEnum):
+    """Where an operand's value comes from, or goes."""
+
     TEMPORARY = 0
     INPUT = 1
     OUTPUT = 2
@@ -77,6 +85,8 @@ class Lifetime(IntEnum):
 
 
 class Operand(Struct, array_like=True, frozen=True, gc=False):
+    """A tensor or a scalar of a model, as the client declared it."""
+
     type: Type
     shape: tuple[int, ...] = ()
     """A size of 0 is unknown, and so is the rank of a tensor without dimensions."""
@@ -89,6 +99,8 @@ class Operand(Struct, array_like=True, frozen=True, gc=False):
 
 
 class Operation(Struct, array_like=True, frozen=True, gc=False):
+    """An operation of a model, as the client declared it: its code and the indices of its operands."""
+
     code: int
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]

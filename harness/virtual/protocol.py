@@ -19,7 +19,7 @@ REPLY_HEAD = struct.Struct("<qQ")
 
 
 class Check(Struct, array_like=True, tag=0):
-    """Validates one operation."""
+    """Asks whether one operation is valid."""
 
     code: int
     inputs: list[Operand]
@@ -27,7 +27,7 @@ class Check(Struct, array_like=True, tag=0):
 
 
 class Build(Struct, array_like=True, tag=1):
-    """A finished model.
+    """Hands over a finished model.
 
     Each byte of the answer is a set of accelerators, as bits: first those that are sure to compile the model, then for
     each operation those that support it.
@@ -77,7 +77,7 @@ class Release(Struct, array_like=True, tag=4):
 
 
 class Await(Struct, array_like=True, tag=5):
-    """Is answered once the accelerator is alive."""
+    """Waits until an accelerator is alive."""
 
     accelerator: int
 

@@ -107,7 +107,7 @@ class OperationView:
     @property
     def outputs(self) -> list[OperandView]:
         if not self._output_views:
-            tensors = self._outputs or [None] * len(self._step.outputs)
+            tensors: Sequence[Tensor | None] = self._outputs or [None] * len(self._step.outputs)
             for index, tensor in zip(self._step.outputs, tensors, strict=True):
                 self._output_views.append(OperandView(self._program, index, tensor, writable=tensor is not None))
         return list(self._output_views)

@@ -34,11 +34,11 @@ AnyKernel = TypeVar("AnyKernel", bound=Kernel)
 
 
 def real_values(inputs: Inputs) -> list[Any]:
-    return [tensor and tensor.real for tensor in inputs]
+    return [tensor.real if tensor else None for tensor in inputs]
 
 
 def stored_values(inputs: Inputs) -> list[Any]:
-    return [tensor and tensor.stored for tensor in inputs]
+    return [tensor.stored if tensor else None for tensor in inputs]
 
 
 def whole_tensors(inputs: Inputs) -> list[Any]:
@@ -56,7 +56,13 @@ def as_input(first: Operand) -> tuple[float, int]:
 def spanning(low: float, high: float) -> Quantization:
     """256 steps from `low` to just below `high`."""
     scale = (high - low) / 256
-    return lambda first: (scale, round(-low / scale) - 128 * (first.type is Type.TENSOR_QUANT8_ASYMM_SIGNED))
+    zero_point = round(-low / scale)
+
+    def quantization(first: Operand) -> tuple[float, int]:
+        signed = first.type is Type.TENSOR_QUANT8_ASYMM_SIGNED
+        return scale, zero_point - 128 if signed else zero_point
+
+    return quantization
 
 
 @dataclass(frozen=True)
@@ -89,7 +95,7 @@ class Definition:
 
     @cached_property
     def feature_level(self) -> int:
-        """Codes were given out in order."""
+        """The first that has this operation. Codes were given out in order."""
         return next(level for level, last in _LAST_CODES.items() if self.code <= last)
 
 
@@ -118,7 +124,8 @@ def validate(code: int, inputs: Sequence[Operand], outputs: Sequence[Operand]) -
             names = " -> ".join(", ".join(operand.type.name for operand in side) for side in (inputs, outputs))
             raise NnapiError(Status.BAD_DATA, f"does not take the operands {names}")
         if definition.max_rank:
-            data = [operand for operand in inputs if operand.type in TENSORS][: 1 + definition.broadcasts]
+            tensors = [operand for operand in inputs if operand.type in TENSORS]
+            data = tensors[:2] if definition.broadcasts else tensors[:1]
             rank = max(len(operand.shape) for operand in data)
             valid(rank <= definition.max_rank, f"rank {rank} is above {definition.max_rank}")
         if definition.rule:

@@ -28,7 +28,9 @@ def reshape(x: Array, shape: Array) -> Array:
 
 @move("SQUEEZE", 34, "T I>T", FLOAT + QUANT8, max_rank=4)
 def squeeze(x: Array, axes: Array | None) -> Array:
-    return x.squeeze(None if axes is None else tuple({axis + x.ndim * (axis < 0) for axis in axes.tolist()}))
+    if axes is None:
+        return x.squeeze()
+    return x.squeeze(tuple({axis + x.ndim if axis < 0 else axis for axis in axes.tolist()}))
 
 
 move("EXPAND_DIMS", 50, "T i>T", NUMERIC)(np.expand_dims)

@@ -43,4 +43,6 @@ def lsh_projection(seeds: Array, x: Array, weights: Array | None, kind: int) -> 
     if kind == DENSE:
         return bits
     signatures = bits.reshape(functions, width) @ (1 << np.arange(width)[::-1])
-    return (signatures + (np.arange(functions) << width) * (kind == SPARSE)).astype(np.int32)
+    if kind == SPARSE:
+        signatures += np.arange(functions) << width
+    return signatures.astype(np.int32)

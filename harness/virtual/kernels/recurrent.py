@@ -21,7 +21,7 @@ def _activation(code: int) -> Callable[[Array], Array]:
 
 
 def _by_time(x: Array, time_major: int) -> Array:
-    """Also the way back."""
+    """Puts the time axis first. Applied again, it puts it back."""
     require(x.ndim == 3, "a sequence has rank 3")
     return x if time_major else x.swapaxes(0, 1)
 
@@ -61,7 +61,10 @@ def _clip(x: Array, limit: float) -> Array:
 
 @dataclass(frozen=True, slots=True)
 class Cell:
-    """Each sequence has an entry for each gate. Without input-gate weights, that gate is one minus the forget gate."""
+    """The weights and settings of an LSTM cell, and its computation in floats.
+
+    Each sequence has an entry for each gate. Without input-gate weights, that gate is one minus the forget gate.
+    """
 
     input_weights: Sequence[Any]
     recurrent_weights: Sequence[Any]
@@ -78,7 +81,8 @@ class Cell:
     def parse(cls, weights: Sequence[Any], settings: Sequence[Any], norms: Sequence[Any]) -> "Cell":
         """From the 17 weight operands that every float LSTM has, then its activation and two clips."""
         peepholes = (*weights[8:10], None, weights[10])
-        return cls(weights[:4], weights[4:8], weights[11:15], peepholes, norms or (None,) * 4, *weights[15:], *settings)
+        for_input, recurrent, biases, projection = weights[:4], weights[4:8], weights[11:15], weights[15:]
+        return cls(for_input, recurrent, biases, peepholes, norms or (None,) * 4, *projection, *settings)
 
     def _gate(self, gate: int, x: Array, output: Array, state: Array) -> Array:
         total = x @ self.input_weights[gate].T + output @ self.recurrent_weights[gate].T
@@ -153,7 +157,7 @@ def bidirectional_lstm(x: Array, *inputs: Any) -> tuple[Array, ...]:
 
 def _with_real_biases(inputs: Inputs) -> list[Any]:
     values = real_values(inputs)
-    values[9:13] = [bias and bias.stored * bias.scales for bias in inputs[9:13]]
+    values[9:13] = [bias.stored * bias.scales if bias else None for bias in inputs[9:13]]
     return values
 
 

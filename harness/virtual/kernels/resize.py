@@ -13,14 +13,15 @@ from harness.virtual.tensor import Array
 
 def _positions(old: int, new: int, align_corners: bool, half_pixel: bool) -> Array:
     """Where each output pixel lies in the input. Single precision decides which neighbour a boundary belongs to."""
-    ends = int(align_corners and new > 1)
+    ends = 1 if align_corners and new > 1 else 0
     step = np.float32(old - ends) / np.float32(new - ends)
-    return (np.arange(new, dtype=np.float32) + np.float32(half_pixel / 2)) * step
+    return (np.arange(new, dtype=np.float32) + np.float32(0.5 if half_pixel else 0)) * step
 
 
 def _linear(x: Array, axis: int, new: int, align_corners: bool, half_pixel: bool) -> Array:
     last = x.shape[axis] - 1
-    at = (_positions(last + 1, new, align_corners, half_pixel) - half_pixel / 2).clip(0, last).astype(np.float64)
+    centres = _positions(last + 1, new, align_corners, half_pixel) - (0.5 if half_pixel else 0)
+    at = centres.clip(0, last).astype(np.float64)
     below = at.astype(np.intp)
     weight = (at - below).reshape(-1, *[1] * (3 - axis))
     result, above = x.take(below, axis), x.take(np.minimum(below + 1, last), axis)
@@ -32,7 +33,9 @@ def _linear(x: Array, axis: int, new: int, align_corners: bool, half_pixel: bool
 
 def _nearest(x: Array, axis: int, new: int, align_corners: bool, half_pixel: bool) -> Array:
     at = _positions(x.shape[axis], new, align_corners, half_pixel).astype(np.float64)
-    return x.take((at + align_corners / 2).astype(np.intp), axis, mode="clip")
+    if align_corners:
+        at += 0.5
+    return x.take(at.astype(np.intp), axis, mode="clip")
 
 
 def _resize(along: Callable[[Array, int, int, bool, bool], Array]) -> Kernel:
