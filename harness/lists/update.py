@@ -88,10 +88,14 @@ def _revise(
 
 def _unmatched(entries: list[Entry], paths: dict[str, list[str]]) -> list[Entry]:
     """`paths` has every known label, each with its other names."""
-    entries = list(dict.fromkeys(entry for entry in entries if not entry.pattern))
-    index = LabelIndex(entries)
-    matched = {(entry.file, entry.line) for label in paths for entry in index.matching(label, paths[label])}
-    return [entry for entry in entries if (entry.file, entry.line) not in matched]
+    left = {(entry.file, entry.line): entry for entry in entries if not entry.pattern and entry.label not in paths}
+    index = LabelIndex(left.values())
+    for label in paths:
+        if not left:
+            break
+        for entry in index.matching(label, paths[label]):
+            left.pop((entry.file, entry.line), None)
+    return list(left.values())
 
 
 def _notes(runs: Sequence[RecordedRun], folder: Path) -> list[str]:
