@@ -9,7 +9,7 @@ from harness.errors import HarnessError
 from harness.execute.batches import preparing_workers
 from harness.execute.executor import Executor
 from harness.execute.folder import Run
-from harness.execute.plan import Plan, new_plan, resumed_plan
+from harness.execute.plan import Plan, check_finished_inputs, new_plan, resumed_plan
 from harness.execute.progress import Progress
 from harness.execute.recorder import Recorder, check_free
 from harness.execute.session import run_remaining
@@ -49,6 +49,7 @@ def resume_run(folder: Path, device: str | None, progress: Progress) -> Run:
     with Recorder(folder) as recorder:
         run, info = recorder.run, recorder.run.info
         if run.complete:
+            check_finished_inputs(run)
             publish(run)
             return run
         first, runtime = info.targets[0], Path(info.runtime) if info.runtime else None

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import codecs
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from harness.judge.record import FORMAT_VERSION, RunInfo
 
 INFO = "run.json"
 RESULTS = "results.jsonl"
+CASES = "cases.json"
 
 
 class _Versioned(msgspec.Struct):
@@ -27,6 +29,8 @@ class _Versioned(msgspec.Struct):
 
 @dataclass
 class Run:
+    """A run folder, opened for reading."""
+
     path: Path
     info: RunInfo
 
@@ -54,37 +58,55 @@ class Run:
     @property
     def complete(self) -> bool:
         """It finished, and has lost no result since."""
-        return bool(self.info.finished) and self._has_all(self.counts())
+        return self._is_complete(self.finished_labels())
 
     @property
     def exit_code(self) -> int:
         """0 as expected, 1 something unexpected, 3 cases remain. A stop at --max-failures is a finding, so it is 1."""
-        counts, red = Counter[str](), Counter[str]()
+        done, red = defaultdict[str, set[str]](set), Counter[str]()
         for result in self.results():
-            counts[result.target] += 1
-            red[result.target] += result.red
+            done[result.target].add(sys.intern(result.case))
+            if result.red:
+                red[result.target] += 1
         limit, most_red = self.info.policy.max_failures, max(red.values(), default=0)
-        if not (self.info.finished and self._has_all(counts)) and not (limit and most_red >= limit):
+        reached_limit = limit and most_red >= limit
+        if not self._is_complete(done) and not reached_limit:
             return 3
         return 1 if most_red or self.info.problems else 0
 
-    def counts(self) -> Counter[str]:
-        """How many results each target has, by its name."""
-        return Counter(result.target for result in self.results())
+    def finished_labels(self) -> defaultdict[str, set[str]]:
+        """The cases that have a result, by the target's name."""
+        done = defaultdict[str, set[str]](set)
+        for result in self.results():
+            done[result.target].add(sys.intern(result.case))  # A night's targets share each label.
+        return done
 
-    def _has_all(self, counts: Counter[str]) -> bool:
-        return all(counts[target.name] >= self.info.cases for target in self.info.targets)
+    def counts(self) -> Counter[str]:
+        """How many cases have a result, by the target's name. One that is there twice counts once."""
+        return Counter({target: len(labels) for target, labels in self.finished_labels().items()})
+
+    def _is_complete(self, done: defaultdict[str, set[str]]) -> bool:
+        has_all = all(len(done[target.name]) >= self.info.cases for target in self.info.targets)
+        return bool(self.info.finished) and has_all
+
+    def case_digests(self) -> dict[str, str] | None:
+        """Each case's label, with the digest of its files, or "" if it is generated. Format 1 did not store these."""
+        try:
+            data = (self.path / CASES).read_bytes().removeprefix(codecs.BOM_UTF8)
+            return msgspec.json.decode(data, type=dict[str, str])
+        except FileNotFoundError:
+            return None
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise InputError(f"{self.path / CASES}: {error}. Restore the file, or delete it.") from None
+
+    def save_case_digests(self, digests: dict[str, str]) -> None:
+        write_atomically(self.path / CASES, msgspec.json.format(msgspec.json.encode(digests)) + b"\n")
 
     def evidence_folder(self, name: str) -> Path | None:
         """None if it is gone, or if the name leads out of the run's folder."""
         folder = self.path / name
         plain = name and not Path(name).is_absolute() and ".." not in Path(name).parts
         return folder if plain and folder.is_dir() and folder.resolve().is_relative_to(self.path.resolve()) else None
-
-    def began_with(self, labels: Iterable[str]) -> bool:
-        """Whether these can be the cases that it was started on."""
-        known = set(labels)
-        return len(known) == self.info.cases and all(result.case in known for result in self.results())
 
     def results(self) -> Iterator[Result]:
         """Streams the results. A last line that a kill or a full disk cut short is not one."""

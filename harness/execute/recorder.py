@@ -16,7 +16,7 @@ import msgspec
 from harness.errors import InputError, LabError
 from harness.execute.evidence import Evidence
 from harness.execute.folder import INFO, RESULTS, Run
-from harness.files import safe_name
+from harness.files import safe_name, write_atomically
 from harness.graph.outline import OUTLINES
 from harness.judge.outcome import Result
 from harness.judge.prepared import Prepared
@@ -107,6 +107,25 @@ class Recorder:
     def create(cls, out: Path | None, info: RunInfo) -> Recorder:
         with _writing(out or Path("runs")):
             return cls(out or _new_folder(Path("runs")), info)
+
+    def begin(self, info: RunInfo, digests: dict[str, str]) -> None:
+        """Stores what the run is about to test. Call it before the first result, also when the run is resumed."""
+        with _writing(self.run.path):
+            if self.run.case_digests() is None:
+                self._drop_unverified({label for label, digest in digests.items() if digest})
+                self.run.save_case_digests(digests)
+            self.run.info = info
+            self.run.save()
+
+    def _drop_unverified(self, from_files: set[str]) -> None:
+        """Format 1 cannot tell whether a file has changed, so such a case runs again, unless it failed the run."""
+        results = list(self.run.results()) if from_files else []
+        kept = [result for result in results if result.red or result.case not in from_files]
+        if len(kept) < len(results):
+            self._results.close()
+            write_atomically(self.run.path / RESULTS, self._encoder.encode_lines(kept))
+            self._results = (self.run.path / RESULTS).open("ab", buffering=0)
+            self._outlines.truncate(0)
 
     def record(self, result: Result, evidence: Evidence | None) -> None:
         """The line is the last thing written, so a result that is there has its evidence."""

@@ -2,11 +2,14 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+import msgspec
+
 from harness.cases import sources
-from harness.cases.case import Recipe
+from harness.cases.case import Case, Recipe
 from harness.cases.kind import CaseKind
 from harness.cases.models import ModelFiles, as_label
 from harness.cases.wildcard import matches
@@ -27,43 +30,92 @@ _TYPES = (*(dtype.value for dtype in DType if not dtype.numpy.hasobject), "strin
 def select(selection: Selection, directory: Path = Path()) -> list[Recipe]:
     """Each label once, in the order given. Paths are relative to `directory`."""
     selection = Selection.of([selection])
+    return shard_of(select_all_shards(selection, directory), selection.shard)
+
+
+def select_all_shards(selection: Selection, directory: Path) -> list[Recipe]:
     models = ModelFiles(selection.seed, selection.shapes)
-    recipes = _select(selection, directory, models)
+    recipes = _select(selection, directory, models, None)
     models.check_shapes_were_used()
     return recipes
 
 
-def run_recipes(run: Run, directory: Path | None = None) -> list[Recipe]:
-    """A run's cases again. Those that came from files need the files to be where they were."""
-    selection, directory = run.info.selection, directory or Path(os.path.relpath(run.info.directory or "."))
-    # A stored run may hold shapes that no model uses.
-    return _select(selection, directory, ModelFiles(selection.seed, selection.shapes))
+def shard_of(recipes: list[Recipe], shard: tuple[int, int] | None) -> list[Recipe]:
+    if not shard:
+        return recipes
+    number, count = shard
+    if not 1 <= number <= count:
+        raise InputError(f"--shard {number}/{count}: there is no such shard. They count from 1/{max(count, 1)}.")
+    return _some(recipes[number - 1 :: count], f"--shard {number}/{count}")
 
 
-def _select(selection: Selection, directory: Path, models: ModelFiles) -> list[Recipe]:
+def select_again(run: Run, directory: Path | None = None, selection: Selection | None = None) -> list[Recipe]:
+    """What a run's selection gives now, on all shards. Cases from files need the files to be where they were."""
+    selection = selection or run.info.selection
+    directory = directory or Path(os.path.relpath(run.info.directory or "."))
+    # Unlike `select`, this allows shapes that no model uses: a stored run may hold some.
+    return _select(selection, directory, ModelFiles(selection.seed, selection.shapes), run.info.random_version)
+
+
+def run_recipes(run: Run) -> list[Recipe]:
+    """A run's cases again. One whose files have changed since raises InputError when it is loaded."""
+    recipes, digests = select_again(run), run.case_digests()
+    if digests is None:
+        return shard_of(recipes, run.info.selection.shard)
+    return [
+        replace(recipe, load=partial(_load_unchanged, recipe, digests[recipe.label]))
+        for recipe in recipes
+        if recipe.label in digests
+    ]
+
+
+def _load_unchanged(recipe: Recipe, digest: str) -> Case:
+    if recipe.digest() != digest:
+        raise InputError(f"{recipe.label}: its files have changed since the run. Restore them, or run it again.")
+    return recipe.load()
+
+
+def _select(selection: Selection, directory: Path, models: ModelFiles, random_version: int | None) -> list[Recipe]:
     earlier = Run.open(directory / selection.failed_from) if selection.failed_from else None
     if earlier and not selection.inputs and not selection.random:
-        recipes = run_recipes(earlier)
+        recipes = _failed_in(earlier)
     else:
-        recipes = list(_distinct(_each_input(selection, directory, models)))
-    if earlier:
-        failed = {result.case for result in earlier.results() if result.red}
-        recipes = _some((r for r in recipes if r.label in failed), f"--failed-from {earlier.path}")
+        if earlier:
+            random_version = earlier.info.random_version
+        recipes = list(_distinct(_each_input(selection, directory, models, random_version)))
+        if earlier:
+            failed = _failed_labels(earlier)
+            recipes = _some((recipe for recipe in recipes if recipe.label in failed), f"--failed-from {earlier.path}")
     if selection.only:
         recipes = _only(recipes, selection.only)
     if selection.dtypes:
         recipes = _of_types(recipes, selection.dtypes)
     if selection.smoke:
         recipes = list(_sample(recipes))
-    if selection.shard:
-        number, count = selection.shard
-        if not 1 <= number <= count:
-            raise InputError(f"--shard {number}/{count}: there is no such shard. They count from 1/{max(count, 1)}.")
-        recipes = _some(islice(recipes, number - 1, None, count), f"--shard {number}/{count}")
     return recipes
 
 
-def _each_input(selection: Selection, directory: Path, models: ModelFiles) -> Iterator[Iterable[Recipe]]:
+def _failed_labels(run: Run) -> set[str]:
+    return {result.case for result in run.results() if result.red}
+
+
+def _failed_in(run: Run) -> list[Recipe]:
+    """The very cases that failed a run. If one were left out or replaced, a pass would look like its fix."""
+    option, failed, digests = f"--failed-from {run.path}", _failed_labels(run), run.case_digests() or {}
+    unsampled = msgspec.structs.replace(run.info.selection, smoke=False)
+    recipes = [recipe for recipe in select_again(run, selection=unsampled) if recipe.label in failed]
+    remedy = "Restore it, or also give the INPUTs to run them as they are now."
+    if gone := failed - {recipe.label for recipe in recipes}:
+        raise InputError(f"{option}: its inputs no longer give {min(gone)}. {remedy}")
+    for recipe in recipes:
+        if recipe.label in digests and recipe.digest() != digests[recipe.label]:
+            raise InputError(f"{option}: {recipe.label} has changed since that run. {remedy}")
+    return _some(recipes, option)
+
+
+def _each_input(
+    selection: Selection, directory: Path, models: ModelFiles, random_version: int | None
+) -> Iterator[Iterable[Recipe]]:
     if not selection.inputs and not selection.random:
         yield map(suite.recipe, suite.builtin_labels())
     for text in selection.inputs:
@@ -81,9 +133,9 @@ def _each_input(selection: Selection, directory: Path, models: ModelFiles) -> It
         else:
             yield suite.recipes(text)
     if selection.random:
-        from harness.generate.random_graphs import random_labels
+        from harness.generate.random_graphs import VERSION, random_labels
 
-        yield map(suite.recipe, random_labels(selection.random, selection.seed))
+        yield map(suite.recipe, random_labels(selection.random, selection.seed, random_version or VERSION))
 
 
 def _convert(path: Path) -> Path:

@@ -1,13 +1,11 @@
 """Runs the cases that have no result yet on one device, and concludes a run."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from harness.cases.case import Recipe
 from harness.errors import LabError
 from harness.execute.batches import batches, prepare_cases
-from harness.execute.folder import Run
 from harness.execute.plan import Plan
 from harness.execute.progress import Progress
 from harness.execute.recorder import Recorder, now
@@ -21,8 +19,9 @@ def run_remaining(
     recorder: Recorder, plan: Plan, runners: Sequence[TargetRunner], workers: Workers, progress: Progress
 ) -> None:
     """However it ends, run.json says afterwards whether cases remain, and why."""
+    recorder.begin(plan.info, plan.digests)
     run, recipes = recorder.run, plan.recipes
-    done = finished_labels(run)
+    done = run.finished_labels()
     remaining = unfinished(recipes, [done[runner.target.name] for runner in runners])
     progress.started(run, sum(len(recipes) - len(done[runner.target.name]) for runner in runners))
     criteria = Criteria(run.info.policy.tolerance, runners[0].target.backend.fp16)
@@ -47,14 +46,6 @@ def run_remaining(
     conclude(recorder, [*reasons, *stopped])
 
 
-def finished_labels(run: Run) -> dict[str, set[str]]:
-    """By the target's name."""
-    done: dict[str, set[str]] = defaultdict(set)
-    for result in run.results():
-        done[result.target].add(result.case)
-    return done
-
-
 def unfinished(recipes: Sequence[Recipe], done: Sequence[set[str]]) -> Sequence[Recipe]:
     """Those that some target has no result for. `done` holds each target's finished labels."""
     return [recipe for recipe in recipes if any(recipe.label not in labels for labels in done)]
@@ -65,19 +56,15 @@ def conclude(
 ) -> None:
     """Completes run.json. `reasons` say why cases remain, if any do. `missing` devices leave the run unfinished."""
     run, info = recorder.run, recorder.run.info
-    counts = Counter(dict.fromkeys((target.name for target in info.targets), 0))
-    active = set()
-    for result in run.results():
-        counts[result.target] += 1
-        if result.delegated or result.outcome.faulty:
-            active.add(result.target)
-    complete = [name for name, count in counts.items() if count >= info.cases]
+    counts = run.counts()
+    active = {result.target for result in run.results() if result.delegated or result.outcome.faulty}
+    complete = [target.name for target in info.targets if counts[target.name] >= info.cases]
     info.problems = (
         *vanished_problems(Path(info.directory, info.policy.lists), info.targets),
         *(f"{name}: it ran nothing. No case was delegated to it." for name in complete if name not in active),
         *problems,
     )
-    is_complete = len(complete) == len(counts)
+    is_complete = len(complete) == len(info.targets)
     info.stopped = (*missing, *(() if is_complete else reasons))
     info.finished = now() if is_complete and not missing else None
     recorder.save()

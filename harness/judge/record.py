@@ -129,6 +129,10 @@ class RunInfo(msgspec.Struct, kw_only=True):
     targets: tuple[Target, ...] = ()
     cases: int = 0
     """How many were selected."""
+    selection_digest: str = ""
+    """Of the labels and files of all shards' cases, in order. Format 1 has none."""
+    random_version: int = 1
+    """The version of the generator of its random graphs."""
     problems: tuple[str, ...] = ()
     """What fails the run apart from any case: a vanished accelerator, a target that ran nothing."""
     stopped: tuple[str, ...] = ()

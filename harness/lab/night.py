@@ -85,8 +85,7 @@ def run_lab(
             info.finished, info.stopped, night.ended = None, (), False
             lists = {target.name: load_expectations(Path(info.policy.lists), target) for target in info.targets}
             with Recorder(out / night.name, None if resumed else info, lab=True) as recorder:
-                recorder.run.info = info
-                recorder.save()
+                recorder.begin(info, plan.digests)
                 scheduler = Scheduler(config, recorder, progress or Progress(), notify)
                 halted = scheduler.work(groups, plan.recipes, lists, workers, deadline)
                 _conclude(recorder, config, halted)

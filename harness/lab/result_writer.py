@@ -8,7 +8,6 @@ from harness.errors import LabError
 from harness.execute.evidence import Evidence
 from harness.execute.progress import Progress
 from harness.execute.recorder import Recorder, now
-from harness.execute.session import finished_labels
 from harness.judge.outcome import Result
 from harness.judge.prepared import Prepared
 from harness.judge.record import DeviceState, LabDevice
@@ -22,7 +21,7 @@ class ResultWriter:
     """Writes each result once, from any thread. After `close` it writes nothing."""
 
     def __init__(self, recorder: Recorder, progress: Progress, notify: Notify) -> None:
-        self.done = finished_labels(recorder.run)
+        self.done = recorder.run.finished_labels()
         self.halted = threading.Event()
         self.reason = ""
         """Why the night was halted."""

@@ -5,7 +5,9 @@ from __future__ import annotations
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import combinations, pairwise
 from pathlib import Path
+from typing import NoReturn
 
 import msgspec
 from msgspec.structs import replace
@@ -13,7 +15,7 @@ from msgspec.structs import replace
 from harness.analysis.results import Analysis
 from harness.analysis.stored import ANALYSIS, store_analysis, stored_findings
 from harness.errors import InputError
-from harness.execute.folder import RESULTS, Run
+from harness.execute.folder import CASES, RESULTS, Run
 from harness.graph.outline import OUTLINES
 from harness.judge.record import RunInfo, Target
 from harness.report.drivers import driver_of
@@ -24,6 +26,7 @@ def merge_shards(shards: Sequence[Run], out: Path) -> Run:
     """`out` is new, empty, or an earlier merge. While a shard is missing or unfinished, so is the merged run."""
     numbered = _numbered(shards)
     _check_alike(shards)
+    _check_cases(numbered)
     _check_out(out, shards)
     merged = Run(out, _merged_info(numbered))
     out.mkdir(parents=True, exist_ok=True)
@@ -42,6 +45,10 @@ def merge_shards(shards: Sequence[Run], out: Path) -> Run:
         for path in (shard.path / OUTLINES for shard in shards):
             with suppress(FileNotFoundError), path.open("rb") as part:
                 shutil.copyfileobj(part, outlines)
+    digests = [shard.case_digests() for shard in numbered.values()]
+    (out / CASES).unlink(missing_ok=True)
+    if None not in digests:
+        merged.save_case_digests(dict(pair for each in digests if each for pair in each.items()))
     merged.save()
     _analyze(merged, shards)
     return merged
@@ -70,6 +77,7 @@ def _check_alike(shards: Sequence[Run]) -> None:
         return {
             "number of shards": _total(run),
             "cases": replace(run.info.selection, shard=None),
+            "version of random graphs": run.info.random_version,
             "targets": {target.name for target in run.info.targets},
             "tolerance": run.info.policy.tolerance,
         }
@@ -81,6 +89,28 @@ def _check_alike(shards: Sequence[Run]) -> None:
                 f"{shards[0].path} and {run.path}: not shards of one run, as they differ in their {differing[0]}. "
                 "Report them apart."
             )
+
+
+def _check_cases(shards: dict[int, Run]) -> None:
+    """Refuses shards whose inputs changed between them: together they could miss a case, and still look complete."""
+
+    def refuse(one: Run, other: Run, fact: str) -> NoReturn:
+        raise InputError(
+            f"{one.path} and {other.path}: not shards of one run, as {fact}. Run all the shards on the same inputs."
+        )
+
+    for one, other in pairwise(run for run in shards.values() if run.info.selection_digest):
+        if one.info.selection_digest != other.info.selection_digest:
+            refuse(one, other, "their inputs gave different cases, or a case's files changed")
+    # Format 1 has no digest, so its results and sizes are all that can show a change.
+    owners: dict[str, Run] = {}
+    for run in shards.values():
+        for result in run.results():
+            if (owner := owners.setdefault(result.case, run)) is not run:
+                refuse(owner, run, f"both ran {result.case}")
+    for one, later in combinations((run for run in shards.values() if run.complete), 2):
+        if one.info.cases - later.info.cases not in (0, 1):
+            refuse(one, later, f"they hold {one.info.cases:,} and {later.info.cases:,} cases")
 
 
 def _check_out(out: Path, shards: Sequence[Run]) -> None:
@@ -95,6 +125,7 @@ def _merged_info(shards: dict[int, Run]) -> RunInfo:
     stopped = list(_gaps(shards, total))
     return replace(
         infos[0],
+        format=min(info.format for info in infos),
         started=min(info.started for info in infos),
         finished=None if stopped else max(info.finished or "" for info in infos),
         selection=replace(infos[0].selection, shard=None),
@@ -115,7 +146,7 @@ def _gaps(shards: dict[int, Run], total: int) -> Iterator[str]:
     for number, run in shards.items():
         if not run.info.finished:
             yield " ".join([f"Shard {number}/{total} has not finished.", *run.info.stopped])
-        elif (lost := run.info.cases * len(run.info.targets) - sum(1 for _ in run.results())) > 0:
+        elif (lost := run.info.cases * len(run.info.targets) - run.counts().total()) > 0:
             yield f"Shard {number}/{total} has lost {lost:,} of its results."
 
 

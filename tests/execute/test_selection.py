@@ -92,5 +92,7 @@ def test_a_shape_that_nothing_uses_is_an_error(two_models):
 
 
 def test_a_stored_run_with_an_unused_shape_still_gives_its_cases():
-    info = SimpleNamespace(selection=Selection(inputs=("floor",), shapes={"x": (3,)}), directory="")
-    assert [recipe.label for recipe in run_recipes(SimpleNamespace(info=info))] == labels("floor")
+    info = SimpleNamespace(selection=Selection(inputs=("floor",), shapes={"x": (3,)}), directory="", random_version=1)
+    assert [recipe.label for recipe in run_recipes(SimpleNamespace(info=info, case_digests=lambda: None))] == labels(
+        "floor"
+    )
