@@ -1,3 +1,5 @@
+"""`python -m harness`."""
+
 from harness.cli.main import main
 
 main()

@@ -4,7 +4,7 @@ from harness.text import printable
 
 
 class HarnessError(Exception):
-    """Shown to the user as it is, with no traceback: the subject, the fact and the next step."""
+    """An error that stops a command. Its message gives the subject, the fact and the next step, with no traceback."""
 
     exit_code = 3
 
@@ -27,7 +27,7 @@ class DeviceLost(LabError):
 
 
 class LostMidCase(DeviceLost):
-    """It stopped answering while a case was running, so that case may be the cause."""
+    """The device stopped answering while a case was running, so that case may be the cause."""
 
 
 def interrupted() -> HarnessError:

@@ -14,17 +14,20 @@ MAX_SECONDS_HANGING = 15 * 60
 
 
 class RetrySampler:
-    """Once a hundred alike failures have each failed again alone, only some of the rest are retried."""
+    """Decides which failures are retried.
+
+    Once a hundred alike failures have each failed again alone, only some of the rest are retried.
+    """
 
     def __init__(self) -> None:
         self._confirmed: Counter[tuple[str, ...]] = Counter()
-        self._doubted: set[tuple[str, ...]] = set()
+        self._not_repeated: set[tuple[str, ...]] = set()
         self._passed_over = 0
 
     def wants(self, label: str, judgement: Judgement) -> bool:
         kind = _kind(judgement)
         in_family = self._confirmed[*kind, family_of(label)]
-        if kind in self._doubted or self._confirmed[kind] < TRUSTED_AFTER or in_family < TRUSTED_IN_FAMILY_AFTER:
+        if kind in self._not_repeated or self._confirmed[kind] < TRUSTED_AFTER or in_family < TRUSTED_IN_FAMILY_AFTER:
             return True
         self._passed_over += 1
         return self._passed_over % SAMPLE_EVERY == 0
@@ -34,7 +37,7 @@ class RetrySampler:
         if retry.outcome is first.outcome:
             self._confirmed.update([kind, (*kind, family_of(label))])
         else:
-            self._doubted.add(kind)
+            self._not_repeated.add(kind)
 
 
 def _kind(judgement: Judgement) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from harness.judge.outcome import Result
 
 
 class Progress:
-    """Does nothing. Override what you need."""
+    """Receives the events of a run. Its methods do nothing: override those that you need."""
 
     def started(self, run: Run, remaining: int) -> None:
         """`remaining` counts the results that are still to come."""

@@ -14,6 +14,8 @@ from harness.report.junit import explain
 
 
 class CaseFile(pytest.File):
+    """Collects the cases of a manifest, an archive or a model as tests."""
+
     labels: frozenset[str] = frozenset()
     """All that the file holds, selected or not."""
 
@@ -28,7 +30,7 @@ class CaseFile(pytest.File):
 
 
 class CaseItem(pytest.Item):
-    """Reports what the session's batches found: it does not touch the device itself."""
+    """One case as a test. It reports the results that DeviceSession got, and does not use the device itself."""
 
     def __init__(self, *, file: CaseFile, **options: Any) -> None:
         super().__init__(**options)

@@ -35,6 +35,8 @@ class _Group:
 
 
 class DeviceSession:
+    """The pytest hooks that collect cases, run them on the device, and print the summary."""
+
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._runs: list[api.Run] = []

@@ -19,7 +19,7 @@ _LOG_SECONDS = 30
 
 
 class ProgressBar(Progress):
-    """A run drives it as any Progress. Other jobs call `advance`."""
+    """Shows progress on stderr. A run calls it as a Progress, and other commands call `advance`."""
 
     def __init__(self) -> None:
         self._total = self._done = self._red = 0
@@ -32,7 +32,8 @@ class ProgressBar(Progress):
         self._show()
 
     def recorded(self, result: Result) -> None:
-        self._red += result.red
+        if result.red:
+            self._red += 1
         self.advance(self._total)
 
     def advance(self, total: int) -> None:
@@ -47,7 +48,8 @@ class ProgressBar(Progress):
             self._bar.update(self._bar.task_ids[0], total=self._total, completed=self._done, description=red)
         elif time.monotonic() - self._logged > _LOG_SECONDS:
             self._logged = time.monotonic()
-            print(f"{self._done:,} of {self._total:,} done{red and ', '}{red}", file=sys.stderr, flush=True)
+            done = f"{self._done:,} of {self._total:,} done"
+            print(f"{done}, {red}" if red else done, file=sys.stderr, flush=True)
 
     @cached_property
     def _bar(self) -> rich.progress.Progress | None:

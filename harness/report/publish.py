@@ -17,10 +17,10 @@ def publish(run: Run, experiments: Callable[[], None] | None = None) -> None:
     """
     try:
         write_junit(run)
-        if experiments and write_analysis(run):
-            experiments()
-        elif not experiments and run.info.finished:
-            write_analysis(run)
+        if run.info.finished or experiments:
+            has_failures = write_analysis(run)
+            if has_failures and experiments:
+                experiments()
         write_pages(run)
     except OSError as error:
         raise LabError(

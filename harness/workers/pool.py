@@ -50,7 +50,7 @@ serve(preload, *timeouts)
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    """In place of a result: the function raised, crashed or hung on this item."""
+    """Stands in for a result when the function raised, crashed or hung on this item."""
 
     message: str
 
@@ -81,7 +81,7 @@ def _spawn() -> subprocess.Popen[bytes]:
 
 
 class Worker:
-    """One process, started on first use and again after it dies."""
+    """One worker process, started on first use and again after it dies."""
 
     def __init__(self, timeout: float, loop_timeout: float, preload: Sequence[str] = ()) -> None:
         self._timeout, self._loop_timeout, self._preload = timeout, loop_timeout, list(preload)

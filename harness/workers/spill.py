@@ -18,7 +18,7 @@ V = TypeVar("V")
 
 
 class SpillStore(HasFile, Mapping[int, V]):
-    """Values by number. Past the first few MB they are kept in a nameless temporary file, so read them one at a time.
+    """Holds large values by number. Past the first few MB they go to a temporary file, so read them one at a time.
 
     Each value has a `size` in bytes. With `folder`, none needs one: all go to a file there, and any thread may `put`.
     Any thread may read. Send a store with `ipc`, since plain pickle cannot take its file.
