@@ -6,6 +6,7 @@ and models built on both sides of the bug's boundary.
 """
 
 import argparse
+import inspect
 import pickle
 import random
 import tempfile
@@ -81,13 +82,16 @@ def try_bug(bug, suite, near, arguments, folder):
 
 
 def suite_census(arguments, folder):
-    kept = arguments.census
+    """Reads the kept census, unless the labels or the bugs have changed since."""
+    kept, recipes = arguments.census, api.select(api.Selection(inputs=tuple(arguments.suite)))
+    key = [recipe.label for recipe in recipes], [inspect.getsource(bug.trigger) for bug in BUGS.values()]
     if kept and kept.exists():
-        return pickle.loads(kept.read_bytes())
-    recipes = api.select(api.Selection(inputs=tuple(arguments.suite)))
+        stored_key, suite = pickle.loads(kept.read_bytes())
+        if stored_key == key:
+            return suite
     suite = take_census((recipe.load() for recipe in recipes), folder)
     if kept:
-        kept.write_bytes(pickle.dumps(suite))
+        kept.write_bytes(pickle.dumps((key, suite)))
     return suite
 
 
@@ -99,7 +103,7 @@ def parse_arguments():
     parser.add_argument("--cases", type=int, default=30, help="the most cases of a run that set its bug off")
     parser.add_argument("--whole-suite", action="store_true", help="run every case for each bug")
     parser.add_argument("--reach", action="store_true", help="only count the cases that set each bug off")
-    parser.add_argument("--census", type=Path, help="keep the first pass in this file, or read it if it is there")
+    parser.add_argument("--census", type=Path, help="keep the first pass in this file, for later calls")
     parser.add_argument("--keep", type=Path, help="a new folder in which to keep the runs")
     arguments = parser.parse_args()
     for word in arguments.bugs:

@@ -5,6 +5,7 @@ import threading
 import numpy as np
 import pytest
 
+from harness.devices.device import open_device
 from harness.virtual.driver import Driver
 from harness.virtual.model import Status
 from harness.virtual.profile_file import load_profile
@@ -56,6 +57,12 @@ def test_the_accelerators_of_the_mixed_phone_take_different_parts():
     assert pool(2, "uint8", 1.0) == ["npu"]
     assert on_mixed("ABS", [given(np.ones((1,) * 5))], result(), relaxed=True) == []
     assert on_mixed("MAXIMUM", [given([1, 2], "uint8", 1.0), given([1], "uint8", 1.0)], result("uint8", 1.0)) == ["npu"]
+
+
+def test_the_library_lists_the_accelerators_of_the_profile():
+    with open_device("virtual:mixed") as device:
+        names = [accelerator.name for accelerator in device.info.accelerators]
+    assert names == ["virtual-gpu", "virtual-dsp", "virtual-npu", "virtual-hta", "nnapi-reference"]
 
 
 def test_an_inexact_operation_is_off_for_the_same_few_values_each_time():

@@ -4,12 +4,14 @@ import textwrap
 
 import pytest
 
+from harness.devices.device import open_device
 from harness.errors import InputError
 from harness.virtual import profile_file
 from harness.virtual.driver import Driver
 from harness.virtual.model import Lifetime, Status
 from harness.virtual.profile_file import load_profile
 from harness.virtual.python_defects import BrokenDefect
+from tests.devices import models
 from tests.virtual.client import NPU, REFERENCE, Client, given, result, scalar
 from tests.virtual.test_defects import add, chain, status_of
 
@@ -113,6 +115,15 @@ def test_a_mistake_in_a_function_is_not_a_drivers_error(planted, body, message):
 def test_a_file_that_cannot_be_used_is_refused_with_the_profile(tmp_path, source, name, message):
     with pytest.raises(InputError, match=message):
         load_profile(write(tmp_path, source, name=name))
+
+
+def test_a_device_runs_the_function_with_the_callers_environment_and_stops_at_a_mistake(tmp_path, monkeypatch):
+    monkeypatch.setenv("WRONG_IN", "ABS")
+    source = "import os\ndef bug(op):\n    op.outputs[0].values *= {os.environ['WRONG_IN']: 2}[op.name]\n"
+    with open_device(f"virtual:{write(tmp_path, source)}") as device:
+        assert models.values(*device.execute([models.chain("ABS")], models.NPU)) == [[2, 4, 6]]
+        with pytest.raises(InputError, match="bugs.py:3: bug raised KeyError"):
+            list(device.execute([models.chain("NEG")], models.NPU))
 
 
 def test_the_version_follows_the_files_content_and_not_its_place(tmp_path, unchecked):

@@ -36,8 +36,7 @@ def divide_by_root(x: Array, square: int) -> Array:
 
 def _multiply_and_shift(x: Array, fraction: float, exponent: int) -> Array:
     widened = saturate(x << max(exponent, 0), 32)
-    product: Array = widened * round(fraction * 2**31) + (1 << 30)
-    product >>= 31
+    product = np.right_shift(widened * round(fraction * 2**31) + (1 << 30), 31)
     return shift_right(product, max(-exponent, 0))
 
 
