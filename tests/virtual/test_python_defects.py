@@ -122,7 +122,7 @@ def test_a_device_runs_the_function_with_the_callers_environment_and_stops_at_a_
     source = "import os\ndef bug(op):\n    op.outputs[0].values *= {os.environ['WRONG_IN']: 2}[op.name]\n"
     with open_device(f"virtual:{write(tmp_path, source)}") as device:
         assert models.values(*device.execute([models.chain("ABS")], models.NPU)) == [[2, 4, 6]]
-        with pytest.raises(InputError, match="bugs.py:3: bug raised KeyError"):
+        with pytest.raises(InputError, match=r"bugs\.py:3: bug raised KeyError"):
             list(device.execute([models.chain("NEG")], models.NPU))
 
 

@@ -36,7 +36,7 @@ def divide_by_root(x: Array, square: int) -> Array:
 
 def _multiply_and_shift(x: Array, fraction: float, exponent: int) -> Array:
     widened = saturate(x << max(exponent, 0), 32)
-    product = np.right_shift(widened * round(fraction * 2**31) + (1 << 30), 31)
+    product = (widened * round(fraction * 2**31) + (1 << 30)) >> 31
     return shift_right(product, max(-exponent, 0))
 
 
@@ -54,7 +54,7 @@ def tanh(x: Array, integer_bits: int) -> Array:
 
 def _multiply(a: Array, b: Array | int) -> Array:
     """The product has the integer bits of both factors."""
-    return saturate((a * b + (1 << 14)) >> 15)
+    return saturate((np.multiply(a, b) + (1 << 14)) >> 15)
 
 
 def _q0_15(real: float) -> int:
