@@ -92,7 +92,7 @@ class Comparison:
     def add_probed(self, finding: Finding) -> None:
         """Takes the failures that this cause explains out of mining."""
         failing, passing = self.occurrences(parse_pattern(finding.pattern))
-        if finding.magnitude:
+        if finding.values:
             # Only the cases that probing looked at are known to have such values.
             labels = set(finding.cases)
             failing, passing = {c: each for c, each in failing.items() if self.corpus.labels[c] in labels}, {}

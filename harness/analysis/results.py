@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
@@ -62,16 +62,6 @@ class Flake(msgspec.Struct, frozen=True):
         return f"{self.rate:.0%} of attempts fail ({self.failed} of {self.attempts})"
 
 
-class Magnitude(msgspec.Struct, frozen=True):
-    """How large a node's values must be for it to fail. A pattern cannot say this."""
-
-    of: Literal["input", "output"]
-    at_least: float
-
-    def __str__(self) -> str:
-        return f"{self.of} values of {self.at_least:g} or more"
-
-
 class Finding(msgspec.Struct, kw_only=True):
     """One cause of failures, or one lead to a cause: a graph pattern, and the evidence for it."""
 
@@ -92,9 +82,9 @@ class Finding(msgspec.Struct, kw_only=True):
     confirmed: bool = False
     """Probing on the device showed that the pattern matches just the nodes that fail."""
     probes: int = 0
-    """How many variants ran to show that, or to find `magnitude`."""
-    magnitude: Magnitude | None = None
-    """Probing showed that only large values fail. The pattern then also matches nodes that pass."""
+    """How many variants ran to show that, or to find `values`."""
+    values: str = ""
+    """Probing showed that only such values fail. The pattern cannot say that, so it also matches nodes that pass."""
     lead: bool = False
     """Most cases that hold it pass, so it is not the whole cause."""
     flake: Flake | None = None
@@ -121,7 +111,7 @@ class Finding(msgspec.Struct, kw_only=True):
             return self.pattern
         names = [_op_name(n.ops) + (f" ({', '.join(_phrases(n.conditions))})" if n.conditions else "") for n in first]
         parts = [" > ".join([*names, _op_name(last.ops)]), *_phrases(last.conditions)]
-        return ", ".join([*parts, str(self.magnitude)] if self.magnitude else parts)
+        return ", ".join([*parts, f"with {self.values}"] if self.values else parts)
 
     @property
     def evidence(self) -> str:

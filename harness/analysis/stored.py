@@ -54,10 +54,3 @@ def _derive_again(run: Run) -> list[Finding]:
             fate += f" The old file is kept as {DAMAGED}."
     logging.getLogger(__name__).warning("%s", printable(f"warning: {path} cannot be read. {fate}"))
     return analysis.findings
-
-
-def restore_blame(run: Run, findings: list[Finding]) -> None:
-    """Blame needs the device, so a later analysis takes it from the stored one."""
-    stored = {(each.target, each.outcome, each.pattern): each.blame for each in stored_findings(run)}
-    for finding in findings:
-        finding.blame = stored.get((finding.target, finding.outcome, finding.pattern))

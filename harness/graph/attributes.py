@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+from harness.graph import schema
 from harness.graph.editing import Editor
 from harness.graph.model import DType, Graph, Node, Tensor
 from harness.graph.operators import Role, Trait, operator
@@ -31,6 +32,12 @@ _AXIS_OPERANDS = {
     "SPLIT": 0,
     "SPLIT_V": 2,
 }
+_DEFAULTS = {
+    "fused_activation_function": "NONE",
+    **dict.fromkeys(("dilation_w_factor", "dilation_h_factor"), 1),
+    **dict.fromkeys(("keep_dims", "keep_num_dims", "adj_x", "adj_y", "align_corners", "half_pixel_centers"), False),
+    **dict.fromkeys(("batch_dims", "begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"), 0),
+}
 _PADDING = ("MIRROR_PAD", "PAD", "PADV2")
 _ADDING_AN_AXIS = ("EXPAND_DIMS", "ONE_HOT", "PACK")
 _EIGHT_BIT = (DType.INT8, DType.UINT8)
@@ -39,7 +46,7 @@ _MAX_LISTED = 16
 
 def attributes(node: Node, wiring: Editor | None = None) -> dict[str, Value]:
     """The node's options, and those of `DERIVED` that apply to it. Those about its neighbours need its `wiring`."""
-    found = _of_options(node.options)
+    found = _of_options(_defaults(node.op) | node.options)
     operands = node.operands
     if node.outputs:
         _describe_output(node.outputs[0], found)
@@ -85,6 +92,13 @@ def settings(graph: Graph) -> set[Tensor]:
 
 def has_rank(tensor: Tensor) -> bool:
     return bool(tensor.shape) or tensor.shape_signature != UNKNOWN_RANK
+
+
+@lru_cache(maxsize=1024)
+def _defaults(op: str) -> dict[str, Any]:
+    """A model that was built in memory leaves out options that its file states. Patterns must match both alike."""
+    names = schema.option_names(op) if op not in ("LSTM", "RNN") else []  # ONNX has operators of these names.
+    return {name: value for name, value in _DEFAULTS.items() if name in names}
 
 
 def _of_options(options: dict[str, Any]) -> dict[str, Value]:

@@ -1,27 +1,193 @@
 """After a run, with its device still open: confirms the causes of its failures, and finds whose fault each is."""
 
+from __future__ import annotations
+
+import itertools
 import math
 import threading
-from collections.abc import Sequence
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
 
-from harness.analysis.findings import analyze_run
+from harness.analysis.comparison import Comparison, wrong_parts
+from harness.analysis.mining import Mining
+from harness.analysis.results import Finding
 from harness.analysis.stored import store_analysis, stored_findings
+from harness.cases.case import Case, Recipe
+from harness.errors import InputError
 from harness.execute.executor import Executor
 from harness.execute.folder import Run
+from harness.execute.oracle import Observation, Oracle, Symptom
+from harness.graph.patterns import Relation, Value, parse_pattern
+from harness.judge import reference
+from harness.judge.outcome import Outcome, Result
+from harness.judge.prepared import Criteria
 from harness.reduce.blame import blame_findings
-from harness.workers.pool import Workers
+from harness.reduce.failures import stored_recipe
+from harness.reduce.generalizing import is_connected, known_examples, merged, pattern_of, widened
+from harness.reduce.isolation import isolate
+from harness.reduce.probing import Probe, value_attributes
+from harness.reduce.rules import OF_VALUES, Example, Rule, Test, accepts
+from harness.workers.pool import Failure, Workers
+
+T = TypeVar("T")
 
 _STORING = threading.Lock()
+_TRIES = 2
+"""A lead is left as it is after this many of its cases gave no cause."""
+_TINY = 4
+"""A fault may not show in fewer elements than this."""
 
 
 def confirm_causes(
     run: Run, executor: Executor, workers: Workers, targets: Sequence[str], deadline: float = math.inf
 ) -> None:
-    """Updates the run's stored analysis for these targets. `deadline` is by `time.monotonic`."""
-    own = [finding for finding in stored_findings(run) if finding.target in targets]
+    """Updates the run's stored analysis for these targets. `deadline` is by `time.monotonic`.
+
+    What was found is stored also when the device is lost. Threads may call this for different targets.
+    """
+    policy, backends = run.info.policy, {target.name: target.backend for target in run.info.targets}
+    findings = [finding for finding in stored_findings(run) if finding.target in targets]
+    mining = Mining.of(run)
+    comparisons = [
+        each for each in mining.comparisons if each.target in targets and each.outcome is not Outcome.TIMEOUT
+    ]
+    end = min(deadline, time.monotonic() + policy.probe_seconds)
     try:
-        blame_findings(run, executor, workers, own, deadline)
+        for index, comparison in enumerate(comparisons):
+            now, backend = time.monotonic(), backends[comparison.target]
+            share = now + (end - now) / (len(comparisons) - index)
+            oracle = Oracle(executor, backend, Criteria(policy.tolerance, backend.fp16), workers, share)
+            own = [each for each in findings if (each.target, each.outcome) == (comparison.target, comparison.outcome)]
+            _probe_failures(run, oracle, comparison.with_probed(own), own, findings)
+        findings = [finding for finding in mining.analysis(findings).findings if finding.target in targets]
+        blame_findings(run, executor, workers, findings, deadline)
     finally:
         with _STORING:
             others = [finding for finding in stored_findings(run) if finding.target not in targets]
-            store_analysis(run, analyze_run(run, earlier=[*others, *own]))
+            store_analysis(run, mining.analysis([*others, *findings]))
+
+
+def _probe_failures(
+    run: Run, oracle: Oracle, comparison: Comparison, leads: Sequence[Finding], found: list[Finding]
+) -> None:
+    """Probes one unexplained failure after another, and keeps each cause in `found` as soon as it has it."""
+    misses: Counter[object] = Counter()
+    for group, case in _in_turn(comparison, leads):
+        # A model may have several faults.
+        while case in comparison.open_parts and misses[group] < _TRIES and not oracle.out_of_time:
+            parts = len(comparison.open_parts[case])
+            if cause := _find_cause(run, oracle, comparison, case):
+                found[:] = merged(comparison, found, cause)
+                comparison.add_probed(cause)
+            if len(comparison.open_parts.get(case, ())) == parts:
+                misses[group] += 1
+                break
+
+
+def _in_turn(comparison: Comparison, leads: Sequence[Finding]) -> Iterator[tuple[object, int]]:
+    """The best case of each lead, then the second best, and so on. Unexplained cases go by their operators."""
+    corpus, groups = comparison.corpus, dict[object, list[int]]()
+    numbers = {label: number for number, lead in enumerate(leads) for label in lead.cases}
+    for case in sorted(comparison.open_parts, key=partial(_cost, comparison)):
+        ops = frozenset(corpus.node_op[list(min(comparison.open_parts[case], key=len))].tolist())
+        groups.setdefault((numbers.get(corpus.labels[case], len(leads)), ops), []).append(case)
+    ordered = sorted(groups.items(), key=lambda item: item[0][0])  # type: ignore[index]
+    rounds = itertools.zip_longest(*([(group, case) for case in cases] for group, cases in ordered))
+    return (entry for entries in rounds for entry in entries if entry)
+
+
+def _cost(comparison: Comparison, case: int) -> tuple[bool, int, float]:
+    """The best case to start from is beyond CTS's limits and has few nodes. It is small, but not tiny."""
+    corpus, part = comparison.corpus, min(comparison.open_parts[case], key=len)
+    described = [corpus.descriptions[corpus.node_description[node]][1] for node in part]
+    sizes = [each.get(name, 1) for each in described for name in ("size", "output_size", "weights_size")]
+    size = max([1, *(each for each in sizes if isinstance(each, int))])
+    return bool(comparison.results[case].within_cts), len(part), abs(math.log(size / 300))
+
+
+def _find_cause(run: Run, oracle: Oracle, comparison: Comparison, number: int) -> Finding | None:
+    result = comparison.results[number]
+    case = _in_worker(run, oracle, result, _load)
+    # A crash that has no phase took the device down, which is not to be repeated many times.
+    if not case or (result.outcome is Outcome.CRASH and not result.phase):
+        return None
+    nodes = frozenset(range(len(case.graph.nodes)))
+    if wrong_parts(result):
+        first = int(comparison.corpus.graph_starts[number][case.model.graphs.index(case.graph)])
+        nodes = frozenset(node - first for node in min(comparison.open_parts[number], key=len))
+    predicate = partial(_fails_like, result)
+    isolated = isolate(oracle, case, nodes, predicate)
+    if not isolated or not is_connected(isolated.case.graph):
+        return None
+    graph = isolated.case.graph
+    probe = Probe(oracle, isolated.case, predicate, isolated.origin, isolated.flake)
+    known = known_examples(comparison, pattern_of(graph, ()), with_passing=not isolated.flake)
+    rule = probe.find_rule(known)
+    if rule is None or not probe.is_exact(rule):
+        return None
+    of_values = tuple(test for test in rule if test.condition.attribute in OF_VALUES)
+    pattern = widened(comparison, probe, graph, rule, steady=not isolated.flake and not of_values)
+    if not pattern:
+        return None
+    cause = Finding.of(pattern, target=result.target, outcome=result.outcome, flake=isolated.flake)
+    cause.probes, cause.confirmed = len(probe.examples), not of_values
+    if of_values:
+        cause.values = " and ".join(map(_values_text, of_values))
+        cause.cases = (result.case, *_with_such_values(run, oracle, comparison, cause, of_values))
+    return cause
+
+
+def _fails_like(result: Result, seen: Observation) -> bool | None:
+    """A pass counts only if the fault could have shown, and a failure only if no more stayed on the CPU."""
+    judgement = seen.attempt.judgement
+    if seen.symptom == Symptom.of(result):
+        return len(judgement.cpu_nodes) <= len(result.cpu_nodes) or None
+    tiny = min(tensor.size for tensor in seen.case.graph.outputs) < _TINY
+    blind = result.outcome is Outcome.MISMATCH and (judgement.weak or (tiny and not _is_tiny(result)))
+    return False if judgement.outcome is Outcome.PASS and not blind else None
+
+
+def _is_tiny(result: Result) -> bool:
+    return bool(result.worst and result.worst.total < _TINY)
+
+
+def _values_text(test: Test) -> str:
+    name, bound = test.condition.attribute, test.condition.values[0]
+    if name == "own_values":
+        return "only some input values"
+    if name == "input_maximum":
+        return "no input above zero"
+    side = "more" if test.condition.relation is Relation.AT_LEAST else "less"
+    rounded = float(f"{bound:.3g}")
+    return f"{name.removesuffix('_magnitude')}s of magnitude {rounded:g} or {side}"
+
+
+def _with_such_values(run: Run, oracle: Oracle, comparison: Comparison, cause: Finding, rule: Rule) -> Iterator[str]:
+    """The unexplained failures that hold the cause's pattern and meet its conditions on values."""
+    failing, _ = comparison.occurrences(parse_pattern(cause.pattern))
+    for case in failing.keys() & comparison.open_parts.keys():
+        result = comparison.results[case]
+        values = None if oracle.out_of_time else _in_worker(run, oracle, result, _values_of)
+        if values and accepts(rule, Example([values] * (rule[0].node + 1), True)):
+            yield result.case
+
+
+def _in_worker(run: Run, oracle: Oracle, result: Result, function: Callable[[Recipe], T]) -> T | None:
+    """None if the case's evidence is gone or cannot be read."""
+    with suppress(InputError):
+        answer = oracle.workers.call(function, stored_recipe(run, result))
+        return None if isinstance(answer, Failure) else answer
+    return None
+
+
+def _load(recipe: Recipe) -> Case:
+    return recipe.load()
+
+
+def _values_of(recipe: Recipe) -> dict[str, Value]:
+    case = recipe.load()
+    return value_attributes(case, [array for row in reference.outputs(case) for array in row]) | {"own_values": True}

@@ -1,0 +1,283 @@
+"""Learns on the device under which conditions a few nodes fail, by running variants of them.
+
+To fail is whatever the caller's predicate says, so the same search finds the conditions of a wrong result, of a crash,
+or of being declined.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from harness.analysis.results import Flake
+from harness.cases.case import Case
+from harness.execute.oracle import Observation, Oracle
+from harness.graph.attributes import attributes
+from harness.graph.editing import Editor
+from harness.graph.patterns import Relation, Value
+from harness.reduce.knobs import NEIGHBOURS, Edit, Knob, Variant, has_plain_numbers, knobs_of, magnitude, turned
+from harness.reduce.rules import OF_VALUES, Example, Rule, Test, accepts, learn
+from harness.reduce.variants import build_variant, data_inputs
+
+Predicate = Callable[[Observation], bool | None]
+"""Whether an attempt shows what is looked for. None if it says nothing either way."""
+
+_MAX_ROUNDS = 16
+_POINTS = 6
+"""Tried between a failing and a passing value in one round."""
+_SMALL = 4096
+"""A model with larger tensors is shrunk first, since every variant costs about as much as it does."""
+_FINE = 1.01
+"""A bound that is not a whole number is known when it is known to within this factor."""
+
+
+class Probe:
+    """The experiments on one small case. `origin` is a variant of it that is known to fail."""
+
+    def __init__(
+        self,
+        oracle: Oracle,
+        case: Case,
+        predicate: Predicate,
+        origin: Variant = frozenset(),
+        flake: Flake | None = None,
+    ) -> None:
+        self._oracle, self._case, self._predicate, self._origin, self._flake = oracle, case, predicate, origin, flake
+        self.seen: dict[Variant, Example | None] = {}
+        """None for a variant that could not be built, or said nothing."""
+        self.settled = False
+        """Whether the last rule withstood every experiment that it called for."""
+
+    @property
+    def examples(self) -> list[Example]:
+        return [example for variant, example in self.seen.items() if example and not _is_replaced(variant)]
+
+    def run(self, variants: Iterable[Variant]) -> bool:
+        """Tries those that are new, in one batch. A flake's that pass get a second. Returns whether any was new."""
+        new = left = [variant for variant in dict.fromkeys(variants) if variant not in self.seen]
+        self.seen.update(dict.fromkeys(new))
+        for copies in (math.ceil(1 / self._flake.rate), self._flake.repeats) if self._flake else (1,):
+            makers = [partial(build_variant, variant) for variant in left]
+            with closing(self._oracle.observe(self._case, makers, copies)) as observations:
+                for position, seen in observations:
+                    earlier, failed = self.seen[left[position]], self._predicate(seen)
+                    if failed is not None and (not earlier or failed > earlier.failed):
+                        self.seen[left[position]] = Example(self._describe(left[position], seen), failed)
+            left = [variant for variant in left if (example := self.seen[variant]) and not example.failed]
+        return bool(new)
+
+    def fails(self, variant: Variant) -> bool:
+        example = self.seen.get(variant)
+        return bool(example and example.failed)
+
+    def find_rule(self, known: Sequence[Example] = ()) -> Rule | None:
+        """`known` are occurrences of the same operators in other cases. None if the origin does not fail again."""
+        self.run([self._origin])
+        if not self.fails(self._origin):
+            return None
+        last = self._example(self._origin).nodes[-1]
+        self._knobs = knobs_of(self._case, max(_number(last.get(name), 0) for name in OF_VALUES[:2]))
+        self._shrink()
+        self.run(self._one_change(self._origin, thorough=not self._flake))
+        examined: set[object] = set()
+        for _ in range(_MAX_ROUNDS):
+            rule = learn([*self.examples, *known], self._example(self._origin))
+            if self._oracle.out_of_time:
+                break
+            narrowing = (variant for test in rule for variant in self._narrowing(rule, test))
+            self.settled = not self.run(narrowing) and not self.run(self._checks(rule, examined))
+            if self.settled:
+                break
+        return rule
+
+    def is_exact(self, rule: Rule) -> bool:
+        """Whether the rule is settled, hardly a passing variant meets it, and most failing ones do."""
+        inside = [example.failed for example in self.examples if accepts(rule, example)]
+        outside = [example.failed for example in self.examples if not accepts(rule, example)]
+        pure = inside.count(False) <= 0.05 * len(inside)
+        return self.settled and len(inside) > 2 and pure and 2 * sum(outside) <= sum(inside)
+
+    def other_operators(self) -> list[Example]:
+        """Simple operators in the place of a lone node, on its result. Empty unless all that ran failed too."""
+        variants = [turned(self._origin, {Knob(Edit.REPLACED): op}) for op in (*NEIGHBOURS, "RELU")]
+        self.run(variants)
+        found = [example for variant in variants if (example := self.seen[variant])]
+        return found if sum(example.failed for example in found) >= max(2, len(found) - 1) else []
+
+    def _example(self, variant: Variant) -> Example:
+        example = self.seen[variant]
+        assert example
+        return example
+
+    def _value(self, variant: Variant, knob: Knob) -> Any:
+        return dict(variant).get(knob, self._knobs[knob].original)
+
+    def _describe(self, variant: Variant, seen: Observation) -> list[dict[str, Value]]:
+        """The attributes of the original's nodes. The last node also gets those of the case's values."""
+        graph, knobs = seen.case.graph, dict(variant)
+        count = 1 if _is_replaced(variant) else len(self._case.graph.nodes)
+        results = 1 if _is_replaced(variant) else len(self._case.graph.nodes[-1].outputs)
+        end, wiring = len(graph.nodes) - knobs.get(Knob(Edit.READERS), 0) * results, Editor(graph)
+        nodes = [attributes(node, wiring) for node in graph.nodes[end - count : end]]
+        nodes[-1].update(value_attributes(seen.case, [b.expected for row in seen.prepared.whole.bounds for b in row]))
+        nodes[-1]["own_values"] = Knob(Edit.VALUES) not in knobs
+        return nodes
+
+    def _shrink(self) -> None:
+        """Moves the origin to smaller sizes at which it still fails."""
+
+        def elements(variant: Variant) -> float:
+            names = ("size", "output_size", "weights_size")
+            return max(_number(node.get(name), 0) for node in self._example(variant).nodes for name in names)
+
+        while (before := elements(self._origin)) > _SMALL:
+            sizes = {knob: self._value(self._origin, knob) for knob in self._knobs if knob.edit is Edit.SIZE}
+            large = [knob for knob, size in sizes.items() if size > 12]
+            steps = [{knob: max(7, sizes[knob] // by)} for knob in large for by in (2, 8, 1 << 30)]
+            steps += [{knob: 7 for knob in large if knob != kept} for kept in (None, *large)]
+            variants = [turned(self._origin, step) for step in steps]
+            self.run(variants)
+            self._origin = min([self._origin, *filter(self.fails, variants)], key=elements)
+            if elements(self._origin) > before / 1.5:
+                return
+
+    def _one_change(self, variant: Variant, thorough: bool = False) -> Iterator[Variant]:
+        for knob, values in self._knobs.items():
+            value = self._value(variant, knob)
+            # Whether a result is an output is a choice only once something reads it.
+            readers = {Knob(Edit.READERS): self._value(variant, Knob(Edit.READERS)) or 1}
+            for other in values.around(value) if thorough else values.far_from(value):
+                yield turned(variant, {knob: other} | (readers if knob.edit is Edit.OUTPUT else {}))
+
+    def _sides(self, rule: Rule, test: Test) -> tuple[list[Variant], list[Variant]]:
+        """The failing variants that meet the rule, and the passing ones that only this test rules out.
+
+        For a bound, those nearest to it come first.
+        """
+        rest = tuple(other for other in rule if other != test)
+        near = {v: e for v, e in self.seen.items() if e and not _is_replaced(v) and accepts(rest, e)}
+        order = sorted(near, key=lambda v: (abs(_level(test, near[v]) - _bound(test)), len(v)))
+        inside = [variant for variant in order if near[variant].failed and test.accepts(near[variant])]
+        return inside, [variant for variant in order if not near[variant].failed and not test.accepts(near[variant])]
+
+    def _narrowing(self, rule: Rule, test: Test) -> list[Variant]:
+        """Variants between the nearest failing and passing values of a bound."""
+        inside, outside = self._sides(rule, test)
+        if test.condition.relation not in (Relation.AT_LEAST, Relation.AT_MOST) or not inside:
+            return []
+        failing = _bound(test)
+        if not outside:
+            return self._concentrated(test, inside[0], [failing + (1 if _is_upper(test) else -1)])
+        passing = _level(test, self._example(outside[0]))
+        low, high = sorted((failing, passing))
+        whole = isinstance(test.condition.values[0], int) and test.condition.attribute != "ratio"
+        if not math.isfinite(passing) or (high - low <= 1 if whole else 0 < low * _FINE >= high):
+            return []
+        pairs = [self._between(test, a, b, low, high) for a, b in itertools.product(inside[:40], outside[:40])]
+        finest = max(pairs, key=lambda found: found[0])[1]
+        return finest or self._concentrated(test, inside[0], [low, high])
+
+    def _between(self, test: Test, a: Variant, b: Variant, low: float, high: float) -> tuple[float, list[Variant]]:
+        """For two variants that differ in one number: how finely it sets the attribute, and new variants in the gap."""
+        knobs = {knob for knob, _ in a ^ b if knob in self._knobs and self._value(a, knob) != self._value(b, knob)}
+        if len(knobs) != 1:
+            return 0, []
+        (knob,) = knobs
+        x, y = self._value(a, knob), self._value(b, knob)
+        at_x, at_y = _level(test, self._example(a)), _level(test, self._example(b))
+        if not all(type(each) in (int, float) for each in (x, y)) or not 0 < abs(at_x - at_y) < math.inf:
+            return 0, []
+        slope = (y - x) / (at_y - at_x)
+        points = [x + (target - at_x) * slope for target in _targets(low, high)]
+        if isinstance(x, float):
+            points += np.linspace(x, y, 4)[1:-1].tolist()  # The attribute need not be proportional.
+            points = points if abs(x - y) > (_FINE - 1) * min(x, y) else []
+        else:
+            points = [rounded(point) for point in points for rounded in (math.floor, math.ceil)][
+                :: 1 if abs(x - y) < 20 else 2
+            ]
+        variants = [turned(a, {knob: point}) for point in points if min(x, y) < point < max(x, y)]
+        variants = [variant for variant in variants if variant not in self.seen]
+        return (abs(slope) + 1e-9 / abs(x - y) if variants else 0), variants
+
+    def _concentrated(self, test: Test, start: Variant, targets: list[float]) -> list[Variant]:
+        """For an attribute that is a product of sizes: one size gets it all, so that it can take any value."""
+        origin, factors = _level(test, self._example(self._origin)), {}
+        for variant, example in self.seen.items():
+            for knob, size in variant - self._origin if example and len(variant - self._origin) == 1 else ():
+                old = self._value(self._origin, knob) if knob.edit is Edit.SIZE else size
+                if example and size != old and _level(test, example) * old == origin * size:
+                    factors[knob] = old
+        unit, ones = origin / math.prod(factors.values()), dict.fromkeys(factors, 1)
+        largest = sorted(factors, key=factors.__getitem__)[-2:] if unit else []
+        return [turned(start, ones | {knob: max(1, round(target / unit))}) for knob in largest for target in targets]
+
+    def _checks(self, rule: Rule, examined: set[object]) -> Iterator[Variant]:
+        """Changes everything else on both sides of each condition, in case it only stands in for another attribute."""
+        for test in rule:
+            key = test.node, test.condition.subject, test.condition.relation
+            inside, outside = self._sides(rule, test)
+            if key not in examined and not self._flake:
+                examined.add(key)
+                is_number = not isinstance(test.condition.values[0], bool | str)
+                for variant in outside[:1] + inside[:1] if is_number else outside[:1]:
+                    changed = self._one_change(variant)
+                    yield from changed if is_number else (each for each in changed if not _resizes(each - variant))
+
+
+def value_attributes(case: Case, outputs: list[np.ndarray]) -> dict[str, Value]:
+    """Those of `OF_VALUES` that apply to a case with these outputs."""
+    graph, found = case.graph, dict[str, Value]()
+    data = [tensor for tensor in data_inputs(graph.nodes, graph.inputs) if tensor.dtype.numpy.kind in "fiu"]
+    inputs = [(t, each.inputs[graph.inputs.index(t)]) for t in data for each in case.invocations if t.size]
+    if inputs:
+        tops = [t.quantization.dequantize(a).max() if t.quantization else a.max() for t, a in inputs]
+        found["input_maximum"] = float(max(tops))
+    if plain := [array for tensor, array in inputs if has_plain_numbers(tensor)]:
+        found["input_magnitude"] = magnitude(plain)
+    if all(map(has_plain_numbers, graph.outputs)):
+        found["output_magnitude"] = magnitude(outputs)
+    return found
+
+
+def _is_replaced(variant: Variant) -> bool:
+    return any(knob.edit is Edit.REPLACED for knob, _ in variant)
+
+
+def _resizes(variant: Variant) -> bool:
+    return any(knob.edit is Edit.SIZE for knob, _ in variant)
+
+
+def _number(value: Value | None, default: float) -> float:
+    return value if isinstance(value, int | float) else default
+
+
+def _is_upper(test: Test) -> bool:
+    return test.condition.relation is Relation.AT_MOST
+
+
+def _bound(test: Test) -> float:
+    return _number(test.condition.values[0], 0)
+
+
+def _level(test: Test, example: Example) -> float:
+    """The attribute as one number. Of several, the one that decides the test."""
+    value = test.value(example)
+    if isinstance(value, frozenset):
+        return min(value) if _is_upper(test) else max(value)
+    return _number(value, math.inf)
+
+
+def _targets(low: float, high: float) -> list[float]:
+    """Where to look in a gap. Limits are often powers of two, or round numbers."""
+    spacing = np.geomspace if low > 0 and high > 4 * low else np.linspace
+    points = spacing(low, high, _POINTS + 2)[1:-1].tolist()
+    # The number in the gap that ends in the most zero bits.
+    round_number = next((n for shift in range(40, -1, -1) if low <= (n := int(high) >> shift << shift)), low)
+    return [round_number, round_number + 1, *points]
