@@ -107,7 +107,9 @@ class Inputs:
         selection = api.Selection.of([self.manifest(cases)])
         run.info.selection, run.info.cases, run.info.finished = selection, cases, None
         run.save()
-        done = [msgspec.structs.replace(result, case=recipe.label) for recipe in api.select(selection)[:-100]]
+        recipes = api.select(selection)
+        run.save_case_digests({recipe.label: recipe.digest() for recipe in recipes})
+        done = [msgspec.structs.replace(result, case=recipe.label) for recipe in recipes[:-100]]
         (run.path / RESULTS).write_bytes(msgspec.json.Encoder().encode_lines(done))
         return run.path
 
