@@ -1,151 +1,138 @@
-/* Nothing here divides integers or converts 64-bit ones: on 32-bit Arm that takes a library which is not linked. */
 #include "compare.h"
 
+#include "bounds.h"
 #include "text.h"
 
 #define UNBOUNDED 1e9
+#define FILL_BYTE 0x7b
+#define LEAST_FOR_AVERAGES 10
 
-enum kind { BYTES, BOOLEAN, SIGNED, UNSIGNED, REAL, COMPLEX, KINDS };
-
-struct bounds {
-  const char *type;
-  struct reader shape;
-  uint32_t kind, width, count; /* A complex element is two numbers of this width. */
-  struct reader scale;
-  struct reader expected, low, high; /* For complex numbers `high` is a radius. */
-  struct reader nan_allowed;
-  /* For indices: each row of `row_length` points into `choices` values, and equal values share a number in `ties`. */
-  uint32_t row_length, choices;
-  struct reader ties;
-};
-
-static bool read_bounds(struct reader *reader, struct bounds *bounds) {
-  bounds->type = read_text(reader);
-  bounds->shape = read_blob(reader);
-  bounds->kind = read_number(reader);
-  bounds->width = read_number(reader);
-  bounds->count = read_number(reader);
-  bounds->scale = read_blob(reader);
-  bounds->expected = read_blob(reader);
-  bounds->low = read_blob(reader);
-  bounds->high = read_blob(reader);
-  bounds->nan_allowed = read_blob(reader);
-  bounds->row_length = read_number(reader);
-  bounds->choices = read_number(reader);
-  bounds->ties = read_blob(reader);
-  if (reader->broken || bounds->kind >= KINDS || bounds->scale.size != sizeof(double)) return false;
-  if (bounds->kind == BYTES) return true;
-  uint32_t width = bounds->width;
-  uint64_t size = (uint64_t)bounds->count * width * (bounds->kind == COMPLEX ? 2 : 1);
-  return (width == 8 || width == 4 || width == 2 || (width == 1 && bounds->kind < REAL)) &&
-         bounds->expected.size == size && bounds->low.size == bounds->high.size &&
-         (!bounds->low.size || bounds->low.size == size) &&
-         (!bounds->nan_allowed.size || bounds->nan_allowed.size == bounds->count);
-}
-
-static int64_t integer(const struct bounds *bounds, struct reader array, size_t at) {
-  uint64_t bits = 0, sign = UINT64_C(1) << (8 * bounds->width - 1);
-  memcpy(&bits, array.data + at * bounds->width, bounds->width);
-  if (bounds->kind == BOOLEAN) return bits != 0;
-  return bounds->kind == SIGNED ? (bits ^ sign) - sign : bits;
-}
-
-static bool is_less(const struct bounds *bounds, int64_t left, int64_t right) {
-  return bounds->kind == SIGNED ? left < right : (uint64_t)left < (uint64_t)right;
-}
-
-static double real(const struct bounds *bounds, struct reader array, size_t at) {
-  union { uint16_t half; uint32_t bits; float single; double wide; } number = {.wide = 0};
-  memcpy(&number, array.data + at * bounds->width, bounds->width);
-  if (bounds->width > 2) return bounds->width == 8 ? number.wide : number.single;
-  uint32_t half = number.half, exponent = half >> 10 & 31, fraction = half & 1023;
-  number.bits = (exponent == 31 ? 255 : exponent + 112) << 23 | fraction << 13;
-  double magnitude = exponent ? number.single : fraction * 0x1p-24;
-  return half >> 15 ? -magnitude : magnitude;
-}
-
-/* These three return how far off an element is, or -1 if it is right. */
-
-static double integer_error(const struct bounds *bounds, struct reader actual, size_t at) {
-  int64_t got = integer(bounds, actual, at), expected = integer(bounds, bounds->expected, at);
-  int64_t low = bounds->low.size ? integer(bounds, bounds->low, at) : expected;
-  int64_t high = bounds->low.size ? integer(bounds, bounds->high, at) : expected;
-  if (!is_less(bounds, got, low) && !is_less(bounds, high, got)) return -1;
-  uint64_t steps = is_less(bounds, got, expected) ? (uint64_t)expected - got : (uint64_t)got - expected;
-  return steps ? (uint32_t)(steps >> 32) * 0x1p32 + (uint32_t)steps : 1;
-}
-
-static bool allows_nan(const struct bounds *bounds, size_t at) {
-  return bounds->nan_allowed.size && bounds->nan_allowed.data[at];
-}
-
-static double real_error(const struct bounds *bounds, struct reader actual, size_t at) {
-  double got = real(bounds, actual, at), expected = real(bounds, bounds->expected, at);
-  bool right = got != got         ? allows_nan(bounds, at)
-               : bounds->low.size ? got >= real(bounds, bounds->low, at) && got <= real(bounds, bounds->high, at)
-                                  : got == expected;
-  return right ? -1 : __builtin_fabs(got - expected);
-}
-
-static double complex_error(const struct bounds *bounds, struct reader actual, size_t at) {
-  double x = real(bounds, actual, 2 * at), expected_x = real(bounds, bounds->expected, 2 * at);
-  double y = real(bounds, actual, 2 * at + 1), expected_y = real(bounds, bounds->expected, 2 * at + 1);
-  double dx = __builtin_fabs(x - expected_x), dy = __builtin_fabs(y - expected_y);
-  double radius = bounds->high.size ? real(bounds, bounds->high, 2 * at) : 0;
-  bool right = x != x || y != y    ? allows_nan(bounds, at)
-               : bounds->high.size ? dx * dx + dy * dy <= radius * radius
-                                   : x == expected_x && y == expected_y;
-  return right ? -1 : dx + dy;
-}
-
+/* Some of an output's elements, and the worst of them. */
 struct tally {
   uint32_t wrong, worst;
   double error;
 };
 
+/* What one pass over an output finds. */
+struct totals {
+  struct tally beyond_limit, beyond_slack, different;
+  double excess_squares;             /* Beyond the slack, as a share of the spread. */
+  double cts_sum, cts_squares;       /* Beyond the span, and for floats relative. */
+  double peak, unit_sum, unit_squares; /* In units. */
+};
+
 static void count_error(struct tally *tally, uint32_t at, double error) {
-  if (error < 0) return;
   if (!(error < UNBOUNDED)) error = UNBOUNDED;
   if (!tally->wrong++ || error > tally->error) tally->worst = at, tally->error = error;
+}
+
+static bool is_finite(double value) { return value - value == 0; }
+
+static void add_units(const struct bounds *bounds, struct reader actual, uint32_t at, bool wrong, struct totals *to) {
+  double unit = slack_at(bounds, at) * bounds->numbers->unit_share;
+  if (bounds->low.size) unit += difference_at(bounds, bounds->high, bounds->low, at) / 2;
+  double units = difference_at(bounds, actual, bounds->expected, at) / unit;
+  if (!bounds->numbers->unit_share || !is_finite(units)) units = wrong ? UNLIMITED : 0;
+  to->peak = larger(to->peak, __builtin_fabs(units));
+  to->unit_sum += units;
+  to->unit_squares += units * units;
+}
+
+/* `distance` is from the nearest right answer. */
+static void add_element(const struct bounds *bounds, struct reader actual, uint32_t at, double distance,
+                        double spread_factor, struct totals *to) {
+  double off = distance_at(bounds, actual, at, false);
+  if (!off) return;
+  double error = off / bounds->numbers->scale, slack = slack_at(bounds, at);
+  double spread = bounds->spread.size ? ((const float *)bounds->spread.data)[at] : 0;
+  count_error(&to->different, at, error);
+  add_units(bounds, actual, at, distance > slack, to);
+  if (distance > slack) {
+    count_error(&to->beyond_slack, at, error);
+    double excess = (distance - slack) / spread;
+    if (is_finite(spread)) to->excess_squares += excess * excess;
+  }
+  if (distance > slack + spread_factor * spread) count_error(&to->beyond_limit, at, error);
+  if (bounds->numbers->most_mean && is_finite(slack)) {
+    double magnitude = bounds->kind == REAL ? __builtin_fabs(real_at(bounds, bounds->expected, at)) : 1;
+    double relative = distance / (is_finite(magnitude) ? larger(magnitude, 1) : 1);
+    to->cts_sum += difference_at(bounds, actual, bounds->expected, at) < 0 ? -relative : relative;
+    to->cts_squares += relative * relative;
+  }
 }
 
 static bool has_repeats(const struct bounds *bounds, struct reader actual, uint32_t start) {
   uint8_t *seen = calloc(bounds->choices, 1);
   bool repeats = !seen;
   for (uint32_t at = start; !repeats && at < start + bounds->row_length; at++) {
-    uint64_t index = integer(bounds, actual, at);
+    uint64_t index = integer_at(bounds, actual, at);
     repeats = index < bounds->choices && seen[index]++;
   }
   free(seen);
   return repeats;
 }
 
-static bool tally_indices(const struct bounds *bounds, struct reader actual, struct tally *tally) {
-  const int32_t *ties = (const int32_t *)bounds->ties.data;
-  size_t left = bounds->ties.size / sizeof *ties;
-  for (uint32_t start = 0; start < bounds->count; start += bounds->row_length) {
-    if (!bounds->row_length || bounds->row_length > bounds->count - start) return false;
-    if (!bounds->choices || bounds->choices > left) return false;
+static void add_indices(const struct bounds *bounds, struct reader actual, struct totals *to) {
+  for (uint32_t start = 0, row = 0; start < bounds->count; start += bounds->row_length, row++) {
     bool repeats = has_repeats(bounds, actual, start);
     for (uint32_t at = start; at < start + bounds->row_length; at++) {
-      uint64_t got = integer(bounds, actual, at), expected = integer(bounds, bounds->expected, at);
-      if (repeats || got >= bounds->choices || expected >= bounds->choices || ties[got] != ties[expected])
-        count_error(tally, at, integer_error(bounds, actual, at));
+      bool right = !repeats && may_swap(bounds, actual, row, at);
+      add_element(bounds, actual, at, right ? 0 : distance_at(bounds, actual, at, false), 0, to);
     }
-    ties += bounds->choices, left -= bounds->choices;
   }
-  return true;
 }
 
-static void tally_values(const struct bounds *bounds, struct reader actual, struct tally *tally) {
-  double (*error)(const struct bounds *, struct reader, size_t) = bounds->kind == COMPLEX ? complex_error
-                                                                  : bounds->kind == REAL  ? real_error
-                                                                                          : integer_error;
-  double scale = *(const double *)bounds->scale.data;
+static struct error_size size_of(const struct bounds *bounds, const struct totals *totals) {
+  if (totals->peak == UNLIMITED) return ANY_SIZE;
+  if (!bounds->numbers->unit_share) return (struct error_size){0};
+  double rms = __builtin_sqrt(totals->unit_squares / bounds->count), chance = 1 / __builtin_sqrt(bounds->count);
+  double bias = __builtin_fabs(totals->unit_sum / bounds->count) - 2 * rms * chance;
+  return (struct error_size){totals->peak, bounds->kind == REAL ? rms : larger(rms, chance), larger(bias, 0)};
+}
+
+static bool is_filled_with(struct reader bytes, uint8_t byte) {
+  return bytes.data[0] == byte && !memcmp(bytes.data, bytes.data + 1, bytes.size - 1);
+}
+
+static uint32_t unwritten_contents(const struct output *output) {
+  return (is_filled_with(output->bytes, 0) ? NEVER_ZEROS : 0) |
+         (is_filled_with(output->bytes, FILL_BYTE) ? NEVER_FILL : 0) | (output->repeats ? NEVER_STALE : 0);
+}
+
+/* Whether nearly every distinct value but the lowest and the highest is off by a step, in one direction. */
+static bool is_steadily_off(const struct bounds *bounds, struct reader actual) {
+  double counts[256] = {0}, sums[256] = {0}, count = 0, total = 0;
+  int lowest = 255, highest = 0, present = 0, off = 0;
   for (uint32_t at = 0; at < bounds->count; at++) {
-    double size = error(bounds, actual, at);
-    count_error(tally, at, size < 0 ? size : __builtin_fabs(size / scale));
+    int level = bounds->expected.data[at] ^ (bounds->kind == SIGNED ? 0x80 : 0);
+    counts[level]++;
+    sums[level] += difference_at(bounds, actual, bounds->expected, at);
+    if (level < lowest) lowest = level;
+    if (level > highest) highest = level;
   }
+  for (int level = lowest + 1; level < highest; level++) count += counts[level], total += sums[level];
+  int direction = total > 0 ? 1 : -1, least = total > 0 ? 8 : 16;
+  for (int level = lowest + 1; level < highest; level++) {
+    present += counts[level] > 0;
+    off += counts[level] > 0 && 4 * direction * sums[level] >= 3 * counts[level];
+  }
+  return 2 * direction * total > count && present >= least && 10 * off >= 9 * present + least;
+}
+
+/* What is wrong with an output whose elements are each within their limits, or NULL. */
+static const char *overall_problem(const struct bounds *bounds, struct reader actual, const struct totals *totals,
+                                   struct error_size earlier) {
+  const struct bound_numbers *numbers = bounds->numbers;
+  double count = bounds->count;
+  if (bounds->spread.size) {
+    double limit = overall_limit(earlier, numbers->random, numbers->leaning);
+    return totals->excess_squares / count > limit * limit ? "its overall error is beyond the limit" : NULL;
+  }
+  if (bounds->flags & CHECK_STEADY && bounds->width == 1 && is_steadily_off(bounds, actual))
+    return "it is steadily one step off";
+  if (!numbers->most_mean || count < LEAST_FOR_AVERAGES) return NULL;
+  if (__builtin_fabs(totals->cts_sum / count) > numbers->most_mean) return "its mean error is beyond CTS's limit";
+  return totals->cts_squares / count > numbers->most_mean_square ? "its mean squared error is beyond CTS's limit" : NULL;
 }
 
 static void put_sizes(struct deviation *to, const char *before, const int32_t *sizes, size_t count) {
@@ -157,13 +144,13 @@ static void put_sizes(struct deviation *to, const char *before, const int32_t *s
 static void put_value(struct deviation *to, const char *before, const struct bounds *bounds, struct reader array,
                       size_t at) {
   if (bounds->kind == COMPLEX)
-    APPEND(to->text, "%s %.8g%+.8gj", before, real(bounds, array, 2 * at), real(bounds, array, 2 * at + 1));
+    APPEND(to->text, "%s %.8g%+.8gj", before, real_at(bounds, array, 2 * at), real_at(bounds, array, 2 * at + 1));
   else if (bounds->kind == REAL)
-    APPEND(to->text, "%s %.8g", before, real(bounds, array, at));
+    APPEND(to->text, "%s %.8g", before, real_at(bounds, array, at));
   else if (bounds->kind == SIGNED)
-    APPEND(to->text, "%s %lld", before, (long long)integer(bounds, array, at));
+    APPEND(to->text, "%s %lld", before, (long long)integer_at(bounds, array, at));
   else
-    APPEND(to->text, "%s %llu", before, (unsigned long long)integer(bounds, array, at));
+    APPEND(to->text, "%s %llu", before, (unsigned long long)integer_at(bounds, array, at));
 }
 
 static void describe(struct deviation *to, const struct bounds *bounds, const struct output *output,
@@ -173,11 +160,6 @@ static void describe(struct deviation *to, const struct bounds *bounds, const st
     for (int axis = output->rank - 1; axis >= 0 && ++index[axis] == output->shape[axis]; axis--) index[axis] = 0;
   put_sizes(to, "at", index, output->rank);
   put_value(to, " expected", bounds, bounds->expected, tally.worst);
-  if (bounds->low.size && bounds->kind != COMPLEX) {
-    put_value(to, " (from", bounds, bounds->low, tally.worst);
-    put_value(to, " to", bounds, bounds->high, tally.worst);
-    APPEND(to->text, ")");
-  }
   put_value(to, ", got", bounds, output->bytes, tally.worst);
   APPEND(to->text, " (%u of %u wrong)", tally.wrong, bounds->count);
   to->error = tally.error;
@@ -188,10 +170,38 @@ static bool reject(struct deviation *deviation, const char *why) {
   return false;
 }
 
-bool within_bounds(struct reader *all_bounds, const struct output *output, struct deviation *deviation) {
+static bool compare_numbers(const struct bounds *bounds, const struct output *output, struct error_size earlier,
+                            struct deviation *deviation) {
+  struct reader actual = output->bytes;
+  struct totals totals = {0};
+  if (bounds->key_low.size)
+    add_indices(bounds, actual, &totals);
+  else
+    for (uint32_t at = 0; at < bounds->count; at++)
+      add_element(bounds, actual, at, distance_at(bounds, actual, at, true), ELEMENT_MARGIN * growth(earlier), &totals);
+  deviation->size = size_of(bounds, &totals);
+  if (!totals.different.wrong) return true;
+
+  bool applies = is_finite(growth(earlier)) && !(bounds->flags & NEEDS_SMALL_ERRORS && growth(earlier) > 1);
+  bool is_wrong = applies && totals.beyond_limit.wrong;
+  uint32_t contents = unwritten_contents(output);
+  if (!is_wrong) contents &= growth(earlier) > GROSS ? 0 : bounds->flags;
+  if (contents) deviation->size = ANY_SIZE;
+  const char *remark = contents ? "it looks as if it was never written" : NULL;
+  if (!is_wrong && !remark && applies) remark = overall_problem(bounds, actual, &totals, earlier);
+  if (!is_wrong && !remark) return true;
+  bool has_excess = bounds->spread.size && totals.beyond_slack.wrong;
+  describe(deviation, bounds, output,
+           is_wrong ? totals.beyond_limit : has_excess ? totals.beyond_slack : totals.different);
+  if (remark) APPEND(deviation->text, "; %s", remark);
+  return false;
+}
+
+bool within_bounds(struct reader *all_bounds, const struct output *output, struct error_size earlier,
+                   struct deviation *deviation) {
   struct bounds bounds;
   struct reader actual = output->bytes;
-  *deviation = (struct deviation){.error = UNBOUNDED};
+  *deviation = (struct deviation){.error = UNBOUNDED, .size = ANY_SIZE};
   if (!read_bounds(all_bounds, &bounds)) return reject(deviation, "the module has no bounds for it");
   if (strcmp(bounds.type, output->type) || bounds.shape.size != output->rank * sizeof(int32_t) ||
       memcmp(bounds.shape.data, output->shape, bounds.shape.size)) {
@@ -201,16 +211,11 @@ bool within_bounds(struct reader *all_bounds, const struct output *output, struc
     put_sizes(deviation, output->type, output->shape, output->rank);
     return false;
   }
-  if (!bounds.count) return true;
-  if (actual.size != bounds.expected.size) return reject(deviation, "its buffer is not of the expected size");
-  if (bounds.kind == BYTES)
-    return !memcmp(actual.data, bounds.expected.data, actual.size) || reject(deviation, "its strings differ");
-
-  struct tally tally = {0};
-  if (!bounds.ties.size)
-    tally_values(&bounds, actual, &tally);
-  else if (!tally_indices(&bounds, actual, &tally))
-    return reject(deviation, "the module has no bounds for it");
-  if (tally.wrong) describe(deviation, &bounds, output, tally);
-  return !tally.wrong;
+  if (bounds.count && actual.size != bounds.expected.size)
+    return reject(deviation, "its buffer is not of the expected size");
+  if (bounds.count && bounds.kind != BYTES) return compare_numbers(&bounds, output, earlier, deviation);
+  if (bounds.count && memcmp(actual.data, bounds.expected.data, actual.size))
+    return reject(deviation, "its strings differ");
+  deviation->size = (struct error_size){0};
+  return true;
 }

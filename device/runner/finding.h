@@ -6,11 +6,12 @@
 struct finding {
   int outcome;
   uint32_t on_cpu;
+  bool whole_is_wrong;
   struct report report;
   char message[1024], log[LOG_BYTES];
 };
 
-/* The whole model, then each delegated node alone. False if the target is lost. */
+/* The whole model, each delegated node alone, and each window. False if the target is lost. */
 bool judge_model(const struct module *module, const struct payload *payload, struct target *target,
                  struct finding *finding);
 

@@ -3,7 +3,7 @@
 #include "crc.h"
 
 #define MAGIC 0x4d484e4e /* "NNHM" */
-#define MODULE_VERSION 2
+#define MODULE_VERSION 3
 
 static bool read_outcomes(struct reader *index, struct module *module) {
   for (int outcome = 0; outcome < OUTCOMES; outcome++) module->outcome_names[outcome] = read_text(index);
@@ -87,15 +87,21 @@ bool read_subgraph(struct reader *graphs, struct subgraph *subgraph) {
 
 bool read_cut(struct reader *cuts, struct cut *cut) {
   if (!cuts->size) return false;
-  cut->node = read_number(cuts);
+  cut->for_causes = read_number(cuts);
+  struct reader nodes = read_blob(cuts);
+  cut->nodes = (const uint32_t *)nodes.data;
+  cut->count = nodes.size / sizeof *cut->nodes;
   cut->name = read_text(cuts);
-  return read_trial(cuts, &cut->trial) && (cut->node < MAX_NODES || cut->node == FOR_CAUSES);
+  for (uint32_t at = 0; at < cut->count; at++)
+    if (cut->nodes[at] >= MAX_NODES) return false;
+  return read_trial(cuts, &cut->trial) && cut->count;
 }
 
 bool read_payload(const struct test *test, struct payload *payload) {
   struct reader reader = test->payload;
   if (extend_crc(0, reader.data, reader.size) != test->checksum) return false;
   payload->nodes = read_number(&reader);
+  payload->has_control_flow = read_number(&reader);
   if (!read_trial(&reader, &payload->whole)) return false;
   payload->whole.graphs = read_blob(&reader);
   payload->cuts = reader;

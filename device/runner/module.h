@@ -2,6 +2,7 @@
 #pragma once
 
 #include "execute.h"
+#include "sizes.h"
 
 #define MAX_NODES (1 << 20)
 
@@ -60,6 +61,7 @@ struct trial {
   struct test_case test;
   struct reader bounds; /* For each invocation, a blob of its outputs' bounds. */
   struct reader graphs; /* The subgraphs whose nodes are to be placed. Only a whole model has any. */
+  struct error_size earlier; /* Set by the judge: the size of the errors that its nodes make alone. */
 };
 
 /* The nodes of all subgraphs are numbered in one row. */
@@ -68,17 +70,17 @@ struct subgraph {
   struct reader ops;
 };
 
-/* In place of a cut's node: it is run only to check a known cause. */
-#define FOR_CAUSES UINT32_MAX
-
 struct cut {
-  uint32_t node;
+  bool for_causes; /* It is run only to check a known cause. */
+  const uint32_t *nodes;
+  uint32_t count;
   const char *name;
   struct trial trial;
 };
 
 struct payload {
   uint32_t nodes;
+  bool has_control_flow;
   struct trial whole;
   struct reader cuts;
 };

@@ -1,6 +1,7 @@
 #include "trial.h"
 
 #include "compare.h"
+#include "crc.h"
 
 static struct {
   const struct trial *trial;
@@ -14,6 +15,7 @@ static struct {
 } current;
 
 static bool in_plan[MAX_NODES];
+static uint32_t last_checksums[MAX_NODES]; /* Of each output, in the invocation before. */
 
 static void on_phase(const char *name) { snprintf(current.report->phase, sizeof current.report->phase, "%s", name); }
 
@@ -52,9 +54,15 @@ static void on_output(const TfLiteTensor *tensor) {
     output.shape[output.rank] = tflite.TensorDim(tensor, output.rank);
   output.bytes.data = tflite.TensorData(tensor);
   output.bytes.size = output.bytes.data ? tflite.TensorByteSize(tensor) : 0;
+  if (current.output < MAX_NODES) {
+    uint32_t checksum = extend_crc(0, output.bytes.data, output.bytes.size);
+    output.repeats = current.invocation && checksum == last_checksums[current.output];
+    last_checksums[current.output] = checksum;
+  }
   struct deviation deviation;
   struct report *report = current.report;
-  bool right = within_bounds(&current.bounds, &output, &deviation);
+  bool right = within_bounds(&current.bounds, &output, current.trial->earlier, &deviation);
+  report->size = worst_of(report->size, deviation.size);
   if (!right && (report->outputs == RIGHT || deviation.error > report->error)) {
     report->outputs = WRONG;
     report->error = deviation.error;

@@ -9,6 +9,7 @@ struct report {
   int ending;
   enum outputs outputs;
   double error;        /* The largest of any wrong output. */
+  struct error_size size;
   bool partitioned;    /* The delegate took part of the main graph. */
   bool driver_suspect; /* The driver's service may be dead or stuck. */
   char phase[8];       /* The last that it began. */

@@ -79,7 +79,7 @@ def prepare_some(criteria: Criteria, case: Case, room: int, makers: Sequence[Mak
     for maker in makers:
         try:
             # A candidate is judged as a whole: its nodes alone are other candidates.
-            prepared = prepare(criteria, maker(source)).without_cuts()
+            prepared = prepare(criteria, maker(source), as_whole=True)
         except InputError:
             made.append(None)
             continue

@@ -23,6 +23,8 @@ LOG = "log.txt"
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
+    """What is kept of one failing case."""
+
     case: Case
     """With the reference's outputs as its expected values."""
     arrays: dict[str, Array]

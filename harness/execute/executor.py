@@ -5,11 +5,12 @@ from contextlib import closing
 
 from harness.cases.case import Case
 from harness.cases.execution import Ending, Execution, Plan
+from harness.delegates import Delegate
 from harness.devices.device import Device
 from harness.errors import DeviceLost, LostMidCase
 from harness.judge.judgement import Attempt, cuts_to_run, judge
 from harness.judge.prepared import Prepared, Trial
-from harness.options import Backend, Delegate
+from harness.options import Backend
 from harness.workers.spill import SpillStore
 
 MAX_PUSH_BYTES = 64 << 20
@@ -19,7 +20,7 @@ _OUTSIDE_SIGNALS = ("SIGKILL", "SIGTERM", "SIGHUP", "SIGINT")
 
 
 class Executor:
-    """What the lab does to a case is never recorded. What the case does to the device is."""
+    """Runs batches of cases on one device. If the link drops, it reconnects and runs the case again, unrecorded."""
 
     def __init__(self, device: Device, reconnect: float) -> None:
         self.device, self._reconnect = device, reconnect

@@ -6,12 +6,13 @@ from functools import cache, partial
 
 from msgspec.structs import replace
 
+from harness.delegates import Delegate
 from harness.execute.batches import prepare_again
 from harness.execute.executor import Executor
 from harness.judge.judgement import Attempt, judge
 from harness.judge.outcome import Outcome
 from harness.judge.prepared import Criteria, Prepared
-from harness.options import Backend, Delegate
+from harness.options import Backend
 from harness.workers.pool import Workers
 
 MAX_OF_A_KIND = 20
@@ -27,7 +28,7 @@ Toggled = Callable[[], Prepared | None]
 
 
 class FollowUps:
-    """For one target."""
+    """Runs the further experiments for one target, and limits their number."""
 
     def __init__(self, executor: Executor, backend: Backend, criteria: Criteria, workers: Workers) -> None:
         self._executor, self._backend, self._criteria, self._workers = executor, backend, criteria, workers
@@ -73,10 +74,16 @@ class FollowUps:
         )
 
     def _alternatives(self, prepared: Prepared, toggled: Toggled) -> Iterator[tuple[str, Backend, Prepared]]:
-        fp16 = self._backend.fp16
-        plain, suffix = Backend(fp16=fp16, timeout=self._backend.timeout), " --fp16" * fp16
+        """Each changes only the options that it names."""
+        failed, fp16 = self._backend, self._backend.fp16
+        suffix = " --fp16" if fp16 else ""
+        nnapi = replace(failed, delegate=Delegate.NNAPI, delegate_libraries=(), delegate_options=())
         for accelerator in self._executor.device.info.accelerators:
-            yield f"--accelerator {accelerator.name}{suffix}", replace(plain, accelerator=accelerator.name), prepared
-        yield f"--delegate xnnpack{suffix}", replace(plain, delegate=Delegate.XNNPACK), prepared
+            yield f"--accelerator {accelerator.name}{suffix}", replace(nnapi, accelerator=accelerator.name), prepared
+        if failed.delegate is not Delegate.XNNPACK:
+            xnnpack = Backend(delegate=Delegate.XNNPACK, fp16=fp16, timeout=failed.timeout)
+            yield f"--delegate xnnpack{suffix}", xnnpack, prepared
         if prepared.dtype == "float32" and (other := toggled()):
-            yield "without --fp16" if fp16 else "--fp16", replace(self._backend, fp16=not fp16), other
+            yield "without --fp16" if fp16 else "--fp16", replace(failed, fp16=not fp16), other
+        if failed.compilation_cache:
+            yield "without --compilation-cache", replace(failed, compilation_cache=False), prepared

@@ -2,30 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 
 from harness.cases.case import Case
+from harness.cases.kind import CaseKind
 from harness.execute.candidates import subgraph
-from harness.execute.cause_pieces import clears_region, is_new_failure, name_nodes, occurrences, rest_of
+from harness.execute.cause_pieces import (
+    clears_region,
+    is_explained,
+    is_new_failure,
+    name_nodes,
+    occurrences,
+    rest_of,
+    steady,
+)
 from harness.execute.oracle import FLAKE_ATTEMPTS, Observation, Oracle, Symptom
 from harness.graph.connectivity import Nodes
-from harness.judge.outcome import Judgement, NodeRef, Outcome, Verdict
+from harness.judge.outcome import Judgement, NodeRef, Outcome, Verdict, WrongPart
 from harness.lists.entry import Entry
 from harness.lists.verdict import Decision, decide_verdict, is_flake
 
 
 @dataclass(frozen=True, slots=True)
 class Diagnosis:
+    """What the known causes say about a failing case."""
+
     decision: Decision | None = None
     """None where no known cause shows in the model."""
     new_failure: tuple[Nodes, Observation] | None = None
     """Nodes that fail, and that no line accounts for."""
 
 
-def diagnose(oracle: Oracle, causes: Sequence[Entry], case: Case, attempts: Sequence[Judgement]) -> Diagnosis:
+def diagnose(
+    oracle: Oracle,
+    causes: Sequence[Entry],
+    case: Case,
+    attempts: Sequence[Judgement],
+    kind: CaseKind = CaseKind.GENERATED,
+) -> Diagnosis:
     """A model is excused if an occurrence of a cause fails alone as the model does, and nothing fails without one."""
     found = occurrences(causes, case)
     failing = _failing_alone(oracle, case, list(found))
@@ -39,12 +56,28 @@ def diagnose(oracle: Oracle, causes: Sequence[Entry], case: Case, attempts: Sequ
         unexplained.discard(seen.symptom)
     if not shown:
         return Diagnosis()
-    if objection := _check_the_rest(oracle, case, list(failing), attempts, shown[0]):
+    if objection := _check_the_rest(oracle, case, list(failing), attempts, shown):
         return objection
+    if part := _unexplained_part(case, attempts, failing, found):
+        return Diagnosis(_red(shown[0], f"no line accounts for the mismatch in {part}"))
     if unexplained:
         return Diagnosis(_red(shown[0], "that fails in another way"))
     # The model's own error and placement must be within the line's limits too.
-    return Diagnosis(min((decide_verdict(attempts, cause) for cause in shown), key=lambda decision: decision.red))
+    return Diagnosis(
+        min((decide_verdict(attempts, cause, kind=kind) for cause in shown), key=lambda decision: decision.red)
+    )
+
+
+def _unexplained_part(
+    case: Case, attempts: Sequence[Judgement], known: Collection[Nodes], found: Mapping[Nodes, Sequence[Entry]]
+) -> WrongPart | None:
+    everything = frozenset(range(len(case.graph.nodes)))
+    for attempt in attempts:
+        parts = {frozenset(node.index for node in part.nodes) or everything: part for part in attempt.wrong_parts}
+        for nodes, part in parts.items():
+            if not is_explained(nodes, known, steady(known, found) & parts.keys()):
+                return part
+    return None
 
 
 def _red(cause: Entry, why: str) -> Decision:
@@ -80,10 +113,11 @@ def _note_failures(
 
 
 def _check_the_rest(
-    oracle: Oracle, case: Case, known: list[Nodes], attempts: Sequence[Judgement], cause: Entry
+    oracle: Oracle, case: Case, known: list[Nodes], attempts: Sequence[Judgement], shown: Sequence[Entry]
 ) -> Diagnosis | None:
     """Why the model is not excused, if it is not."""
-    if not (rest := rest_of(case.graph, known)):
+    cause = shown[0]
+    if not (rest := rest_of(case, known, shown)):
         return Diagnosis(_red(cause, "the rest of the model is too large to check"))
     finished = all(attempt.outcome is Outcome.MISMATCH for attempt in attempts if attempt.outcome.faulty)
     copies = FLAKE_ATTEMPTS if is_flake([attempt.outcome for attempt in attempts]) else 1

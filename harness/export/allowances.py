@@ -5,8 +5,10 @@ from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from harness.cases.case import Recipe
+from harness.cases.kind import CaseKind
 from harness.judge.outcome import Judgement, Outcome
-from harness.lists.entry import Entry, Kind
+from harness.lists.entry import Entry, ListKind, Scope
 from harness.lists.expectations import Expectations
 from harness.lists.verdict import ERROR_GROWTH, decide_verdict
 
@@ -14,7 +16,9 @@ NEVER = -1
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class LineLimits:
+    """What one line of a list allows."""
+
     most_on_cpu: Mapping[Outcome, int]
     """For each outcome, the most nodes that may stay on the CPU, or NEVER."""
     most_error: float
@@ -24,26 +28,32 @@ class Line:
 
 @dataclass(frozen=True, slots=True)
 class Allowance:
-    own: Line
+    """What the lists say about one case on one accelerator."""
+
+    own: LineLimits
     skip: bool = False
     """A known failure, which is not run."""
     causes: Sequence[Entry] = ()
     """The known causes that may excuse it."""
 
 
-def allowance(label: str, nodes: int, expectations: Expectations) -> Allowance:
-    entry = expectations.lookup(label)
-    own = line_of(entry, nodes)
+def allowance(recipe: Recipe, nodes: int, expectations: Expectations) -> Allowance:
+    def may_excuse(line: Entry | None) -> bool:
+        return line is not None and not (recipe.kind is CaseKind.MODEL and line.file.scope is Scope.PACKAGE)
+
+    entry = expectations.lookup(recipe.label, recipe.kind, recipe.origin)
+    own = line_of(entry if may_excuse(entry) else None, nodes)
     if entry and any(_is_failure(outcome, entry) for outcome, most in own.most_on_cpu.items() if most != NEVER):
         return Allowance(own, skip=True)
-    return Allowance(own, causes=expectations.causes_for(label))
+    causes = expectations.causes_for(recipe.label, recipe.kind, recipe.origin)
+    return Allowance(own, causes=list(filter(may_excuse, causes)))
 
 
-def line_of(entry: Entry | None, nodes: int) -> Line:
+def line_of(entry: Entry | None, nodes: int) -> LineLimits:
     """For a model of that many nodes."""
     most_on_cpu = {outcome: _most_on_cpu(outcome, nodes, entry) for outcome in Outcome}
     error = entry.terms.error if entry else None
-    return Line(most_on_cpu, math.inf if error is None else ERROR_GROWTH * error, _reason(entry) if entry else "")
+    return LineLimits(most_on_cpu, math.inf if error is None else ERROR_GROWTH * error, _reason(entry) if entry else "")
 
 
 def _most_on_cpu(outcome: Outcome, nodes: int, entry: Entry | None) -> int:
@@ -58,7 +68,7 @@ def _most_on_cpu(outcome: Outcome, nodes: int, entry: Entry | None) -> int:
 def _is_failure(outcome: Outcome, entry: Entry) -> bool:
     """In not_supported.txt an error is one more way to decline."""
     if outcome is Outcome.ERROR:
-        return entry.file.kind is Kind.KNOWN_FAILURES
+        return entry.file.kind is ListKind.KNOWN_FAILURES
     return outcome.faulty or outcome is Outcome.INVALID
 
 

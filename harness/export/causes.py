@@ -5,13 +5,13 @@ occurrences that may fail. Where the device shows another set, the model is not 
 """
 
 from collections.abc import Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, combinations
 
 from harness.execute.candidates import prepare_some, subgraph
-from harness.execute.cause_pieces import Rest, clears_region, is_new_failure, occurrences, rest_of
-from harness.graph.connectivity import Nodes
+from harness.execute.cause_pieces import Rest, clears_region, is_explained, is_new_failure, occurrences, rest_of, steady
+from harness.graph.connectivity import Nodes, by_size
 from harness.judge.outcome import Outcome
 from harness.judge.prepared import Criteria, Prepared, Trial
 from harness.lists.entry import Entry
@@ -30,6 +30,8 @@ class Excuse:
     occurrences: Mapping[Nodes, Sequence[Entry]] = field(default_factory=dict)
     rests: Mapping[frozenset[Nodes], Rest] = field(default_factory=dict)
     """By the occurrences that fail."""
+    explain_whole: Set[frozenset[Nodes]] = frozenset()
+    """Those sets of failing occurrences that account for a wrong output of the whole model."""
 
     def cuts(self) -> Iterator[Nodes]:
         return chain(self.occurrences, *(rest.pieces for rest in self.rests.values()))
@@ -43,7 +45,8 @@ def plan_excuses(
         return [Excuse()] * len(causes), {}
     excuses = [_ideal_excuse(prepared, each) for each in causes]
     wanted = dict.fromkeys(nodes for excuse in excuses for nodes in excuse.cuts())
-    new = [nodes for nodes in wanted if len(nodes) > 1 or min(nodes) not in prepared.cuts]
+    present = set(own_cuts(prepared))
+    new = [nodes for nodes in wanted if nodes not in present]
     if not new:
         return excuses, {}
     make = partial(prepare_some, criteria, prepared.whole.case, MAX_CUT_BYTES)
@@ -54,6 +57,11 @@ def plan_excuses(
     return [_without(excuse, untried, unrunnable) for excuse in excuses], cuts
 
 
+def own_cuts(prepared: Prepared) -> list[Nodes]:
+    """The nodes of each cut that the model has in any case, in the module's order."""
+    return [frozenset(prepared.cuts.parts[number]) for number in prepared.cuts.in_order()]
+
+
 def is_harmless(cut: Outcome, model: Outcome, is_region: bool) -> bool:
     """Whether a model with one outcome is still excused when a cut of its rest has the other."""
     return not is_new_failure(cut, model is Outcome.MISMATCH) and (clears_region(cut) or not is_region)
@@ -62,8 +70,18 @@ def is_harmless(cut: Outcome, model: Outcome, is_region: bool) -> bool:
 def _ideal_excuse(prepared: Prepared, causes: Sequence[Entry]) -> Excuse:
     case = prepared.whole.case
     found = occurrences(causes, case)
-    rests = {failing: rest_of(case.graph, sorted(failing, key=sorted)) for failing in _failing_sets(found)}
-    return Excuse(found, {failing: rest for failing, rest in rests.items() if rest is not None})
+    rests, explain_whole, own = {}, set(), own_cuts(prepared)
+    for failing in _failing_sets(found):
+        rest = rest_of(case, sorted(failing, key=sorted), [cause for nodes in failing for cause in found[nodes]])
+        if rest is None:
+            continue
+        # A run knows from the model's own result which windows are wrong. A module runs them again.
+        allowed_for = steady(failing, found).intersection(own)
+        windows = (nodes for nodes in own if len(nodes) > 1 and not is_explained(nodes, failing, allowed_for))
+        rests[failing] = Rest(by_size({*rest.pieces, *windows}), rest.regions)
+        if is_explained(frozenset(range(len(case.graph.nodes))), failing, allowed_for):
+            explain_whole.add(failing)
+    return Excuse(found, rests, explain_whole)
 
 
 def _failing_sets(found: Mapping[Nodes, Sequence[Entry]]) -> Iterator[frozenset[Nodes]]:
@@ -84,4 +102,4 @@ def _without(excuse: Excuse, untried: Set[Nodes], unrunnable: Set[Nodes]) -> Exc
         for failing, rest in excuse.rests.items()
         if untried.isdisjoint((*failing, *rest.pieces)) and unrunnable.isdisjoint((*failing, *rest.regions))
     }
-    return Excuse(excuse.occurrences, rests)
+    return replace(excuse, rests=rests)

@@ -1,10 +1,10 @@
 """Writes the two files that device/runner/module.c reads, in the terms of harness/devices/batch.py.
 
 cases.bin  = blob(payload)*                  one for each test; empty if it is never run
-payload    = nodes trial blob(subgraph*) cut*
+payload    = nodes has_control_flow trial blob(subgraph*) cut*
 trial      = case blob(blob(bounds*)*)       for each invocation, for each output
 subgraph   = index first_node nodes blob(blob(op)*)
-cut        = node blob(name) trial           node is -1 for one that only known causes need
+cut        = for_causes blob(node*) blob(name) trial    nodes alone, then windows, then those that only causes need
 
 index.bin  = MAGIC VERSION blob(header test*) crc32
 header     = blob(batch of probes) blob(library) blob(device) quiet_ms only_named blob(blob(accelerator)*)
@@ -13,7 +13,7 @@ setting    = blob(property) blob(blob(harmless value)*)
 test       = blob(name) blob(label) blob(command) blob(problem) blob(blob(allowance)*) crc32 of the payload
 allowance  = skip line blob(blob(line*)*) blob(rest*)     for each cut, the causes that it is an occurrence of
 line       = blob(reason) blob(most_on_cpu for each outcome, most_error)
-rest       = blob(for each cut: is it a failing occurrence?)
+rest       = explains_whole blob(for each cut: is it a failing occurrence?)
              blob(for each cut, for each outcome of the model: the cut's harmless outcomes)
 
 An outcome is its position in `Outcome`, and a set of them has a bit for each.
@@ -27,16 +27,18 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
+
 from harness.devices.batch import Pieces, blob, blob_list, case_fields, number, write_batch
 from harness.devices.checks import HARMLESS_SETTINGS
 from harness.devices.probes import probes
 from harness.errors import InputError
 from harness.execute.cause_pieces import Rest, name_nodes
 from harness.execute.oracle import FLAKE_ATTEMPTS
-from harness.export.allowances import Allowance, Line, line_of
+from harness.export.allowances import Allowance, LineLimits, line_of
 from harness.export.bounds import encode_bounds
-from harness.export.causes import Excuse, is_harmless
-from harness.export.fields import texts, write_blob
+from harness.export.causes import Excuse, is_harmless, own_cuts
+from harness.export.fields import array, texts, write_blob
 from harness.export.outcomes import outcome_table
 from harness.graph.connectivity import Nodes
 from harness.judge.outcome import NodeRef, Outcome
@@ -48,14 +50,15 @@ MAX_NODES = 1 << 20
 QUIET_SECONDS = 20.0
 """The runner prints something at least this often. Tradefed gives up after 60 s."""
 
-_MAGIC, _VERSION = int.from_bytes(b"NNHM", "little"), 2
+_MAGIC, _VERSION = int.from_bytes(b"NNHM", "little"), 3
 _OUTCOMES = list(Outcome)
 _LIMITS = struct.Struct(f"<{len(_OUTCOMES)}id")
-_FOR_CAUSES = -1
 
 
 @dataclass(frozen=True, slots=True)
 class Header:
+    """What holds for every test of a module."""
+
     backend: Backend
     library: str
     device: str
@@ -65,6 +68,8 @@ class Header:
 
 @dataclass(frozen=True, slots=True)
 class ModuleTest:
+    """One case, with all that the module needs to run and judge it."""
+
     name: str
     label: str
     command: str
@@ -122,16 +127,18 @@ def _payload(prepared: Prepared, cause_cuts: Mapping[Nodes, Trial]) -> Iterator[
     subgraphs = (
         [*map(number, (graph, starts[graph], len(ops))), *blob(texts(ops))] for graph, ops in prepared.ops.items()
     )
-    yield [number(nodes), *_trial(prepared.whole), *blob_list(subgraphs)]
-    for index, cut in prepared.cuts.items():
-        yield [number(starts[prepared.graph] + index), *texts([_cut_name(prepared, [index])]), *_trial(cut)]
-    for indices, cut in cause_cuts.items():
-        yield [number(_FOR_CAUSES), *texts([_cut_name(prepared, indices)]), *_trial(cut)]
+    cuts = prepared.cuts
+    yield [number(nodes), number(cuts.has_control_flow), *_trial(prepared.whole), *blob_list(subgraphs)]
+    for each in cuts.in_order():
+        yield [number(False), *_cut(prepared, starts[prepared.graph], cuts.parts[each], cuts[each])]
+    for indices, trial in cause_cuts.items():
+        yield [number(True), *_cut(prepared, starts[prepared.graph], sorted(indices), trial)]
 
 
-def _cut_name(prepared: Prepared, indices: Iterable[int]) -> str:
+def _cut(prepared: Prepared, first_node: int, indices: Sequence[int], trial: Trial) -> Pieces:
     ops = prepared.ops[prepared.graph]
-    return name_nodes([str(NodeRef(ops[index], index, prepared.graph)) for index in sorted(indices)])
+    name = name_nodes([str(NodeRef(ops[index], index, prepared.graph)) for index in indices])
+    return [*array(first_node + np.array(indices, np.uint32)), *texts([name]), *_trial(trial)]
 
 
 def _trial(trial: Trial) -> Pieces:
@@ -141,7 +148,7 @@ def _trial(trial: Trial) -> Pieces:
     ]
 
 
-def _line(line: Line) -> Pieces:
+def _line(line: LineLimits) -> Pieces:
     limits = _LIMITS.pack(*(line.most_on_cpu[outcome] for outcome in _OUTCOMES), line.most_error)
     return [*texts([line.reason]), *blob([limits])]
 
@@ -149,10 +156,11 @@ def _line(line: Line) -> Pieces:
 def _excuse(excuse: Excuse, test: ModuleTest) -> Pieces:
     if not (test.prepared and excuse.occurrences):
         return [*blob([]), *blob([])]
-    cuts = [*(frozenset([index]) for index in test.prepared.cuts), *test.cause_cuts]
+    cuts = [*own_cuts(test.prepared), *test.cause_cuts]
     nodes = test.prepared.nodes
     causes = (blob_list(_line(line_of(cause, nodes)) for cause in excuse.occurrences.get(cut, ())) for cut in cuts)
-    return [*blob_list(causes), *blob_list(_rest(failing, rest, cuts) for failing, rest in excuse.rests.items())]
+    rests = ([number(f in excuse.explain_whole), *_rest(f, rest, cuts)] for f, rest in excuse.rests.items())
+    return [*blob_list(causes), *blob_list(rests)]
 
 
 def _rest(failing: frozenset[Nodes], rest: Rest, cuts: Sequence[Nodes]) -> Pieces:

@@ -133,7 +133,7 @@ def _tests(
     expectations = [Expectations.load(Path(info.policy.lists), target) for target in info.targets]
     for recipe, result in prepare_cases(recipes, criteria, workers):
         prepared = result if isinstance(result, Prepared) else None
-        allowances = [allowance(recipe.label, prepared.nodes if prepared else 0, each) for each in expectations]
+        allowances = [allowance(recipe, prepared.nodes if prepared else 0, each) for each in expectations]
         excuses, cause_cuts = plan_excuses(prepared, [each.causes for each in allowances], criteria, workers)
         yield data.ModuleTest(
             name=name_of(recipe.label, recipe.kind),

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 from harness.graph.buffers import dtype_of
 from harness.graph.model import Array, Graph, Model, Node, Tensor
+from harness.graph.operators import Trait, operators_with
 from harness.graph.versions import lowest_version
 
-_FOLDED = ("DEQUANTIZE", "DENSIFY")
+_FOLDED = operators_with(Trait.UNPACKS)
 
 
 def called_graphs(node: Node) -> list[int]:
@@ -47,6 +48,8 @@ def _rewired(node: Node, copies: Mapping[Tensor, Tensor]) -> Node:
 
 @dataclass(frozen=True, slots=True)
 class Cut:
+    """Some nodes of a graph as a model of their own."""
+
     model: Model
     inputs: list[Tensor]
     """The original graph's tensors that the cut reads, in the order of its inputs."""
@@ -54,7 +57,7 @@ class Cut:
 
 
 class Cutter:
-    """`values` holds what the tensors of `graph` came to in one invocation: it gives shapes, and folded constants."""
+    """Makes cuts of a graph. `values` holds its tensors in one invocation: it gives shapes, and folded constants."""
 
     def __init__(self, model: Model, graph: Graph, values: Mapping[Tensor, Array]) -> None:
         self._model, self._values = model, values
@@ -69,8 +72,11 @@ class Cutter:
             else:
                 self.nodes.append(node)
 
-    def cut(self, nodes: Sequence[Node]) -> Cut:
-        """`nodes` are in graph order. Constants stay constant, and variables variable."""
+    def cut(self, nodes: Sequence[Node], *, as_window: bool = False) -> Cut:
+        """`nodes` are in graph order. Constants stay constant, and variables variable.
+
+        A tensor between the nodes is an output if a node outside reads it too, except `as_window`.
+        """
         inside = set(nodes)
         produced = dict.fromkeys(tensor for node in nodes for tensor in node.outputs)
         read = dict.fromkeys(tensor for node in nodes for tensor in node.operands)
@@ -78,8 +84,10 @@ class Cutter:
         outputs = [
             t
             for t in produced
-            if t not in read or t in self._graph_outputs or not inside.issuperset(self._consumers[t])
+            if t not in read or t in self._graph_outputs or not (as_window or inside.issuperset(self._consumers[t]))
         ]
+        # A loop may leave some of its outputs without a buffer, if nothing reads them.
+        outputs = [t for t in outputs if t in self._values or t in self._consumers or not self._values] or outputs
         copies = {tensor: self._copy(tensor) for tensor in (*read, *produced)}
         graph = Graph([_rewired(n, copies) for n in nodes], [copies[t] for t in inputs], [copies[t] for t in outputs])
         others = self._model.graphs[1:] if any(map(called_graphs, nodes)) else []

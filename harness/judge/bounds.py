@@ -1,139 +1,167 @@
-"""What one output may hold, and the element of an actual output that strays furthest."""
+"""What one output may hold."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntFlag
 
 import numpy as np
 
 from harness.graph.model import Array
-from harness.judge.outcome import UNBOUNDED, Worst
+
+ANY_NUMBER = float(np.finfo(np.float32).max)
+"""A slack that accepts everything but a NaN or an infinity. A slack of inf accepts those too."""
+FILL_BYTE = 0x7B
+"""The runner fills each output with this before it invokes (device/runner/graph.c)."""
+
+
+class Unwritten(IntFlag):
+    """What an output holds if the driver never writes it."""
+
+    NONE = 0
+    ZEROS = 1
+    """NNAPI's shared memory starts as zero bytes."""
+    FILL = 2
+    STALE = 4
+    """The result of the invocation before."""
+
+
+@dataclass(frozen=True, slots=True)
+class Spread:
+    """How far an output of several nodes moves when each earlier node is off by one unit."""
+
+    elements: Array
+    random: float
+    """The root mean square of the change under random errors, with each element as a share of `elements`."""
+    leaning: float
+    """The same under errors that all have one sign."""
 
 
 @dataclass(frozen=True, slots=True)
 class Bounds:
-    """With no interval the output must equal `expected`.
-
-    A NaN is accepted where one is expected, and where the interval runs from -inf to inf: at a pole, say.
-    """
+    """The limits on one output in one invocation. With none but `expected`, the output must equal it."""
 
     expected: Array
-    low: Array | None = None
-    high: Array | None = None
-    keys: Array | None = None
-    """For indices such as TOPK's: the values that they point into, a row each. Equal values may swap."""
-
-    @classmethod
-    def around(cls, expected: Array, slack: Array | float, *others: Array) -> Bounds:
-        """Everything within `slack` of the span from `expected` to the `others`, which are right answers too."""
-        low = high = expected
-        for other in others:
-            low, high = np.fmin(low, other), np.fmax(high, other)
-        return cls(expected, low, high).widened(slack)
+    slack: Array | float = 0.0
+    """How far each element may be from `expected`, or from the span."""
+    span: tuple[Array, Array] | None = None
+    """The lowest and highest right answer, where there is more than one."""
+    keys: tuple[Array, Array] | None = None
+    """For indices such as TOPK's: the range of each value that they point to, in rows. Overlapping ones may swap."""
+    zero_point: int | None = None
+    """Set if the output is quantized."""
+    unit_share: float = 0.0
+    """The share of the slack that is one unit: the error of a correct kernel, with a margin. 0 if it is exact."""
+    check_steady: bool = False
+    """An error of a whole step in one direction, in nearly all elements, is wrong."""
+    averages: tuple[float, float] | None = None
+    """CTS's limits on the mean error and the mean squared error."""
+    spread: Spread | None = None
+    """For an output of several nodes. It adds to the slack, in proportion to the errors of those nodes."""
+    needs_small_errors: bool = False
+    """These bounds hold only while the earlier nodes' errors are of the usual size."""
+    never: Unwritten = Unwritten.NONE
+    """The contents that are wrong, however wide the other limits are."""
 
     @property
     def edges(self) -> tuple[Array, Array]:
-        return (self.expected, self.expected) if self.low is None or self.high is None else (self.low, self.high)
+        return self.span or (self.expected, self.expected)
 
-    def joined(self, other: Bounds) -> Bounds:
-        """Also allows what `other` does."""
-        return self._combined(other, np.fmin, np.fmax)
+    @property
+    def nbytes(self) -> int:
+        arrays = [self.expected, self.slack, *(self.span or ()), *(self.keys or ())]
+        if self.spread:
+            arrays.append(self.spread.elements)
+        return sum(array.nbytes for array in arrays if isinstance(array, np.ndarray))
 
-    def within(self, other: Bounds) -> Bounds:
-        """Allows only what both do, and `expected`."""
-        return self._combined(other, np.fmax, np.fmin)._combined(Bounds(self.expected), np.fmin, np.fmax)
+    def unit(self) -> Array | float:
+        """For each element, the size of error in which a node's errors are measured and simulated."""
+        unit = self.slack * self.unit_share
+        return unit + difference(*self.span) / 2 if self.span else unit
 
-    def _combined(self, other: Bounds, pick_low: np.ufunc, pick_high: np.ufunc) -> Bounds:
-        if (self.low is None and other.low is None) or self.expected.shape != other.expected.shape:
-            return self
-        (low, high), (other_low, other_high) = self.edges, other.edges
-        return Bounds(self.expected, np.asarray(pick_low(low, other_low)), np.asarray(pick_high(high, other_high)))
-
-    def widened(self, slack: Array | float) -> Bounds:
-        expected, dtype = self.expected, self.expected.dtype
-        low = np.subtract(self.edges[0], slack, dtype=np.result_type(dtype, np.float64))
-        high = np.add(self.edges[1], slack, dtype=low.dtype)
-        if dtype.kind in "fc":
-            if np.isinf(slack).any():
-                low, high = np.where(np.isinf(slack), -np.inf, low), np.where(np.isinf(slack), np.inf, high)
-            return Bounds(expected, np.asarray(low, dtype), np.asarray(high, dtype))
-        least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        top = most if float(most) == most else np.nextafter(float(most), 0)
-        low, high = (np.asarray(np.clip(edge, least, top), dtype) for edge in (np.ceil(low), np.floor(high)))
-        # float64 rounds the largest integers, perhaps to the wrong side of the expected one.
-        return Bounds(expected, low, high).joined(Bounds(expected))
+    def distance(self, actual: Array) -> Array:
+        """How far each element is from the nearest right answer. A wrong NaN is infinitely far."""
+        expected = self.expected
+        if self.keys:
+            return np.where(self._wrong_indices(actual, *self.keys), np.maximum(difference(actual, expected), 1), 0)
+        if expected.dtype.hasobject:
+            return np.asarray(actual != expected, np.float32)
+        nearest = np.clip(actual, *self.span) if self.span else expected
+        distance = difference(actual, nearest)
+        if expected.dtype.kind not in "fc":
+            # float64 cannot tell the largest integers apart.
+            return np.maximum(distance, actual != nearest) if expected.itemsize == 8 else distance
+        if (undefined := np.isnan(distance)).any():
+            same = (actual == nearest) | (np.isnan(actual) & np.isnan(expected))
+            distance = np.where(undefined, np.where(same, 0, np.inf), distance)
+        return distance
 
     def wrong(self, actual: Array) -> Array:
-        """Which elements of an output of the right type and shape are out of bounds."""
-        if self.keys is not None:
-            return self._wrong_indices(actual, self.keys)
-        right = actual == self.expected if self.low is None else (actual >= self.low) & (actual <= self.high)
-        if actual.dtype.kind == "c" and self.low is not None and self.high is not None:
-            right = np.abs(actual - self.expected) <= (self.high - self.low).real / 2
-        if actual.dtype.kind in "fc" and not right.all():
-            free = self.low is not None and (self.low == -np.inf) & (self.high == np.inf)
-            right |= np.isnan(actual) & (np.isnan(self.expected) | free)
-        return np.asarray(~right)
+        """Which elements of an output of the right type and shape are beyond the slack."""
+        return np.asarray(self.distance(actual) > self.slack)
 
-    def _wrong_indices(self, actual: Array, keys: Array) -> Array:
-        indices, expected = actual.reshape(len(keys), -1), self.expected.reshape(len(keys), -1)
-        inside = (indices >= 0) & (indices < keys.shape[1])
-        tied = np.take_along_axis(keys, np.where(inside, indices, 0), 1) == np.take_along_axis(keys, expected, 1)
+    def _wrong_indices(self, actual: Array, low: Array, high: Array) -> Array:
+        indices, expected = actual.reshape(len(low), -1), self.expected.reshape(len(low), -1)
+        inside = (indices >= 0) & (indices < low.shape[1])
+        chosen = np.where(inside, indices, 0)
+        not_above = np.take_along_axis(low, chosen, 1) <= np.take_along_axis(high, expected, 1)
+        not_below = np.take_along_axis(high, chosen, 1) >= np.take_along_axis(low, expected, 1)
         repeats = (np.diff(np.sort(indices, 1), axis=1) == 0).any(1, keepdims=True)
-        return ((indices != expected) & ~(inside & tied & ~repeats)).reshape(actual.shape)
+        return ((indices != expected) & ~(inside & not_above & not_below & ~repeats)).reshape(actual.shape)
 
 
-@dataclass(frozen=True, slots=True)
-class Deviation:
-    worst: Worst
-    error: float
-    expected: Array
-    actual: Array
+def span_of(answers: Sequence[Array]) -> tuple[Array, Array] | None:
+    """The lowest and highest of several right answers. None if there is only one."""
+    first, *others = answers
+    others = [other for other in others if other is not first and other.shape == first.shape]
+    if not others or first.dtype.kind in "cO":
+        return None
+    low = high = first
+    for other in others:
+        low, high = np.fmin(low, other), np.fmax(high, other)
+    return np.asarray(low, first.dtype), np.asarray(high, first.dtype)
+
+
+def filled(like: Array, byte: int) -> Array:
+    """An array like the given one, in which every byte has one value."""
+    return np.broadcast_to(np.full(like.itemsize, byte, np.uint8).view(like.dtype)[0], like.shape)
+
+
+def finite_magnitudes(values: Array) -> Array:
+    """|values|, with 0 for a NaN or an infinity."""
+    magnitudes = np.abs(np.asarray(values, np.result_type(values.dtype, np.float32)))
+    return magnitudes if np.isfinite(magnitudes.max(initial=0)) else np.where(np.isfinite(magnitudes), magnitudes, 0)
 
 
 def largest(values: Array) -> float:
     """The largest finite magnitude."""
-    magnitudes = np.abs(values if values.dtype.kind in "fc" else values.astype(np.float64))
-    top = float(magnitudes.max(initial=0))
-    return top if np.isfinite(top) else float(magnitudes.max(initial=0, where=np.isfinite(magnitudes)))
+    return float(finite_magnitudes(values).max(initial=0))
+
+
+def largest_alike(sizes: Array, octaves: int) -> Array:
+    """For each size, about the largest of those that are at most 2**octaves times as large.
+
+    It lets similar elements share a limit, while a huge element does not loosen the limit on the small ones.
+    """
+    # The exponent and the first two bits of a float32's fraction number its quarter of an octave.
+    quarters = np.asarray(sizes, np.float32).view(np.uint32) >> 21
+    present = np.bincount(quarters.ravel(), minlength=1024)[:1020] > 0
+    largest_so_far = np.maximum.accumulate(np.where(present, np.arange(1020), 0))
+    reached = largest_so_far[np.minimum(np.arange(1024) + 4 * octaves, 1019)]
+    table = ((reached.astype(np.uint32) << 21) | (1 << 20)).view(np.float32)
+    table[1020:] = np.inf
+    return np.asarray(table.take(quarters))
 
 
 def difference(first: Array, second: Array) -> Array:
-    wide = np.result_type(first.dtype, np.float64)
-    return np.abs(np.subtract(first, second, dtype=wide))
+    return np.abs(signed_difference(first, second))
 
 
-def find_deviation(bounds: Sequence[Sequence[Bounds]], outputs: Sequence[Sequence[Array]]) -> Deviation | None:
-    """The worst of all invocations and outputs, if any is out of bounds."""
-    with np.errstate(all="ignore"):
-        deviations = [
-            deviation
-            for invocation, pairs in enumerate(zip(bounds, outputs, strict=True))
-            for output, (allowed, actual) in enumerate(zip(*pairs, strict=True))
-            if (deviation := _deviation(allowed, actual, output, invocation))
-        ]
-    return max(deviations, key=lambda deviation: deviation.error, default=None)
+def signed_difference(first: Array, second: Array) -> Array:
+    return np.asarray(np.subtract(first, second, dtype=np.result_type(first.dtype, np.float32)))
 
 
-def _deviation(bounds: Bounds, actual: Array, output: int, invocation: int) -> Deviation | None:
-    expected = bounds.expected
-    if actual.shape != expected.shape or actual.dtype != expected.dtype:
-        forms = (f"{array.dtype} {list(array.shape)}" for array in (expected, actual))
-        worst = Worst(output, invocation, (), next(forms), next(forms), 0, expected.size, expected.size)
-        return Deviation(worst, UNBOUNDED, expected, actual)
-    wrong = bounds.wrong(actual)
-    if not wrong.any():
-        return None
-    sizes = np.ones(actual.shape) if actual.dtype.hasobject else difference(actual, expected)
-    # A wrong integer is at least one step off, even where it is too large for float64 to tell.
-    sizes = sizes / (largest(expected) or 1.0) if actual.dtype.kind in "fc" else np.maximum(sizes, 1)
-    sizes = np.where(wrong, np.fmin(sizes, UNBOUNDED), -1)
-    index = tuple(map(int, np.unravel_index(sizes.argmax(), sizes.shape)))
-    allowed = 0.0
-    if bounds.low is not None:
-        allowed = largest(difference(np.array([edge[index] for edge in bounds.edges]), expected[index]))
-    worst = Worst(
-        output, invocation, index, str(expected[index]), str(actual[index]), allowed, int(wrong.sum()), wrong.size
-    )
-    return Deviation(worst, float(sizes[index]), expected, actual)
+def root_mean_square(values: Array) -> float:
+    flat = values.ravel()
+    return float(np.sqrt(np.dot(flat, flat) / flat.size)) if flat.size else 0.0

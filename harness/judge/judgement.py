@@ -1,15 +1,16 @@
 """From what a device returned to an outcome. These functions are pure."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-
-from msgspec.structs import replace
+from dataclasses import dataclass, field
 
 from harness.cases.execution import Ending, Execution
-from harness.judge.bounds import Deviation, find_deviation
-from harness.judge.outcome import Judgement, NodeRef, Outcome, Worst
+from harness.judge.comparison import Deviation, find_deviation, is_weak, rounding_bias
+from harness.judge.cts import cts_bounds, limits_for
+from harness.judge.error_size import NO_ERRORS, UNLIMITED, UNMEASURED, ErrorSize, measure
+from harness.judge.outcome import Judgement, NodeRef, Outcome, Worst, WrongPart
 from harness.judge.prepared import Prepared, Trial
 
+_NAMED = 8
 _OUTCOMES = {
     Ending.DECLINED: Outcome.UNSUPPORTED,
     Ending.UNLOADABLE: Outcome.INVALID,
@@ -49,11 +50,24 @@ def cpu_nodes(prepared: Prepared, execution: Execution) -> tuple[NodeRef, ...]:
 
 
 def cuts_to_run(prepared: Prepared, execution: Execution) -> list[int]:
-    """The nodes to run alone: those that the accelerator ran in the whole model."""
+    """The numbers of the cuts whose nodes the accelerator ran in the whole model."""
     if not prepared.cuts or execution.ending is not Ending.FINISHED:
         return []
-    on_cpu = {node.index for node in cpu_nodes(prepared, execution) if node.graph == prepared.graph}
-    return [index for index in prepared.cuts if index not in on_cpu]
+    if prepared.cuts_on_demand and not any(_may_be_wrong(prepared, each) for each in (execution, execution.cached)):
+        return []
+    on_cpu = _on_cpu(prepared, cpu_nodes(prepared, execution))
+    return [number for number in prepared.cuts.in_order() if on_cpu.isdisjoint(prepared.cuts.parts[number])]
+
+
+def _may_be_wrong(prepared: Prepared, execution: Execution | None) -> bool:
+    """Whether the whole is beyond the limits for a device with the smallest errors."""
+    if execution is None or not _is_complete(prepared.whole, execution):
+        return False
+    return find_deviation(prepared.whole.bounds, execution.outputs) is not None
+
+
+def _on_cpu(prepared: Prepared, nodes: tuple[NodeRef, ...]) -> set[int]:
+    return {node.index for node in nodes if node.graph == prepared.graph}
 
 
 def judge(prepared: Prepared, execution: Execution, cuts: Mapping[int, Execution]) -> Attempt:
@@ -64,8 +78,8 @@ def judge(prepared: Prepared, execution: Execution, cuts: Mapping[int, Execution
     cached = _judge_compilation(prepared, execution.cached, cuts)
     if not cached.judgement.outcome.faulty and cached.judgement.delegated >= attempt.judgement.delegated:
         return attempt
-    judgement = replace(cached.judgement, message=f"compiled from the cache: {cached.judgement.message}")
-    return Attempt(judgement, execution.cached, cuts, cached.deviation)
+    cached.judgement.message = f"compiled from the cache: {cached.judgement.message}"
+    return cached
 
 
 def _judge_compilation(prepared: Prepared, execution: Execution, cuts: Mapping[int, Execution]) -> Attempt:
@@ -103,31 +117,122 @@ def _is_complete(trial: Trial, execution: Execution) -> bool:
     return list(map(len, execution.outputs)) == list(map(len, trial.bounds))
 
 
+@dataclass(slots=True)
+class _Comparison:
+    """Compares the cuts of a model and then the whole, each under limits drawn from the smaller parts in it.
+
+    device/runner/finding.c does the same in an exported module.
+    """
+
+    prepared: Prepared
+    alone: dict[int, ErrorSize]
+    """By a node's index: the size of its errors when it ran alone."""
+    wrong: list[tuple[tuple[int, ...], Deviation]] = field(default_factory=list)
+    judged: int = 0
+    within_cts: bool = True
+    steps_off: float = 0
+    rounded_elements: int = 0
+    _in_windows: dict[int, ErrorSize] = field(default_factory=dict)
+    """By the index of its last node: the size of the errors in a wrong window."""
+
+    def add_cut(self, indices: tuple[int, ...], trial: Trial, ran: Execution) -> None:
+        if len(indices) == 1:
+            self.judged += 1
+            deviation = self.add_node(indices, trial, ran)
+            self.alone[indices[0]] = _size(trial, ran, deviation)
+            return
+        earlier = self.errors_in(indices, with_windows=len(indices) > 2)
+        if deviation := self.add_part(indices, trial, ran, earlier):
+            sizes = [_size(trial, ran, deviation), self._in_windows.get(indices[-1], NO_ERRORS)]
+            self._in_windows[indices[-1]] = ErrorSize.worst_of(sizes)
+
+    def add_node(self, indices: tuple[int, ...], trial: Trial, ran: Execution) -> Deviation | None:
+        steps, elements = rounding_bias(trial.bounds, ran.outputs)
+        self.steps_off += steps
+        self.rounded_elements += elements
+        return self.add_part(indices, trial, ran, NO_ERRORS)
+
+    def add_part(self, indices: tuple[int, ...], trial: Trial, ran: Execution, earlier: ErrorSize) -> Deviation | None:
+        """No indices stand for the whole model."""
+        if deviation := find_deviation(trial.bounds, ran.outputs, earlier):
+            self.wrong.append((indices, deviation))
+            ops, fp16 = self.prepared.ops[self.prepared.graph], self.prepared.criteria.fp16
+            limits = limits_for([ops[index] for index in indices] or ops)
+            bounds = [[cts_bounds(each, limits, fp16) for each in row] for row in trial.bounds]
+            self.within_cts &= not deviation.unwritten and not find_deviation(bounds, ran.outputs)
+        return deviation
+
+    def errors_in(self, indices: tuple[int, ...], with_windows: bool) -> ErrorSize:
+        sizes = [self.alone[index] for index in indices]
+        if with_windows:
+            windows = (self._in_windows.get(index, NO_ERRORS) for index in indices)
+            sizes = [ErrorSize.worst_of(pair) for pair in zip(sizes, windows, strict=True)]
+        return ErrorSize.of_nodes(sizes)
+
+
+def _size(trial: Trial, ran: Execution, deviation: Deviation | None) -> ErrorSize:
+    return UNLIMITED if deviation and deviation.unwritten else measure(trial.bounds, ran.outputs)
+
+
 def _compare(
     prepared: Prepared, execution: Execution, cuts: Mapping[int, Execution], judgement: Judgement
 ) -> Deviation | None:
     """Completes the judgement of a model that ran, at least in part, on the accelerator."""
-    whole = find_deviation(prepared.whole.bounds, execution.outputs)
-    alone, judged = None, 0
-    for index, ran in cuts.items():
-        trial, plan = prepared.cuts.get(index), ran.plans.get(0)
+    on_cpu, parts = _on_cpu(prepared, judgement.cpu_nodes), prepared.cuts.parts
+    nodes = tuple(number for number, indices in parts.items() if len(indices) == 1)
+    comparison = _Comparison(prepared, {index: NO_ERRORS if index in on_cpu else UNMEASURED for index in nodes})
+    for number, ran in cuts.items():
+        trial, plan = prepared.cuts.get(number), ran.plans.get(0)
         if trial and ran.ending is Ending.FINISHED and plan and plan.partitions and _is_complete(trial, ran):
-            judged += 1
-            if alone is None and (alone := find_deviation(trial.bounds, ran.outputs)):
-                judgement.culprit = NodeRef(prepared.ops[prepared.graph][index], index, prepared.graph)
-    if judgement.nodes > 1:
-        judgement.unjudged = max(0, judgement.delegated - judged - prepared.folded)
-        judgement.weak |= prepared.by_node_only and judgement.unjudged > 0
+            comparison.add_cut(parts[number], trial, ran)
+    if judgement.nodes == 1:
+        comparison.add_node((), prepared.whole, execution)
+    else:
+        earlier = comparison.errors_in(nodes, with_windows=True)
+        if prepared.cuts.has_control_flow:
+            earlier = ErrorSize.worst_of([earlier, UNMEASURED])
+        comparison.add_part((), prepared.whole, execution, earlier)
+        judgement.unjudged = max(0, judgement.delegated - comparison.judged - prepared.cuts.folded)
+        if not (judgement.weak or comparison.wrong or prepared.cuts_on_demand):
+            judgement.weak = is_weak(prepared.whole.bounds, earlier)
+    if comparison.rounded_elements:
+        judgement.bias = round(comparison.steps_off / comparison.rounded_elements, 4)
+        judgement.bias_elements = comparison.rounded_elements
 
-    deviation = alone or whole
-    if deviation:
-        judgement.outcome, judgement.error, judgement.worst = Outcome.MISMATCH, deviation.error, deviation.worst
-        subject = f"{judgement.culprit} alone" if alone else f"output {deviation.worst.output}"
-        judgement.message = f"{subject}: {describe(deviation.worst)}"
-        if judged and not alone and not judgement.unjudged:
-            judgement.message += "; each node is right alone"
-    elif judgement.cpu_nodes:
+    if comparison.wrong:
+        _record_mismatch(comparison, judgement)
+        return comparison.wrong[0][1]
+    if judgement.cpu_nodes:
         judgement.outcome = Outcome.PARTIAL
-        named, more = ", ".join(map(str, judgement.cpu_nodes[:8])), len(judgement.cpu_nodes) - 8
+        named, more = ", ".join(map(str, judgement.cpu_nodes[:_NAMED])), len(judgement.cpu_nodes) - _NAMED
         judgement.message = f"on the CPU: {named}" + (f" and {more} more" if more > 0 else "")
-    return deviation
+    return None
+
+
+def _record_mismatch(comparison: _Comparison, judgement: Judgement) -> None:
+    """The message tells of the first wrong node, or else of the first wrong window, or else of the whole."""
+    graph = comparison.prepared.graph
+    ops = comparison.prepared.ops[graph]
+    parts = [
+        WrongPart(tuple(NodeRef(ops[index], index, graph) for index in indices), deviation.error)
+        for indices, deviation in comparison.wrong
+    ]
+    first, deviation = parts[0], comparison.wrong[0][1]
+    judgement.outcome, judgement.worst, judgement.within_cts = Outcome.MISMATCH, deviation.worst, comparison.within_cts
+    judgement.error = max(part.error for part in parts)
+    if judgement.nodes > 1:
+        judgement.wrong_parts = tuple(sorted(parts, key=_place_in_model))
+    if len(first.nodes) == 1:
+        judgement.culprit, subject = first.nodes[0], f"{first} alone"
+    else:
+        subject = f"{first} together" if first.nodes else f"output {deviation.worst.output}"
+    remarks = [f"{subject}: {describe(deviation.worst)}", deviation.remark]
+    if comparison.judged and not judgement.culprit and not judgement.unjudged:
+        remarks.append("each node is right alone")
+    if len(parts) > 1:
+        remarks.append(f"{len(parts)} parts are wrong in all")
+    judgement.message = "; ".join(filter(None, remarks))
+
+
+def _place_in_model(part: WrongPart) -> tuple[bool, list[int]]:
+    return not part.nodes, [node.index for node in reversed(part.nodes)]

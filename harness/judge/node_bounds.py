@@ -2,165 +2,246 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from harness.cases.case import Case
 from harness.graph.attributes import attributes
-from harness.graph.cuts import called_graphs
 from harness.graph.model import Array, DType, Node, Tensor
-from harness.judge import variants
-from harness.judge.bounds import Bounds, difference, largest
+from harness.graph.operators import Trait, operator
+from harness.judge import terms, variants
+from harness.judge.bounds import (
+    FILL_BYTE,
+    Bounds,
+    Unwritten,
+    difference,
+    filled,
+    finite_magnitudes,
+    largest,
+    largest_alike,
+    span_of,
+)
+from harness.judge.cts import cts_bounds, limits_for
 from harness.judge.prepared import Criteria
+from harness.judge.terms import FP16, FP32, Precision
+from harness.judge.variants import FP16_MOST, Results
 from harness.options import Tolerance
 
+HYBRID_DEVIATIONS = 6
+"""How many standard deviations of its rounding a hybrid product may be off."""
+HYBRID_OF_ROW = 0.02
+"""For other hybrid nodes: a share of the largest output in the row."""
 
-@dataclass(frozen=True, slots=True)
-class Precision:
-    """slack = of_largest·max|ref| + of_value·|ref| + of_terms·Σ|terms| + floor"""
-
-    of_largest: float
-    of_value: float
-    of_terms: float
-    floor: float
-
-
-FP32 = Precision(of_largest=2e-6, of_value=5e-5, of_terms=2e-6, floor=1e-9)
-FP16 = Precision(of_largest=2**-10, of_value=5 * 2**-10, of_terms=3 * 2**-11, floor=2**-14)
-HYBRID_OF_LARGEST = 0.02
-
-INDEXING = ("ARG_MAX", "ARG_MIN", "TOPK_V2")
-_SUMMING = frozenset(
-    "AVERAGE_POOL_2D BATCH_MATMUL CONV_2D CONV_3D CONV_3D_TRANSPOSE CUMSUM DEPTHWISE_CONV_2D FULLY_CONNECTED MEAN "
-    "ADD_N SEGMENT_SUM SUM TRANSPOSE_CONV".split()
-)
-_RECURRENT = frozenset(
-    "BIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_RNN LSTM RNN SVDF UNIDIRECTIONAL_SEQUENCE_LSTM "
-    "UNIDIRECTIONAL_SEQUENCE_RNN".split()
-)
-# Hardware computes these to an absolute error, however small the result.
-_UNIT_SCALE = frozenset("COS ELU GELU LOG LOGISTIC SIN TANH".split())
-# TFLite's own quantized kernels for these can be several steps from the true value.
-_SETTLED_EXACTLY = frozenset("LOG MEAN RELU_N1_TO_1 RESIZE_BILINEAR SQUARED_DIFFERENCE".split())
 _STEPS = {"RESIZE_BILINEAR": 2}
+_SAMPLE = 1024
 
 
 def is_hybrid(node: Node) -> bool:
     """Float data and quantized weights."""
-    return bool(attributes(node).get("hybrid"))
+    return any(tensor.quantization for tensor in node.operands) and bool(attributes(node).get("hybrid"))
+
+
+def is_exact(node: Node, output: Tensor) -> bool:
+    """Whether every correct kernel gives the same bits."""
+    if not output.quantization:
+        return not output.dtype.is_float
+    copies = operator(node.op).traits & (Trait.MOVES | Trait.SELECTS) or node.op == "RELU"
+    # Other activations clamp at a value that has to be rounded.
+    unclamped = node.options.get("fused_activation_function", "NONE") in ("NONE", "RELU")
+    data = [tensor for tensor in node.operands if tensor.quantization or tensor.dtype.is_float]
+    return bool(copies) and unclamped and all(tensor.quantization == output.quantization for tensor in data)
 
 
 def zip_slack(expected: Array) -> Array:
-    magnitudes = _finite_magnitudes(expected)
-    return np.where(magnitudes < 0.01, 1e-4, 0.01 * magnitudes)
+    magnitudes = finite_magnitudes(expected)
+    return np.where(magnitudes < 0.01, np.float32(1e-4), 0.01 * magnitudes)
 
 
 def plain_bounds(tensor: Tensor, expected: Array, criteria: Criteria) -> Bounds:
     """For an output about whose producer nothing more is known."""
     if expected.dtype.kind in "fc":
-        return Bounds.around(expected, _float_slack(expected, 0.0, criteria))
-    return Bounds.around(expected, 1) if tensor.quantization else Bounds(expected)
+        return _float_bounds(expected, [], terms.opaque_terms(expected), 1, _precision(expected, criteria))
+    if tensor.quantization:
+        return Bounds(expected, 1.0, zero_point=tensor.quantization.zero_points[0], unit_share=1)
+    return Bounds(expected)
 
 
-def node_bounds(case: Case, expected: list[list[Array]], criteria: Criteria) -> list[list[Bounds]]:
+def node_bounds(case: Case, expected: Results, criteria: Criteria) -> list[list[Bounds]]:
     """`case` has one node, and `expected` is what the reference gives for it."""
-    (node,) = case.graph.nodes
-    hybrid = is_hybrid(node)
-    floats = any(tensor.dtype is DType.FLOAT32 for tensor in node.operands)
-    summing = node.op in _SUMMING and floats and not hybrid
-    settled = node.op in _SETTLED_EXACTLY and node.outputs[0].quantization
-    sums = variants.summed_magnitudes(case) if summing else None
-    real = variants.unquantized(case) if hybrid or settled else None
-    rounded = variants.on_fp16_operands(case) if criteria.fp16 and floats and not summing else None
+    node = _NodeBounds(case, expected, criteria)
+    columns = []
+    for position in range(len(case.graph.outputs)):
+        column = [node.bounds(invocation, position) for invocation in range(len(expected))]
+        if criteria.tolerance is not Tolerance.DEFAULT:
+            marked = forbid_unwritten(column, [0.0] * len(column))
+            column = [node.under_tolerance(bounds, invocation) for invocation, bounds in enumerate(marked)]
+        columns.append(column)
+    return [[column[invocation] for column in columns] for invocation in range(len(expected))]
 
-    def bounds(invocation: int, output: int, tensor: Tensor) -> Bounds:
-        values = expected[invocation][output]
+
+def forbid_unwritten(column: Sequence[Bounds], doubts: Sequence[Array | float]) -> list[Bounds]:
+    """Marks the contents of an unwritten buffer that these bounds reject, so that they stay wrong under wider ones.
+
+    `column` is one output in each invocation. `doubts` add to the slack: an element that close may be right by chance.
+    """
+    marked = []
+    for invocation, (bounds, doubt) in enumerate(zip(column, doubts, strict=True)):
+        expected, never = bounds.expected, bounds.never
+        if expected.size and not expected.dtype.hasobject:
+            slack = bounds.slack + doubt
+            contents = {
+                Unwritten.ZEROS: (filled(expected, 0), slack),
+                Unwritten.FILL: (filled(expected, FILL_BYTE), slack),
+            }
+            if invocation and (before := column[invocation - 1]).expected.shape == expected.shape:
+                contents[Unwritten.STALE] = before.expected, slack + before.slack + doubts[invocation - 1]
+            for kind, (values, limit) in contents.items():
+                if _any_beyond(bounds, values, limit):
+                    never |= kind
+        marked.append(replace(bounds, never=never))
+    return marked
+
+
+def _any_beyond(bounds: Bounds, values: Array, limit: Array | float) -> bool:
+    if not (bounds.keys or bounds.span) and values.size > _SAMPLE:  # A few elements nearly always settle it.
+        some = (slice(4),) * values.ndim
+        if (difference(values[some], bounds.expected[some]) > np.broadcast_to(limit, values.shape)[some]).any():
+            return True
+    return bool((bounds.distance(values) > limit).any())
+
+
+def keys_in_rows(node: Node, keys: Array, axis_operand: Array) -> Array:
+    """The values that the indices of an ARG_MAX, ARG_MIN or TOPK_V2 point to, in one row for each choice."""
+    axis = -1 if node.op == "TOPK_V2" else int(axis_operand.ravel()[0])
+    return np.moveaxis(keys, axis, -1).reshape(-1, keys.shape[axis])
+
+
+class _NodeBounds:
+    """Runs the variants that a node needs, and makes its bounds from them."""
+
+    def __init__(self, case: Case, expected: Results, criteria: Criteria) -> None:
+        self._case, self._expected, self._criteria = case, expected, criteria
+        (self._node,) = (node,) = case.graph.nodes
+        traits, self._hybrid = operator(node.op).traits, is_hybrid(node)
+        floats = any(tensor.dtype is DType.FLOAT32 for tensor in node.operands)
+        summing = floats and not self._hybrid and (Trait.SUMS in traits or node.op == "RESIZE_BILINEAR")
+        self._sums = terms.summed_terms(case, FP16 if criteria.fp16 else FP32) if summing else None
+        self._deviations = terms.hybrid_deviations(case) if self._hybrid and Trait.WEIGHTED in traits else None
+        others: list[Results | None] = []
+        if self._hybrid or (Trait.INEXACT_REFERENCE in traits and node.outputs[0].quantization):
+            others.append(variants.unquantized(case))
+        if criteria.fp16 and floats:
+            others += variants.on_fp16_operands(case, only_if_too_large=summing)
+        self._others = [results for results in others if results]
+
+    def bounds(self, invocation: int, position: int) -> Bounds:
+        """Under the default tolerance."""
+        node, tensor, values = self._node, self._case.graph.outputs[position], self._expected[invocation][position]
         if tensor not in node.outputs or not values.size or values.dtype.hasobject:
             return Bounds(values)
-        others = [twin[invocation][output] for twin in (real, rounded) if twin]
+        others = [results[invocation][position] for results in self._others]
         others = [other for other in others if other.shape == values.shape]
-        if node.op in INDEXING and tensor is node.outputs[-1]:
-            return Bounds(values, keys=_keys(node, _operands(case, invocation), criteria))
-        if tensor.quantization and values.dtype.kind in "iu":
-            stored = [tensor.quantization.quantize(o, tensor.dtype) if o.dtype.kind == "f" else o for o in others]
-            return Bounds.around(values, _STEPS.get(node.op, 1), *stored)
-        if values.dtype.kind not in "fc":
-            return Bounds.around(values, 0, *others) if others else Bounds(values)
-        terms = sums[invocation][output] if sums else _terms(node, _operands(case, invocation), values, criteria)
-        slack = _float_slack(values, _finite_magnitudes(terms) if sums else terms, criteria)
-        if hybrid:
-            slack = slack + HYBRID_OF_LARGEST * largest(values)
-        if _is_opaque(node):
-            slack = slack + 2 * max((largest(difference(values, other)) for other in others), default=0)
-        return Bounds.around(values, slack, *others)
+        if Trait.GIVES_INDICES in operator(node.op).traits and tensor is node.outputs[-1]:
+            return Bounds(values, keys=self._keys(invocation))
+        if values.dtype.kind in "fc":
+            return self._float_bounds(invocation, position, others)
+        if not (quantization := tensor.quantization):
+            return Bounds(values, span=span_of([values, *others]))
+        zero = quantization.zero_points[0]
+        if is_exact(node, tensor):
+            return Bounds(values, zero_point=zero)
+        stored = [quantization.quantize(o, tensor.dtype) if o.dtype.kind == "f" else o for o in others]
+        steps, span = _STEPS.get(node.op, 1), span_of([values, *stored])
+        return Bounds(values, steps, span, zero_point=zero, unit_share=1 / steps, check_steady=values.itemsize == 1)
 
-    return [
-        [bounds(invocation, output, tensor) for output, tensor in enumerate(case.graph.outputs)]
-        for invocation in range(len(expected))
-    ]
+    def under_tolerance(self, bounds: Bounds, invocation: int) -> Bounds:
+        """The same bounds under `--tolerance zip` or `cts`."""
+        if self._criteria.tolerance is Tolerance.CTS:
+            other = cts_bounds(bounds, limits_for([self._node.op]), self._criteria.fp16)
+        elif bounds.expected.dtype.kind in "fc":
+            other = replace(bounds, slack=np.where(np.isinf(bounds.slack), bounds.slack, zip_slack(bounds.expected)))
+        else:
+            return bounds
+        if self._hybrid:  # Neither rule was made for these.
+            other = replace(other, slack=other.slack + bounds.slack, averages=None)
+        return replace(other, unit_share=_share(bounds.slack * bounds.unit_share, other.slack))
 
+    def _float_bounds(self, invocation: int, position: int, others: list[Array]) -> Bounds:
+        node, values = self._node, self._expected[invocation][position]
+        precision, count, extra = _precision(values, self._criteria), 1, None
+        sizes: Array | float
+        if self._sums:
+            sizes, count = finite_magnitudes(self._sums[invocation][position]), terms.count_terms(node, values)
+        else:
+            sizes = terms.other_terms(node, self._operands(invocation), values, precision)
+        if self._deviations:
+            extra = HYBRID_DEVIATIONS * self._deviations[invocation][position]
+        elif self._hybrid:
+            extra = HYBRID_OF_ROW * finite_magnitudes(values).max(-1, keepdims=True)
+        if terms.is_opaque(node) and others:
+            # One variant's elements are a sample of the error, not its limits.
+            moved = np.maximum.reduce([finite_magnitudes(other - values) for other in others])
+            sample = 2 * largest_alike(np.maximum(moved, sizes * precision.of_terms), octaves=4)
+            extra = sample if extra is None else extra + sample
+        bounds = _float_bounds(values, others, sizes, count, precision, extra)
+        if self._sums and precision is FP16 and largest(self._sums[invocation][position]) > FP16_MOST:
+            bounds = _with_overflowing_terms(bounds, sizes)
+        return bounds
 
-def _is_opaque(node: Node) -> bool:
-    """It rounds many times inside, so one twin's elements are a sample of the error, not its limits."""
-    return node.op in _RECURRENT or bool(called_graphs(node))
+    def _operands(self, invocation: int) -> list[Array]:
+        """Empty for state, and for constants that are packed."""
+        fed = dict(zip(self._case.graph.inputs, self._case.invocations[invocation].inputs, strict=True))
+        found = (fed.get(tensor, tensor.values) for tensor in self._node.operands)
+        return [np.zeros(0) if values is None else values for values in found]
 
-
-def _finite_magnitudes(values: Array | float) -> Array:
-    magnitudes = np.abs(values)
-    return np.where(np.isfinite(magnitudes), magnitudes, 0)
-
-
-def _precision(criteria: Criteria) -> Precision:
-    return FP16 if criteria.fp16 else FP32
-
-
-def _float_slack(expected: Array, terms: Array | float, criteria: Criteria) -> Array:
-    if criteria.tolerance is Tolerance.ZIP:
-        return zip_slack(expected)
-    magnitudes = _finite_magnitudes(expected).astype(np.float64)
-    half = criteria.fp16 or expected.dtype == np.float16
-    if criteria.tolerance is Tolerance.CTS:
-        return 5 * 2**-10 * (1 + magnitudes) if half else 1e-5 + 5 * 2**-23 * magnitudes
-    p = FP16 if half else FP32
-    return p.of_value * magnitudes + (p.of_largest * magnitudes.max(initial=0) + p.floor) + p.of_terms * terms
-
-
-def _operands(case: Case, invocation: int) -> list[Array]:
-    """Empty for state, and for constants that are packed."""
-    fed = dict(zip(case.graph.inputs, case.invocations[invocation].inputs, strict=True))
-    found = (fed.get(tensor, tensor.values) for tensor in case.graph.nodes[0].operands)
-    return [np.zeros(0) if values is None else values for values in found]
-
-
-def _terms(node: Node, operands: list[Array], expected: Array, criteria: Criteria) -> Array | float:
-    """The size of what a kernel adds up or cancels on its way, where the node is not linear."""
-    if _is_opaque(node):
-        return 4 * max(1.0, largest(expected))
-    if node.op in _UNIT_SCALE:
-        return 1.0
-    if node.op == "LOG_SOFTMAX":
-        return max(1.0, largest(operands[0]))
-    if node.op == "RESIZE_BILINEAR":
-        # Each source coordinate is a float32 product, so its error grows with the image.
-        coordinate_error = max(operands[0].shape[1:3]) * 2**-22
-        return largest(operands[0]) * (1 + coordinate_error / _precision(criteria).of_terms)
-    if node.op == "LOCAL_RESPONSE_NORMALIZATION":
-        return _normalization_terms(node, operands[0], expected, criteria)
-    return 0.0
+    def _keys(self, invocation: int) -> tuple[Array, Array]:
+        data, axis = self._operands(invocation)[:2]
+        keys = keys_in_rows(self._node, data, axis)
+        rounded = [variants.to_fp16(keys), variants.to_clamped_fp16(keys)] if self._criteria.fp16 else []
+        return span_of([keys, *rounded]) or (keys, keys)
 
 
-def _normalization_terms(node: Node, data: Array, expected: Array, criteria: Criteria) -> Array:
-    """x / (bias + alpha·Σx²)^beta has a pole where bias and alpha differ in sign. Next to it any result is right."""
-    radius, bias, alpha, beta = (node.options.get(name, 0) for name in ("radius", "bias", "alpha", "beta"))
-    channels = np.arange(data.shape[-1])
-    squares = np.square(data, dtype=np.float64) @ (np.abs(channels[:, None] - channels) <= radius)
-    condition = (abs(bias) + abs(alpha) * squares) / np.abs(bias + alpha * squares)
-    at_pole = condition * _precision(criteria).of_terms > 0.25
-    return np.where(at_pole, np.inf, abs(beta) * np.nan_to_num(condition) * _finite_magnitudes(expected))
+def _precision(values: Array, criteria: Criteria) -> Precision:
+    return FP16 if criteria.fp16 or values.dtype == np.float16 else FP32
 
 
-def _keys(node: Node, operands: list[Array], criteria: Criteria) -> Array:
-    keys = variants.to_fp16(operands[0]) if criteria.fp16 else operands[0]
-    axis = -1 if node.op == "TOPK_V2" else int(operands[1].ravel()[0])
-    return np.moveaxis(keys, axis, -1).reshape(-1, keys.shape[axis])
+def _float_bounds(
+    values: Array, others: list[Array], sizes: Array | float, count: int, p: Precision, extra: Array | None = None
+) -> Bounds:
+    """`sizes` is Σ|terms|, of `count` terms each. `extra` is slack for another reason than rounding."""
+    magnitudes = finite_magnitudes(values)
+    slack = np.asarray(p.of_value * magnitudes + (p.of_terms * sizes + p.floor), magnitudes.dtype)
+    # Rounding errors partly cancel. The unit is about six times the error of a kernel that rounds only its operands.
+    usual = p.rounding * (4 * _some(magnitudes, slack) + 1.5 / math.sqrt(count) * _some(sizes, slack)) + p.floor
+    if extra is not None:
+        slack, usual = slack + extra, usual + _some(extra, slack) / 3
+    share = 0.0 if values.dtype.kind == "c" else _share(usual, _some(slack, slack))
+    for other in others:  # In fp16 an infinite operand can make a NaN.
+        if (undefined := np.isnan(other) & ~np.isnan(values)).any():
+            slack = np.where(undefined, np.float32(np.inf), slack)
+    if p is FP16 and magnitudes.max(initial=0) > FP16_MOST / 2:
+        overflows = np.where(magnitudes + slack > FP16_MOST, np.copysign(np.float32(np.inf), values), values)
+        others = [*others, overflows, variants.to_clamped_fp16(values)]
+    return Bounds(values, slack, span_of([values, *others]), unit_share=share)
+
+
+def _with_overflowing_terms(bounds: Bounds, sizes: Array | float) -> Bounds:
+    """Where terms cancel and those of one sign alone overflow fp16, the result depends on their order."""
+    magnitudes = finite_magnitudes(bounds.expected)
+    undefined = (sizes + magnitudes > 2 * FP16_MOST) & (sizes > 1.01 * magnitudes)
+    return replace(bounds, slack=np.where(undefined, np.float32(np.inf), bounds.slack))
+
+
+def _some(values: Array | float, like: Array) -> Array | float:
+    """The same few elements of any array that broadcasts to the shape of `like`."""
+    if like.size <= _SAMPLE or np.ndim(values) == 0:
+        return values
+    return np.broadcast_to(values, like.shape).flat[:: like.size // _SAMPLE | 1]
+
+
+def _share(part: Array | float, whole: Array | float) -> float:
+    """The mean ratio, up to 1."""
+    return float(np.fmin(np.divide(part, whole), 1).mean()) if np.any(part) else 0.0

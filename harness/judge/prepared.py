@@ -12,7 +12,7 @@ from harness.workers.spill import SpillStore
 
 @dataclass(frozen=True, slots=True)
 class Criteria:
-    """Which bounds to prepare."""
+    """The options that decide a case's bounds."""
 
     tolerance: Tolerance = Tolerance.DEFAULT
     fp16: bool = False
@@ -29,26 +29,57 @@ class Trial:
     def size(self) -> int:
         """Roughly the bytes that it holds."""
         inputs = sum(array.nbytes for invocation in self.case.invocations for array in invocation.inputs)
-        return len(self.case.flatbuffer) + inputs + sum(3 * each.expected.nbytes for row in self.bounds for each in row)
+        return len(self.case.flatbuffer) + inputs + sum(each.nbytes for row in self.bounds for each in row)
+
+
+class Cuts(SpillStore[Trial]):
+    """The parts of a model that run on their own, by number. A node's number is its index, and windows come after."""
+
+    def __init__(self, nodes: int = 0, folded: int = 0) -> None:
+        super().__init__()
+        self._nodes = nodes
+        self.folded = folded
+        """How many nodes only unpack weights, which a cut gets as constants."""
+        self.has_control_flow = False
+        """A loop or a branch has no cut, so the errors of the nodes inside it are not measured."""
+        self.parts: dict[int, tuple[int, ...]] = {}
+        """The indices of each cut's nodes."""
+
+    def add(self, indices: tuple[int, ...], trial: Trial) -> None:
+        number = indices[0] if len(indices) == 1 else self._nodes + len(self.parts)
+        self.parts[number] = indices
+        self.put(number, trial)
+
+    def in_order(self) -> list[int]:
+        """The numbers, with the nodes first and then longer and longer windows."""
+        return sorted(self, key=lambda number: len(self.parts[number]))
+
+    def emptied(self) -> Cuts:
+        """The same parts, with none to run."""
+        empty = Cuts(self._nodes, self.folded)
+        empty.has_control_flow, empty.parts = self.has_control_flow, self.parts
+        return empty
 
 
 @dataclass(frozen=True, slots=True)
 class Prepared:
+    """A case, with all that the host can work out before a device runs it."""
+
     whole: Trial
-    cuts: SpillStore[Trial]
-    """Each node alone, where the host can run it so. A model of one node has none."""
+    cuts: Cuts
+    """A model of one node has none."""
     graph: int
     """The index of the subgraph that is invoked."""
     ops: dict[int, list[str]]
     """The operators of that subgraph, and of those that it calls."""
     dtype: str
     weak: bool
+    """Whether its checks are weak even on a device whose errors are small."""
     outline: bytes
     """The model as the analyzer needs it: a line for the run's outlines."""
-    by_node_only: bool = False
-    """Some output is behind a step function, so only the cuts say whether it is right."""
-    folded: int = 0
-    """How many nodes only unpack weights, which a cut gets as constants."""
+    criteria: Criteria = Criteria()
+    cuts_on_demand: bool = False
+    """Run the cuts only where the outcome of the whole depends on them."""
 
     @property
     def label(self) -> str:
@@ -63,4 +94,4 @@ class Prepared:
         return self.whole.size + self.cuts.size
 
     def without_cuts(self) -> Prepared:
-        return replace(self, cuts=SpillStore())
+        return replace(self, cuts=self.cuts.emptied())

@@ -11,20 +11,23 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from harness.cases.case import Case
 from harness.errors import InputError
+from harness.graph.cuts import called_graphs
 from harness.graph.model import Array, DType, Model, Tensor
+from harness.graph.operators import Trait, operators_with
 from harness.workers.watchdog import limiting_loops
 
 MAX_TENSOR_BYTES = 4 << 30
 """For all of a model's run-time tensors together."""
 
 _PLAIN_KERNELS_MAX_PRODUCTS = 20_000_000
-_WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL", "CONV_3D")
+_WEIGHTED = operators_with(Trait.WEIGHTED)
 
 
 class Kernels(Enum):
+    """The sets of CPU kernels that LiteRT has."""
+
     PLAIN = OpResolverType.BUILTIN_REF
     OPTIMIZED = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-    XNNPACK = OpResolverType.AUTO
 
 
 class Unrunnable(InputError):
@@ -60,7 +63,9 @@ class Reference:
         _check_size(sum(tensor.size * tensor.dtype.numpy.itemsize for tensor in indices if tensor.data is None))
         wanted = case.graph.outputs
         if intermediates:
-            produced = (tensor for node in case.graph.nodes for tensor in node.outputs)
+            # A loop or a branch gives no buffer to an output that nothing reads.
+            read = case.graph.consumers()
+            produced = (t for node in case.graph.nodes for t in node.outputs if t in read or not called_graphs(node))
             wanted = [*wanted, *(t for t in produced if t.dtype is DType.STRING or not t.dtype.numpy.hasobject)]
         self._inputs = [indices[tensor] for tensor in case.graph.inputs]
         self._outputs = [indices[tensor] for tensor in wanted]

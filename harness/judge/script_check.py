@@ -1,11 +1,14 @@
 """Checks a zip test's own expected values against the reference."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from harness.cases.case import Case, Expected
 from harness.errors import InputError
 from harness.graph.model import Array, Tensor
-from harness.judge.bounds import Bounds, find_deviation
+from harness.judge.bounds import Bounds, Unwritten
+from harness.judge.comparison import find_deviation
 from harness.judge.judgement import describe
 from harness.judge.node_bounds import zip_slack
 
@@ -37,7 +40,8 @@ def _contradiction(case: Case, tensor: Tensor, claim: Expected, bounds: Bounds) 
         claimed, bounds = _real_bounds(case, tensor, claimed, computed)
     elif claimed.dtype != computed.dtype:
         claimed = claimed.astype(computed.dtype)
-    deviation = find_deviation([[bounds]], [[claimed]])
+    as_elements = replace(bounds, averages=None, never=Unwritten.NONE)
+    deviation = find_deviation([[as_elements]], [[claimed]])
     return describe(deviation.worst, "the CPU gives", "the file has") if deviation else None
 
 
@@ -52,4 +56,4 @@ def _real_bounds(case: Case, tensor: Tensor, claimed: Array, computed: Array) ->
     if any(tensor.quantization for tensor in case.graph.tensors()):
         floor = max(_QUANTIZED_ABSOLUTE, step * _QUANTIZED_STEPS.get(tensor.dtype.numpy.itemsize, 0))
         slack = np.maximum(floor, _QUANTIZED_RELATIVE * np.nan_to_num(np.abs(claimed), posinf=0))
-    return claimed, Bounds.around(computed, slack)
+    return claimed, Bounds(computed, slack)

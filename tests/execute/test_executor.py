@@ -8,9 +8,8 @@ from harness.generate.random_graphs import random_labels
 from harness.generate.suite import build
 from harness.judge.outcome import Outcome
 from harness.judge.prepare import prepare
-from harness.judge.prepared import Criteria, Prepared, Trial
+from harness.judge.prepared import Criteria, Cuts, Prepared, Trial
 from harness.options import Backend, Delegate
-from harness.workers.spill import SpillStore
 
 
 class Declining:
@@ -25,7 +24,7 @@ class Declining:
 def test_copies_of_a_large_model_are_pushed_in_batches_of_a_bounded_size():
     half = np.broadcast_to(np.uint8(0), executor.MAX_PUSH_BYTES // 2)
     prepared = Prepared(
-        Trial(Case("large", b"", [Invocation([half])]), []), SpillStore(), 0, {0: ["ABS"]}, "uint8", False, b""
+        Trial(Case("large", b"", [Invocation([half])]), []), Cuts(), 0, {0: ["ABS"]}, "uint8", False, b""
     )
     attempts = executor.Executor(device := Declining(), 0).attempts([prepared] * 5, Backend())
     assert [position for position, _ in attempts] == [0, 1, 2, 3, 4]
@@ -37,4 +36,4 @@ def test_the_devices_own_cpu_can_pass_a_model_whole_and_node_by_node():
     with open_device("virtual") as device:
         attempt = executor.Executor(device, 0).attempt(model, Backend(delegate=Delegate.CPU))
     assert (attempt.judgement.outcome, attempt.judgement.unjudged) == (Outcome.PASS, 0)
-    assert list(attempt.cuts) == list(model.cuts) != []
+    assert list(attempt.cuts) == model.cuts.in_order() != []

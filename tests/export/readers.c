@@ -1,5 +1,5 @@
 /* Drives what the host-less runner reads, under sanitizers.
- *   readers compare FILE        for each pair of bounds and an output in the file, prints what is wrong, if anything
+ *   readers compare FILE        for each pair of bounds and an output in the file, prints what is wrong, then the error size
  *   readers fuzz INDEX CASES N  reads N damaged copies, and prints how many outputs it compared
  *   readers flags FILE N        reads N random flag files through FILE, and prints how many let a name pass */
 #include "compare.h"
@@ -23,10 +23,13 @@ static void compare(struct reader file) {
     struct output output = read_output(&file);
     struct deviation deviation;
     output.bytes = read_blob(&file);
-    if (within_bounds(&bounds, &output, &deviation))
+    const double *sizes = (const double *)read_blob(&file).data;
+    struct error_size earlier = {sizes[0], sizes[1], sizes[2]};
+    if (within_bounds(&bounds, &output, earlier, &deviation))
       puts("right");
     else
       printf("%g %s\n", deviation.error, deviation.text);
+    printf("%g %g %g\n", deviation.size.peak, deviation.size.rms, deviation.size.bias);
   }
 }
 
@@ -43,7 +46,7 @@ static long walk_trial(struct trial trial) {
       uint8_t *bytes = malloc(size);
       for (size_t at = 0; at < size; at++) bytes[at] = rand() % 4 ? 0 : rand();
       output.bytes = (struct reader){.data = bytes, .size = size};
-      sink += within_bounds(&row, &output, &(struct deviation){0});
+      sink += within_bounds(&row, &output, (struct error_size){0}, &(struct deviation){0});
       free(bytes);
     }
   for (struct subgraph graph; read_subgraph(&trial.graphs, &graph);)

@@ -35,7 +35,7 @@ const char *worker_log(void) { return ""; }
 bool run_trial(const struct module *module, struct target *target, const struct trial *trial, uint32_t nodes,
                struct report *report) {
   static struct script declined = {DECLINED, -1, -1};
-  current = nodes ? &whole : trial->test.model.data == first_model ? &first : &declined;
+  current = trial->graphs.size ? &whole : trial->test.model.data == first_model ? &first : &declined;
   memset(places, UNPLACED, nodes);
   execute_trial(trial, NULL, places, report);
   return true;

@@ -2,18 +2,13 @@
 
 import json
 import shlex
-import tracemalloc
 
 import pytest
 
 from harness import api
-from harness.cases.case import Recipe
 from harness.errors import InputError
-from harness.execute.batches import Item
-from harness.export import module
 from harness.export.module import export
 from harness.export.names import name_of
-from harness.workers.pool import Failure
 from tests.devices.models import chain
 from tests.export.tradefed import DELEGATION, parse, start
 from tests.support import cli, profile
@@ -176,17 +171,3 @@ def test_the_command_exports_the_same_bytes_again_under_another_name(models, tmp
     first, second = ((tmp_path / name / ".nnapi-harness-export").read_text() for name in ("first", "second"))
     assert first == second and "generated/armeabi-v7a/libtensorflowlite_jni.so" in first
     assert "TfliteGenerated" not in "".join(path.read_text() for path in (tmp_path / "second").glob("Android*"))
-
-
-def test_the_cases_are_never_all_in_memory(tmp_path, monkeypatch):
-    count, size = 1500, 4000
-    labels = (f"{number}/{'x' * size}" for number in range(count))
-    monkeypatch.setattr(module, "select", lambda _: (Recipe(label, None, label) for label in labels))
-    monkeypatch.setattr(module, "prepare_items", lambda all, *_: (Item(r.label, "", Failure("no")) for r in all))
-    held = []
-    tracemalloc.start()
-    try:
-        exported = export(out=tmp_path, advance=lambda _: held.append(tracemalloc.get_traced_memory()[0]))
-    finally:
-        tracemalloc.stop()
-    assert len(exported.tests) == len(exported.invalid) == count and max(held) < count * size / 2

@@ -1,5 +1,6 @@
 """Whatever a device does, the module gives the outcome and the verdict that the host would."""
 
+import shutil
 import subprocess
 from itertools import product
 from pathlib import Path
@@ -15,10 +16,11 @@ from harness.judge.judgement import cuts_to_run, judge
 from harness.judge.outcome import Outcome
 from harness.judge.prepare import prepare
 from harness.judge.prepared import Criteria
-from harness.lists.entry import Kind, ListFile, Scope, parse_line
+from harness.lists.entry import ListFile, ListKind, Scope, parse_line
 from harness.lists.verdict import decide_verdict
 from harness.options import Backend
 from tests.devices.models import chain
+from tests.support import require
 
 LINES = ["", "x", "x pass", "x partial cpu=0", "x unsupported", "x crash timeout", "x invalid", "x mismatch cpu=0"]
 CAUSES = ["RELU mismatch error=0.1", "RELU error"]
@@ -44,14 +46,24 @@ def script(ending, plan, values):
 
 
 def test_the_runner_and_the_host_agree_on_every_outcome_and_line(tmp_path):
+    require(shutil.which("gcc"), "it needs gcc")
     prepared = prepare(Criteria(), chain("RELU", "RELU6", inputs=[np.array(1, np.float32)]))
-    files = [ListFile(Path(kind), kind, scope) for kind in Kind for scope in (Scope.TARGET, Scope.SHARED)]
+    files = [ListFile(Path(kind), kind, scope) for kind in ListKind for scope in (Scope.TARGET, Scope.SHARED)]
     entries = [parse_line(text, file, 1) for text, file in (*product(LINES, files), *product(CAUSES, files[:1]))]
     tests = (data.ModuleTest("", "", "", "", prepared, [Allowance(line_of(e, 2))], [Excuse()], {}) for e in entries)
     data.write_data(tmp_path / "index", tmp_path / "cases", data.Header(Backend(), "", "", (), False), tests)
     runner = shipped("device") / "runner"
-    sources = [runner / f"{name}.c" for name in "batch module compare trial finding".split()]
-    compiler = ["gcc", "-I", runner, Path(__file__).with_name("scripted.c"), *sources, "-o", tmp_path / "scripted"]
+    sources = [runner / f"{name}.c" for name in "batch module bounds compare trial finding".split()]
+    compiler = [
+        "gcc",
+        "-I",
+        runner,
+        Path(__file__).with_name("scripted.c"),
+        *sources,
+        "-lm",
+        "-o",
+        tmp_path / "scripted",
+    ]
     subprocess.run(compiler, check=True)
     events = list(product(product(Ending, PLANS, OUTPUTS), FIRST_NODE))
     text = "\n".join(f"{script(*whole)} {script(*first)}" for whole, first in events)

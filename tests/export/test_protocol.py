@@ -10,7 +10,7 @@ from harness.devices.build import runner_binary
 from harness.export import data
 from harness.options import Selection
 from tests.export.tradefed import DELEGATION, parse, parse_list, start
-from tests.support import profile
+from tests.support import profile, require
 
 
 @pytest.fixture(scope="module")
@@ -142,6 +142,7 @@ def test_a_slow_case_does_not_leave_tradefed_in_silence(module, tmp_path):
 def test_what_a_driver_prints_cannot_forge_a_result(module, tmp_path):
     names, program = module
     forger = tmp_path / "forger.so"
+    require(shutil.which("gcc"), "it needs gcc")
     subprocess.run(["gcc", "-shared", "-fPIC", Path(__file__).with_name("forger.c"), "-o", forger], check=True)
     device = profile(tmp_path, {"ops": ["FLOOR"], "effect": "offset", "amount": 1})
     results = parse(start(program, device=device, LD_PRELOAD=str(forger)))

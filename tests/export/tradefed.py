@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 from harness.devices.virtual import LOADER, DriverService, build_libraries
 from harness.virtual.profile_file import load_profile
+from tests.support import require
 
 DELEGATION = "Setup.delegation"
 STATUSES = {"[       OK ]": "passed", "[  SKIPPED ]": "skipped", "[  FAILED  ]": "failed"}
@@ -20,7 +21,8 @@ def compile_module(module, program, *flags):
     blueprint = (module / "Android.bp").read_text()
     sources = module.glob(re.search(r'srcs: \["(.*\.c)"\]', blueprint)[1])
     warnings = re.findall(r'"(-W\w+)"', blueprint)
-    subprocess.run(["gcc", "-std=gnu17", *warnings, *flags, *sources, "-o", program, "-ldl"], check=True)
+    require(shutil.which("gcc"), "it needs gcc")
+    subprocess.run(["gcc", "-std=gnu17", *warnings, *flags, *sources, "-o", program, "-ldl", "-lm"], check=True)
     return program
 
 

@@ -1,12 +1,16 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from harness.graph.model import DType, Quantization, Tensor
-from harness.judge.bounds import Bounds, find_deviation
-from harness.judge.node_bounds import plain_bounds
+from harness.cases.case import Case, Invocation
+from harness.graph.model import DType, Graph, Model, Node, Quantization, Tensor
+from harness.judge.bounds import Bounds, largest_alike
+from harness.judge.comparison import find_deviation
+from harness.judge.node_bounds import node_bounds
 from harness.judge.outcome import UNBOUNDED
 from harness.judge.prepared import Criteria
 from harness.options import Tolerance
@@ -18,9 +22,18 @@ ordinary_floats = arrays(np.float32, st.integers(1, 12), elements=st.floats(-1e4
 
 
 def deviation(expected, actual, criteria=RULES[0], tensor=FLOAT):
+    """For the output of a node whose limits depend on nothing but its result."""
+    expected = np.array(expected, tensor.dtype.numpy)
+    x, y = (replace(tensor, shape=expected.shape) for _ in range(2))
+    node = Node("QUANTIZE", [x], [y], version=1) if tensor.quantization else Node("MAXIMUM", [x, x], [y], version=1)
+    case = Case.of(
+        "case",
+        Model([Graph([node], [x], [y])]),
+        [Invocation([expected])],
+    )
     with np.errstate(all="ignore"):
-        bounds = plain_bounds(tensor, np.array(expected, tensor.dtype.numpy), criteria)
-    return find_deviation([[bounds]], [[np.array(actual, tensor.dtype.numpy)]])
+        bounds = node_bounds(case, [[expected]], criteria)
+    return find_deviation(bounds, [[np.array(actual, tensor.dtype.numpy)]])
 
 
 @given(any_floats, st.sampled_from(RULES))
@@ -53,8 +66,8 @@ def test_an_infinity_does_not_loosen_its_neighbours():
 def test_the_zip_rule_misses_what_the_default_catches():
     assert deviation([100], [100.9], Criteria(Tolerance.ZIP)) is None
     assert deviation([100], [101.1], Criteria(Tolerance.ZIP))
-    assert deviation([100], [100.001], Criteria(Tolerance.CTS))
-    assert deviation([100], [100.001]) is None
+    assert deviation([100], [100.003], Criteria(Tolerance.CTS))
+    assert deviation([100], [100.003]) is None
 
 
 @given(st.integers(-(2**63), 2**63 - 2), st.sampled_from(RULES))
@@ -84,7 +97,7 @@ def test_strings_are_exact():
     [([0, 2], True), ([2, 0], True), ([3, 0], True), ([0, 0], False), ([0, 1], False), ([0, 9], False)],
 )
 def test_equal_values_may_swap_indices_but_not_repeat_them(indices, right):
-    bounds = Bounds(np.array([0, 2]), keys=np.array([[5, 1, 5, 5]]))
+    bounds = Bounds(np.array([0, 2]), keys=(np.array([[5, 1, 5, 5]]),) * 2)
     assert bounds.wrong(np.array(indices)).any() != right
 
 
@@ -92,6 +105,11 @@ def test_equal_values_may_swap_indices_but_not_repeat_them(indices, right):
 def test_the_largest_integers_are_within_their_own_bounds(dtype, data, slack):
     limits = np.iinfo(dtype)
     expected = np.array([limits.min, limits.max, data.draw(st.integers(2**62, int(limits.max)))], dtype)
-    bounds = Bounds.around(expected, slack)
+    bounds = Bounds(expected, slack)
     assert not bounds.wrong(expected).any()
     assert bounds.wrong(expected // 2 + 7).all() == (slack < np.inf)
+
+
+def test_sizes_share_the_largest_of_their_like_but_not_a_huge_one():
+    shared = largest_alike(np.float32([1e-3, 1, 3, 10, 1e9, np.inf]), octaves=4)
+    assert shared == pytest.approx([1e-3, 10, 10, 10, 1e9, np.inf], rel=0.13)

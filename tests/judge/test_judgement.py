@@ -89,10 +89,10 @@ def test_an_output_behind_a_step_function_may_step_but_not_be_nan():
     assert judged(prepared, ran(prepared.whole, scale=np.nan)).outcome is Outcome.MISMATCH
 
 
-def test_a_step_function_with_no_check_alone_makes_the_case_weak():
-    prepared = prepare(Criteria(), chain("SQRT", "FLOOR"))
-    assert not judged(prepared, ran(prepared.whole)).weak
-    assert judged(prepared, ran(prepared.whole), node1=Execution(Ending.FAILED)).weak
+def test_an_output_that_comes_after_a_step_function_makes_the_case_weak():
+    for ops, weak in ((("SQRT", "FLOOR"), False), (("SQRT", "FLOOR", "NEG"), True)):
+        prepared = prepare(Criteria(), chain(*ops))
+        assert judged(prepared, ran(prepared.whole)).weak is weak
 
 
 def test_a_step_function_of_an_exact_input_is_judged_whole():

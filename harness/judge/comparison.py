@@ -1,0 +1,205 @@
+"""Compares a device's outputs with their bounds. device/runner/compare.c does the same in an exported module."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from harness.graph.model import Array
+from harness.judge.bounds import (
+    FILL_BYTE,
+    Bounds,
+    Unwritten,
+    difference,
+    filled,
+    finite_magnitudes,
+    largest,
+    root_mean_square,
+    signed_difference,
+)
+from harness.judge.error_size import GROSS, NO_ERRORS, ErrorSize, pairs
+from harness.judge.outcome import UNBOUNDED, Worst
+
+_STEADY_LEVELS = {1: 8, -1: 16}
+"""By direction, how many distinct values must be off. Rounding down lowers half of them, so that needs more."""
+_LEAST_FOR_AVERAGES = 10
+_UNWRITTEN = {
+    Unwritten.ZEROS: "it is all zero bytes, as if never written",
+    Unwritten.FILL: "it was never written",
+    Unwritten.STALE: "it repeats the invocation before, as if never written",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Deviation:
+    """An output that is out of bounds."""
+
+    worst: Worst
+    error: float
+    expected: Array
+    actual: Array
+    remark: str = ""
+    """What is wrong with the output as a whole, if anything is."""
+    unwritten: bool = False
+
+
+def find_deviation(
+    bounds: Sequence[Sequence[Bounds]], outputs: Sequence[Sequence[Array]], earlier: ErrorSize = NO_ERRORS
+) -> Deviation | None:
+    """The worst of all invocations and outputs. `earlier` is the size of the errors in the nodes that made them."""
+    deviations = []
+    with np.errstate(all="ignore"):
+        for invocation, rows in enumerate(zip(bounds, outputs, strict=True)):
+            for output, (allowed, actual) in enumerate(zip(*rows, strict=True)):
+                previous = outputs[invocation - 1][output] if invocation else None
+                if found := _deviation(allowed, actual, previous, earlier, (output, invocation)):
+                    deviations.append(found)
+    return max(deviations, key=lambda deviation: deviation.error, default=None)
+
+
+def is_weak(bounds: Sequence[Sequence[Bounds]], earlier: ErrorSize = NO_ERRORS) -> bool:
+    """Whether some output would also pass as zeros, the fill pattern, half its value or another invocation's result."""
+    with np.errstate(all="ignore"):
+        return not bounds[0] or any(
+            not any(_deviation(*each, earlier, (0, 0)) for each in zip(column, fake, [None, *fake], strict=False))
+            for column in zip(*bounds, strict=True)
+            for fake in _plainly_wrong(column)
+        )
+
+
+def rounding_bias(bounds: Sequence[Sequence[Bounds]], outputs: Sequence[Sequence[Array]]) -> tuple[float, int]:
+    """The sum of the signed errors of the 8-bit elements that one node had to round, and their number."""
+    errors = [
+        _unclamped(allowed.expected, actual)[1]
+        for allowed, actual in pairs(bounds, outputs)
+        if allowed.unit_share and actual.itemsize == 1 and actual.size and actual.shape == allowed.expected.shape
+    ]
+    return sum(float(each.sum()) for each in errors), sum(each.size for each in errors)
+
+
+def largest_error(expected: Array, actual: Array) -> float:
+    """In the units of a result's `error`, whether or not it is within bounds."""
+    if actual.shape != expected.shape or actual.dtype != expected.dtype:
+        return UNBOUNDED
+    with np.errstate(all="ignore"):
+        return float(_errors(expected, actual).max(initial=0))
+
+
+def _errors(expected: Array, actual: Array) -> Array:
+    distance = Bounds(expected).distance(actual)
+    return np.fmin(distance / (largest(expected) or 1.0) if expected.dtype.kind in "fc" else distance, UNBOUNDED)
+
+
+def _plainly_wrong(column: Sequence[Bounds]) -> Iterator[list[Array]]:
+    """Results for every invocation of one output, which a useful check rejects."""
+    values, zero = [bounds.expected for bounds in column], column[0].zero_point or 0
+    dtype = values[0].dtype
+    if len(values) > 1:
+        yield [values[0]] * len(values)
+    if dtype.hasobject:
+        return
+    yield [filled(array, 0) for array in values]
+    if dtype.kind == "b":
+        return
+    yield [filled(array, FILL_BYTE) for array in values]
+    halves = (array / 2 + zero / 2 for array in values)
+    yield [np.asarray(half if dtype.kind in "fc" else np.rint(half), dtype) for half in halves]
+    if zero:
+        yield [np.full_like(array, zero) for array in values]
+
+
+def _deviation(
+    bounds: Bounds, actual: Array, previous: Array | None, earlier: ErrorSize, place: tuple[int, int]
+) -> Deviation | None:
+    expected = bounds.expected
+    if actual.shape != expected.shape or actual.dtype != expected.dtype:
+        forms = (f"{array.dtype} {list(array.shape)}" for array in (expected, actual))
+        worst = Worst(*place, (), next(forms), next(forms), 0, expected.size, expected.size)
+        return Deviation(worst, UNBOUNDED, expected, actual)
+    if np.array_equal(actual, expected):
+        return None
+    distance, allowed = bounds.distance(actual), bounds.slack
+    if bounds.spread:
+        allowed = allowed + earlier.element_limits(bounds.spread)
+    applies = math.isfinite(earlier.growth) and not (bounds.needs_small_errors and earlier.growth > 1)
+    wrong = np.asarray(distance > allowed) & applies
+    is_wrong = bool(wrong.any())
+
+    contents = (
+        _unwritten(actual, previous) if is_wrong or (bounds.never and earlier.growth <= GROSS) else Unwritten.NONE
+    )
+    if not is_wrong:
+        contents &= bounds.never
+    remark = next((_UNWRITTEN[kind] for kind in contents), "")
+    if not is_wrong:
+        remark = remark or (_overall_problem(bounds, actual, distance, earlier) if applies else "")
+        if not remark:
+            return None
+        allowed = bounds.slack if bounds.spread else 0.0
+        wrong = np.asarray(distance > allowed)
+        if not wrong.any():
+            allowed, wrong = 0.0, np.asarray(actual != expected)
+
+    errors = np.where(wrong, _errors(expected, actual), -1)
+    index = tuple(map(int, np.unravel_index(errors.argmax(), errors.shape)))
+    limit = float(np.broadcast_to(allowed, expected.shape)[index])
+    if bounds.span and limit:
+        limit += largest(difference(np.array([edge[index] for edge in bounds.span]), expected[index]))
+    limit = min(limit if expected.dtype.kind in "fc" else float(np.floor(limit)), UNBOUNDED)
+    worst = Worst(*place, index, str(expected[index]), str(actual[index]), limit, int(wrong.sum()), wrong.size)
+    return Deviation(worst, float(errors[index]), expected, actual, remark, bool(contents))
+
+
+def _unwritten(actual: Array, previous: Array | None) -> Unwritten:
+    found = Unwritten.NONE
+    if actual.dtype.hasobject:
+        return found
+    data = actual.tobytes()
+    for kind, byte in ((Unwritten.ZEROS, 0), (Unwritten.FILL, FILL_BYTE)):
+        if data[0] == byte and data.count(byte) == len(data):
+            found |= kind
+    if previous is not None and data == previous.tobytes():
+        found |= Unwritten.STALE
+    return found
+
+
+def _overall_problem(bounds: Bounds, actual: Array, distance: Array, earlier: ErrorSize) -> str:
+    """What is wrong with an output whose elements are each within their limits. Empty if nothing is."""
+    if bounds.spread:
+        excess = np.fmax(distance - bounds.slack, 0) / bounds.spread.elements
+        error, limit = root_mean_square(np.fmax(excess, 0)), earlier.overall_limit(bounds.spread)
+        return f"its overall error is {error / limit:.2g} times the limit" if error > limit else ""
+    if bounds.check_steady and (direction := _steady_direction(bounds.expected, actual)):
+        return f"it is steadily one step too {'high' if direction > 0 else 'low'}"
+    if bounds.averages and actual.size >= _LEAST_FOR_AVERAGES:
+        errors = np.where(np.isinf(bounds.slack), 0, np.where(actual < bounds.expected, -distance, distance))
+        if actual.dtype.kind == "f":
+            errors = errors / np.maximum(finite_magnitudes(bounds.expected), 1)
+        measured = float(errors.mean()), root_mean_square(errors) ** 2
+        for name, value, limit in zip(("mean", "mean squared"), measured, bounds.averages, strict=True):
+            if abs(value) > limit:
+                return f"its {name} error is {value:.2g}, and CTS allows {limit:g}"
+    return ""
+
+
+def _unclamped(expected: Array, actual: Array) -> tuple[Array, Array]:
+    """The expected values and the errors of all elements but the lowest and highest, which may be clamped."""
+    inner = (expected > expected.min()) & (expected < expected.max())
+    return expected[inner], signed_difference(actual[inner], expected[inner])
+
+
+def _steady_direction(expected: Array, actual: Array) -> int:
+    """1 or -1 if nearly every value is off by a step that way. Equal values count once, as they may round alike."""
+    values, errors = _unclamped(expected, actual)
+    total = float(errors.sum())
+    if 2 * abs(total) <= errors.size:
+        return 0
+    direction, levels = (1 if total > 0 else -1), values.view(np.uint8)
+    counts, sums = np.bincount(levels), np.bincount(levels, errors)
+    present = np.count_nonzero(counts)
+    off = np.count_nonzero((counts > 0) & (4 * direction * sums >= 3 * counts))
+    least = _STEADY_LEVELS[direction]
+    return direction if present >= least and 10 * off >= 9 * present + least else 0
