@@ -39,9 +39,6 @@ class ListKind(StrEnum):
     NOT_SUPPORTED = "not_supported.txt"
 
 
-Kind = ListKind
-
-
 class Scope(IntEnum):
     """Where a list lies in the stack, the most specific first."""
 
