@@ -44,7 +44,7 @@ def _derive_again(run: Run) -> list[Finding]:
     path = run.path / ANALYSIS
     try:
         analysis = Mining.of(run).analysis()
-        fate = "Its findings were derived again, but not their blame, which `reduce` finds on the device."
+        fate = "Its findings were derived again, but not their blame or their probing, which need the device."
     except InputError as error:
         analysis, fate = Analysis(), f"The findings are left out, as they cannot be derived again: {error}"
     else:

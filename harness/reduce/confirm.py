@@ -90,19 +90,23 @@ def _probe_failures(
 
 def _in_turn(comparison: Comparison, leads: Sequence[Finding]) -> Iterator[tuple[object, int]]:
     """The best case of each lead, then the second best, and so on. Unexplained cases go by their operators."""
-    corpus, groups = comparison.corpus, dict[object, list[int]]()
+    corpus, groups = comparison.corpus, dict[tuple[int, frozenset[int]], list[int]]()
     numbers = {label: number for number, lead in enumerate(leads) for label in lead.cases}
     for case in sorted(comparison.open_parts, key=partial(_cost, comparison)):
-        ops = frozenset(corpus.node_op[list(min(comparison.open_parts[case], key=len))].tolist())
+        ops = frozenset(int(corpus.node_op[node]) for node in _smallest_part(comparison, case))
         groups.setdefault((numbers.get(corpus.labels[case], len(leads)), ops), []).append(case)
-    ordered = sorted(groups.items(), key=lambda item: item[0][0])  # type: ignore[index]
+    ordered = sorted(groups.items(), key=lambda item: item[0][0])
     rounds = itertools.zip_longest(*([(group, case) for case in cases] for group, cases in ordered))
     return (entry for entries in rounds for entry in entries if entry)
 
 
+def _smallest_part(comparison: Comparison, case: int) -> set[int]:
+    return min(comparison.open_parts[case], key=len)
+
+
 def _cost(comparison: Comparison, case: int) -> tuple[bool, int, float]:
     """The best case to start from is beyond CTS's limits and has few nodes. It is small, but not tiny."""
-    corpus, part = comparison.corpus, min(comparison.open_parts[case], key=len)
+    corpus, part = comparison.corpus, _smallest_part(comparison, case)
     described = [corpus.descriptions[corpus.node_description[node]][1] for node in part]
     sizes = [each.get(name, 1) for each in described for name in ("size", "output_size", "weights_size")]
     size = max([1, *(each for each in sizes if isinstance(each, int))])
@@ -118,7 +122,7 @@ def _find_cause(run: Run, oracle: Oracle, comparison: Comparison, number: int) -
     nodes = frozenset(range(len(case.graph.nodes)))
     if wrong_parts(result):
         first = int(comparison.corpus.graph_starts[number][case.model.graphs.index(case.graph)])
-        nodes = frozenset(node - first for node in min(comparison.open_parts[number], key=len))
+        nodes = frozenset(node - first for node in _smallest_part(comparison, number))
     predicate = partial(_fails_like, result)
     isolated = isolate(oracle, case, nodes, predicate)
     if not isolated or not is_connected(isolated.case.graph):

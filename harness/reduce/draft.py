@@ -18,6 +18,8 @@ from harness.judge import reference
 
 _LARGEST = 1 << 18
 """A tensor may grow to this many elements, or to four times the largest of the original if that is more."""
+_MOST_DRAWN = 65521
+"""Past this many values, which is a prime, they repeat."""
 
 
 class Draft:
@@ -68,9 +70,9 @@ class Draft:
         if shape == tensor.shape:
             return
         self._check_size(shape)
-        arrays = []
+        arrays, size = [], math.prod(shape)
         for old in self.values(tensor):
-            new = self.random.choice(old.ravel(), math.prod(shape))
+            new = np.resize(self.random.choice(old.ravel(), min(size, _MOST_DRAWN)), size)
             if new.size > 4 and not new.dtype.hasobject:
                 new[-2:] = old.min(), old.max()
             arrays.append(new.reshape(shape))

@@ -47,6 +47,7 @@ class Edit(Enum):
     SIZE = auto()
     RANK = auto()
     AXIS = auto()
+    RATIO = auto()  # A resize's, for the height and the width.
     SETTING = auto()  # Some elements of an operand such as a resize's sizes.
     ORDER = auto()  # A transpose's permutation.
     BROADCAST = auto()  # An operand's shape: for each of the last axes, whether it has the output's size or 1.
@@ -172,10 +173,9 @@ def _of_settings(node: Node) -> _Found:
     values = node.operands[-1 if node.op == "STRIDED_SLICE" else min(1, len(node.operands) - 1)].values
     numbers = [] if values is None or values.size > 16 else values.ravel().tolist()
     if node.op.startswith("RESIZE_") and numbers:
-        height, width = data_of(node).shape[1:3]
-        scaled = [(max(1, int(height * by)), max(1, int(width * by))) for by in (0.5, 1, 1.5, 2, 2.5, 3, 4)]
-        uneven = [(2 * height, 3 * width), (2 * height, width), (height, 2 * width), (2 * height, 2 * width + 1)]
-        yield Edit.SETTING, (1, (0, 1)), Range(None, (*scaled, *uneven, (numbers[0],) * 2, (numbers[1],) * 2))
+        even = [(ratio, ratio) for ratio in (2, 1.5, 0.5, 1, 2.5, 3, 4)]
+        yield Edit.RATIO, None, Range(None, (*even, (2, 3), (2, 1), (1, 2), (2, 1.5), (0.5, 2), (2, 0.5)))
+        yield Edit.SETTING, (1, (0, 1)), Range(None, tuple(numbers))
     if node.op.startswith("RESIZE_") or node.op in ("TILE", "TOPK_V2"):
         yield from ((Edit.SETTING, (1, (index,)), Range(number)) for index, number in enumerate(numbers))
     elif node.op in ("PAD", "PADV2", "MIRROR_PAD"):

@@ -21,18 +21,20 @@ from harness.execute.oracle import Observation, Oracle
 from harness.graph.attributes import attributes
 from harness.graph.editing import Editor
 from harness.graph.patterns import Relation, Value
-from harness.reduce.knobs import NEIGHBOURS, Edit, Knob, Variant, has_plain_numbers, knobs_of, magnitude, turned
+from harness.reduce.knobs import NEIGHBOURS, Edit, Knob, Range, Variant, has_plain_numbers, knobs_of, magnitude, turned
 from harness.reduce.rules import OF_VALUES, Example, Rule, Test, accepts, learn
 from harness.reduce.variants import build_variant, data_inputs
 
 Predicate = Callable[[Observation], bool | None]
 """Whether an attempt shows what is looked for. None if it says nothing either way."""
 
-_MAX_ROUNDS = 16
+_MAX_ROUNDS = 24
 _POINTS = 6
 """Tried between a failing and a passing value in one round."""
 _SMALL = 4096
 """A model with larger tensors is shrunk first, since every variant costs about as much as it does."""
+_LARGE = 60_000
+"""Fewer variants are tried of a model that cannot be shrunk below this, as of a flake."""
 _FINE = 1.01
 """A bound that is not a whole number is known when it is known to within this factor."""
 
@@ -51,6 +53,8 @@ class Probe:
         self._oracle, self._case, self._predicate, self._origin, self._flake = oracle, case, predicate, origin, flake
         self.seen: dict[Variant, Example | None] = {}
         """None for a variant that could not be built, or said nothing."""
+        self._knobs: dict[Knob, Range] = {}
+        self._costly = False
         self.settled = False
         """Whether the last rule withstood every experiment that it called for."""
 
@@ -84,7 +88,8 @@ class Probe:
         last = self._example(self._origin).nodes[-1]
         self._knobs = knobs_of(self._case, max(_number(last.get(name), 0) for name in OF_VALUES[:2]))
         self._shrink()
-        self.run(self._one_change(self._origin, thorough=not self._flake))
+        self._costly = bool(self._flake) or self._elements(self._origin) > _LARGE
+        self.run(self._one_change(self._origin, thorough=not self._costly))
         examined: set[object] = set()
         for _ in range(_MAX_ROUNDS):
             rule = learn([*self.examples, *known], self._example(self._origin))
@@ -129,22 +134,22 @@ class Probe:
         nodes[-1]["own_values"] = Knob(Edit.VALUES) not in knobs
         return nodes
 
+    def _elements(self, variant: Variant) -> float:
+        """Of its largest tensor."""
+        names = ("size", "output_size", "weights_size")
+        return max(_number(node.get(name), 0) for node in self._example(variant).nodes for name in names)
+
     def _shrink(self) -> None:
         """Moves the origin to smaller sizes at which it still fails."""
-
-        def elements(variant: Variant) -> float:
-            names = ("size", "output_size", "weights_size")
-            return max(_number(node.get(name), 0) for node in self._example(variant).nodes for name in names)
-
-        while (before := elements(self._origin)) > _SMALL:
+        while (before := self._elements(self._origin)) > _SMALL:
             sizes = {knob: self._value(self._origin, knob) for knob in self._knobs if knob.edit is Edit.SIZE}
             large = [knob for knob, size in sizes.items() if size > 12]
             steps = [{knob: max(7, sizes[knob] // by)} for knob in large for by in (2, 8, 1 << 30)]
             steps += [{knob: 7 for knob in large if knob != kept} for kept in (None, *large)]
             variants = [turned(self._origin, step) for step in steps]
             self.run(variants)
-            self._origin = min([self._origin, *filter(self.fails, variants)], key=elements)
-            if elements(self._origin) > before / 1.5:
+            self._origin = min([self._origin, *filter(self.fails, variants)], key=self._elements)
+            if self._elements(self._origin) > before / 1.5:
                 return
 
     def _one_change(self, variant: Variant, thorough: bool = False) -> Iterator[Variant]:
@@ -194,14 +199,12 @@ class Probe:
         if not all(type(each) in (int, float) for each in (x, y)) or not 0 < abs(at_x - at_y) < math.inf:
             return 0, []
         slope = (y - x) / (at_y - at_x)
-        points = [x + (target - at_x) * slope for target in _targets(low, high)]
+        points = [x + (target - at_x) * slope for target in _targets(low, high, 2 if self._costly else _POINTS)]
         if isinstance(x, float):
             points += np.linspace(x, y, 4)[1:-1].tolist()  # The attribute need not be proportional.
             points = points if abs(x - y) > (_FINE - 1) * min(x, y) else []
         else:
-            points = [rounded(point) for point in points for rounded in (math.floor, math.ceil)][
-                :: 1 if abs(x - y) < 20 else 2
-            ]
+            points = list(map(round, points))
         variants = [turned(a, {knob: point}) for point in points if min(x, y) < point < max(x, y)]
         variants = [variant for variant in variants if variant not in self.seen]
         return (abs(slope) + 1e-9 / abs(x - y) if variants else 0), variants
@@ -223,12 +226,17 @@ class Probe:
         for test in rule:
             key = test.node, test.condition.subject, test.condition.relation
             inside, outside = self._sides(rule, test)
-            if key not in examined and not self._flake:
-                examined.add(key)
-                is_number = not isinstance(test.condition.values[0], bool | str)
-                for variant in outside[:1] + inside[:1] if is_number else outside[:1]:
-                    changed = self._one_change(variant)
-                    yield from changed if is_number else (each for each in changed if not _resizes(each - variant))
+            if key in examined:
+                continue
+            examined.add(key)
+            is_number = not isinstance(test.condition.values[0], bool | str)
+            if is_number and not self._costly:
+                yield from (each for variant in outside[:1] + inside[:1] for each in self._one_change(variant))
+            elif is_number or not self._costly:
+                # Sizes stand in for other sizes, and forms for other forms.
+                yield from (
+                    each for v in outside[:1] for each in self._one_change(v) if _resizes(each - v) == is_number
+                )
 
 
 def value_attributes(case: Case, outputs: list[np.ndarray]) -> dict[str, Value]:
@@ -274,10 +282,10 @@ def _level(test: Test, example: Example) -> float:
     return _number(value, math.inf)
 
 
-def _targets(low: float, high: float) -> list[float]:
+def _targets(low: float, high: float, count: int) -> list[float]:
     """Where to look in a gap. Limits are often powers of two, or round numbers."""
     spacing = np.geomspace if low > 0 and high > 4 * low else np.linspace
-    points = spacing(low, high, _POINTS + 2)[1:-1].tolist()
+    points = spacing(low, high, count + 2)[1:-1].tolist()
     # The number in the gap that ends in the most zero bits.
     round_number = next((n for shift in range(40, -1, -1) if low <= (n := int(high) >> shift << shift)), low)
     return [round_number, round_number + 1, *points]

@@ -57,7 +57,9 @@ def retype(draft: Draft, old: DType, new: DType) -> None:
 
 def set_per_channel(draft: Draft, node: Node, per_channel: bool) -> None:
     bias = bias_of(node)
-    _set_weights(draft, node, real_values(draft, node.operands[1]), bias and real_values(draft, bias), per_channel)
+    _set_weights(
+        draft, node, real_values(draft, node.operands[1]), real_values(draft, bias) if bias else None, per_channel
+    )
 
 
 def rescale_bias(node: Node) -> None:

@@ -79,6 +79,8 @@ def _change_operands(draft: Draft, node: Node, original: Node, edits: _Edits) ->
         sizes.update(dict.fromkeys(places, size))
     resizing.set_sizes(draft, node, sizes)
     resizing.follow_data(draft, node, original)
+    for _, ratios in edits[Edit.RATIO]:
+        draft.store(node.operands[1], [np.ceil(np.multiply(data_of(node).shape[1:3], ratios)).astype(np.int32)])
     for (position, elements), value in edits[Edit.SETTING]:
         values = draft.values(node.operands[position])[0].copy()
         values.flat[list(elements)] = value

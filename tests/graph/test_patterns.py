@@ -22,7 +22,7 @@ def test_spaces_and_line_ends_do_not_matter():
 @pytest.mark.parametrize(
     "text",
     [
-        "*[dtype=int8|uint8,broadcast=true,alpha=0.1,activation!=NONE,size<=64]",
+        "*[dtype=int8|uint8,broadcast=true,alpha=0.1,activation!=NONE,size<=64,channels%4!=0]",
         "a:SPLIT >(1,*) b:ADD|SUB; a > MUL >(*,1) b",
         '"my op"[perm=(0,2,1),mode="a b",axes=()]',
     ],
@@ -38,6 +38,7 @@ def test_a_pattern_prints_as_it_was_written(text):
         ("ADD >", "expected an operator"),
         ("ADD MUL", "expected '>' or ';' at 'MUL'"),
         ("ADD[rank]", "expected =, !="),
+        ("ADD[size%0=1]", "expected a whole number above 0"),
         ("ADD[rank=2", "expected ',' or ']'"),
         ("ADD[size>=big]", "expected a number"),
         ("a:ADD > a:MUL", "two nodes are named 'a'"),
