@@ -170,7 +170,8 @@ class TargetRunner:
         if causes := self._expectations.causes_for(case.recipe.label, case.recipe.kind, case.recipe.origin):
             from harness.execute.known_causes import diagnose  # It loads rustworkx, which most runs do not need.
 
-            case.by_cause = diagnose(self._oracle, causes, case.prepared.whole.case, case.judgements).decision
+            diagnosis = diagnose(self._oracle, causes, case.prepared.whole.case, case.judgements, case.recipe.kind)
+            case.by_cause = diagnosis.decision
         return case.by_cause is not None and not case.by_cause.red
 
     def _finish(
