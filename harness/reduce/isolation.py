@@ -19,7 +19,7 @@ from harness.reduce.search import smallest
 from harness.reduce.variants import build_variant
 
 MAX_NODES = 6
-_STEADY = 6
+_STEADY = 12
 """A case that fails this many times in a row is taken to fail every time."""
 _ENOUGH_FAILURES = 20
 _MOST_ATTEMPTS = 300
