@@ -9,6 +9,7 @@ from harness.files import write_atomically
 from harness.generate import suite
 from harness.generate.registry import SHUFFLED, builtin_families
 from harness.graph.model import DType, Node
+from harness.graph.operators import operator
 
 KINDS = ("float32", "uint8", "int8", "per-channel", "hybrid", "float16", "int32", "bool")
 
@@ -38,9 +39,7 @@ def count_operators(cases: Iterable[Case]) -> dict[str, Counter[str]]:
 
 
 def kind_of(node: Node) -> str:
-    # These operators' first operands are shapes, axes, keys or conditions.
-    position = {"TRANSPOSE_CONV": 2, "HASHTABLE_LOOKUP": 2, "SPLIT": 1, "FILL": 1, "SELECT": 1, "EMBEDDING_LOOKUP": 1}
-    data = node.operands[position.get(node.op, 0)]
+    data = node.operands[operator(node.op).data]
     weights = [tensor.quantization for tensor in node.operands if tensor.dtype is DType.INT8 and tensor.quantization]
     if weights and data.dtype.is_float:
         return "hybrid"
