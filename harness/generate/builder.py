@@ -19,6 +19,7 @@ INVOCATIONS = 2
 MAX_ELEMENTS = 1 << 24
 MAX_RANK = 8
 MAX_TENSORS = 1000
+_FEW_ELEMENTS = 1024
 
 QUANTIZED = (DType.UINT8, DType.INT8)
 FLOAT_AND_QUANTIZED = (DType.FLOAT32, *QUANTIZED)
@@ -63,6 +64,8 @@ class Builder:
         """Each input's stored values. The first axis is the invocation."""
         self.named: dict[str, Array] = {}
         """The constants that were drawn with `draw`."""
+        self.narrow_draws = False
+        """Whether large tensors are drawn with few bits for each value. That is quicker, and gives other values."""
         self._elements = 0
 
     def input(
@@ -89,6 +92,8 @@ class Builder:
             quantization = fit(span, dtype)
         tensor = self.tensor(name, shape, dtype, span, quantization)
         drawn = shape if constant else (INVOCATIONS, *shape)
+        if distinct is None and not gap and self._is_narrow(shape):
+            return self._fill(tensor, self._narrow_values(tensor, drawn, span), constant)
         if distinct is None:
             units = self.draws.units(drawn)
         else:
@@ -121,6 +126,13 @@ class Builder:
         if name:
             self.named[name] = values
         return values
+
+    def refill(self, tensor: Tensor, real: Array, span: Span | None = None) -> Tensor:
+        """Gives an input other real values. With a `span`, a quantized input gets a scale that fits it."""
+        if span:
+            self.spans[tensor] = span
+            tensor.quantization = fit(span, tensor.dtype) if tensor.quantization else None
+        return self._fill(tensor, _store(real, tensor), constant=False)
 
     def freeze(self, tensor: Tensor) -> Tensor:
         """Makes a constant of an input."""
@@ -187,6 +199,20 @@ class Builder:
         feeds = self.feeds.values()
         invocations = [Invocation([values[index, ...] for values in feeds]) for index in range(INVOCATIONS)]
         return Case.of(self.label, Model([graph]), invocations)
+
+    def _is_narrow(self, shape: Shape) -> bool:
+        return self.narrow_draws and math.prod(shape) > _FEW_ELEMENTS
+
+    def _narrow_values(self, tensor: Tensor, shape: Shape, span: Span) -> Array:
+        if tensor.dtype in QUANTIZED:
+            low, high = _store(np.array(span), tensor).tolist()
+            steps = self.draws.integers(shape, 1) * np.uint16(high - low + 1)
+            steps >>= 8
+            return (steps.astype(np.uint8) + np.uint8(low % 256)).view(tensor.dtype.numpy)
+        values = (self.draws.integers(shape, 4) >> 8).astype(np.float32)
+        values *= np.float32((span[1] - span[0]) / 2**24)
+        values += np.float32(span[0])
+        return _store(values, tensor)
 
     def _fill(self, tensor: Tensor, stored: Array, constant: bool) -> Tensor:
         if constant:

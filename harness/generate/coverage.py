@@ -1,28 +1,50 @@
 """Lists the built-in suite and tabulates what it covers. `python -m harness.generate.coverage` refreshes both files."""
 
+import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
-from harness.cases.case import Case
 from harness.files import write_atomically
 from harness.generate import suite
-from harness.generate.registry import SHUFFLED, builtin_families
+from harness.generate.families.real_layers import LAYERS
+from harness.generate.labels import parse_label
+from harness.generate.registry import builtin_families
 from harness.graph.model import DType, Node
 from harness.graph.operators import operator
 
 KINDS = ("float32", "uint8", "int8", "per-channel", "hybrid", "float16", "int32", "bool")
 
-_INTRODUCTION = """\
+_PAGE = """\
 # Coverage
 
 What the {count:,} cases of the built-in suite hold. `python -m harness.generate.coverage` writes this page and
-`manifests/test_manifest.txt`. [Families](families.md) explains labels and parameters.
+`manifests/test_manifest.txt`, which lists every label. [Families](families.md) explains labels and parameters.
 
 ## Operators
 
-Cases with each TFLite operator, by the type of its data. Per-channel is int8 with a scale for each channel of the
-weights; hybrid is float data with int8 weights.
+By the type of their data. Per-channel is int8 with a scale for each channel of the weights; hybrid is float data with
+int8 weights.
+
+| Types | Operators |
+| --- | --- |
+{operators}
+
+## Families
+
+Each name is followed by its number of cases.
+
+{own}
+
+With the parameters of AOSP's zip tests:
+
+{aosp}
+
+## Real layers
+
+The values of `name` in the family `real_layer`:
+
+{layers}
 """
 
 
@@ -30,12 +52,19 @@ def manifest() -> str:
     return "".join(f"{label}\n" for label in suite.builtin_labels())
 
 
-def count_operators(cases: Iterable[Case]) -> dict[str, Counter[str]]:
-    counts: dict[str, Counter[str]] = defaultdict(Counter)
-    for case in cases:
-        for op, kind in {(node.op, kind_of(node)) for node in case.graph.nodes}:
-            counts[op][kind] += 1
-    return dict(sorted(counts.items()))
+def operator_kinds() -> dict[str, set[str]]:
+    """The kinds of data that each operator is tested on. It builds one label for each family and type."""
+    labels: dict[tuple[object, ...], str] = {}
+    for name, definitions in builtin_families().items():
+        for definition in (each for each in definitions if each.grids and not each.aosp):
+            for label in definition.labels:
+                parameters = parse_label(label).parameters
+                labels.setdefault((name, parameters.get("dtype"), parameters.get("weights")), label)
+    kinds = defaultdict(set)
+    for label in labels.values():
+        for node in suite.build(label).graph.nodes:
+            kinds[node.op].add(kind_of(node))
+    return dict(sorted(kinds.items()))
 
 
 def kind_of(node: Node) -> str:
@@ -46,32 +75,28 @@ def kind_of(node: Node) -> str:
     return "per-channel" if any(len(each.scales) > 1 for each in weights) else data.dtype.value
 
 
-def page(cases: Sequence[Case]) -> str:
-    operators = [[op, *(str(counts[kind] or "") for kind in KINDS)] for op, counts in count_operators(cases).items()]
-    families = [
-        [
-            f"`{name}`" + " (AOSP)" * suite.is_aosp(definition.labels[0]),
-            str(len(definition.labels)),
-            ", ".join(sorted(definition.keys.keys() - {SHUFFLED})),
-        ]
-        for name, definitions in builtin_families().items()
-        for definition in definitions
-        if definition.labels
-    ]
-    parts = (
-        _INTRODUCTION.format(count=len(cases)),
-        _table(["Operator", *KINDS], operators),
-        "## Families\n\nA family with two rows takes either set of parameters.\n",
-        _table(["Family", "Cases", "Parameters"], families),
+def page() -> str:
+    by_kinds = defaultdict(list)
+    for op, kinds in operator_kinds().items():
+        by_kinds[", ".join(kind for kind in KINDS if kind in kinds)].append(op)
+    own, aosp = Counter[str](), Counter[str]()
+    for name, definitions in builtin_families().items():
+        for definition in definitions:
+            (aosp if definition.aosp else own)[name] += len(definition.labels)
+    return _PAGE.format(
+        count=own.total() + aosp.total(),
+        operators="\n".join(f"| {kinds} | {', '.join(ops)} |" for kinds, ops in sorted(by_kinds.items())),
+        own=_paragraph(f"`{name}` {count:,}" for name, count in own.items() if count),
+        aosp=_paragraph(f"`{name}` {count:,}" for name, count in aosp.items() if count),
+        layers=_paragraph(f"`{name}`" for name in LAYERS),
     )
-    return "\n".join(parts)
 
 
-def _table(header: list[str], rows: list[list[str]]) -> str:
-    return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
+def _paragraph(items: Iterable[str]) -> str:
+    return textwrap.fill(", ".join(items) + ".", 120)
 
 
 if __name__ == "__main__":
     checkout = Path(__file__).parents[2]
     write_atomically(checkout / "manifests" / "test_manifest.txt", manifest())
-    write_atomically(checkout / "docs" / "coverage.md", page([suite.build(label) for label in suite.builtin_labels()]))
+    write_atomically(checkout / "docs" / "coverage.md", page())

@@ -43,6 +43,12 @@ class Draws:
             return self.distinct((size,), 0).reshape(shape)
         return (self._bits.random_raw(shape) >> 11) * 2.0**-53
 
+    def integers(self, shape: Shape, width: int) -> Array:
+        """Unsigned integers of this many bytes. Narrow ones are much quicker to draw than `units`."""
+        size = math.prod(shape)
+        words = self._bits.random_raw(-(-size * width // 8)).astype("<u8", copy=False)
+        return words.view(f"<u{width}")[:size].reshape(shape)
+
     def distinct(self, shape: Shape, axis: int) -> Array:
         """Values in [0, 1) that are at least 0.5 / shape[axis] apart along that axis."""
         bits = self._bits.random_raw(shape)

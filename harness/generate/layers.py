@@ -13,6 +13,8 @@ from harness.graph.model import DType, Quantization, Shape, Tensor
 Activation = Literal["NONE", "RELU", "RELU_N1_TO_1", "RELU6"]
 ACTIVATIONS = get_args(Activation)
 Weights = Literal["constant", "runtime", "per_channel", "hybrid", "hybrid_per_channel", "float16"]
+Sampling = Literal["plain", "align_corners", "half_pixel_centers"]
+SAMPLINGS = get_args(Sampling)
 
 REACH: dict[str, float] = {"NONE": 4, "RELU": 4, "RELU_N1_TO_1": 1.6, "RELU6": 9}
 """How far from zero values go before an activation, so that some are clamped at each end and most are not."""
@@ -79,11 +81,17 @@ def weight_tensor(g: Builder, dtype: DType, shape: Shape, axis: int, kind: Weigh
         require(kind != "per_channel" or dtype is DType.INT8, "weights='per_channel' go with dtype=tf.int8 only.")
         scales = g.draw((shape[axis],), (0.4 * limit / 127, 1.3 * limit / 127)).tolist()
         quantization = Quantization(tuple(scales), (0,) * len(scales), axis)
-        return g.given(np.rint(g.draw(shape, (-127, 127))), DType.INT8, name="weights", quantization=quantization)
+        if g.narrow_draws:
+            steps = np.maximum(g.draws.integers(shape, 1).view(np.int8), -127)
+        else:
+            steps = np.rint(g.draw(shape, (-127, 127)))
+        return g.given(steps, DType.INT8, name="weights", quantization=quantization)
     if kind == "hybrid" or dtype is DType.INT8:
         symmetric = per_tensor(limit / 127)
         return g.input(shape, DType.INT8, span, name="weights", constant=kind != "runtime", quantization=symmetric)
-    return g.input(shape, dtype, span, name="weights", constant=kind != "runtime")
+    # A long sum of weights whose mean is not zero saturates, so only the zero point is off centre.
+    centred = fit((-limit, g.draws.uniform(1, 1.4) * limit), dtype) if g.narrow_draws and dtype in QUANTIZED else None
+    return g.input(shape, dtype, span, name="weights", constant=kind != "runtime", quantization=centred)
 
 
 def conv(
@@ -97,9 +105,11 @@ def conv(
     activation: Activation = "NONE",
     weights: Weights = "constant",
     groups: int = 1,
+    gain: float = 1,
 ) -> Tensor:
+    """`gain` scales the results, here and in the other weighted layers."""
     require(x.shape[3] % groups == filters % groups == 0, "groups must divide the channels and the filters.")
-    reach = REACH[activation]
+    reach = gain * REACH[activation]
     parameters = weights_and_bias(g, x, (filters, *window, x.shape[3] // groups), 0, weights, reach)
     shape = (x.shape[0], *shapes.windowed(x.shape, window, stride, padding, dilation), filters)
     options = window_options(stride, padding, dilation) | activated(around_zero(1.3 * reach), activation, x.dtype)
@@ -116,12 +126,40 @@ def depthwise_conv(
     dilation: Window = (1, 1),
     activation: Activation = "NONE",
     weights: Weights = "constant",
+    gain: float = 1,
 ) -> Tensor:
-    channels, reach = x.shape[3] * multiplier, REACH[activation]
+    channels, reach = x.shape[3] * multiplier, gain * REACH[activation]
     parameters = weights_and_bias(g, x, (1, *window, channels), 3, weights, reach)
     shape = (x.shape[0], *shapes.windowed(x.shape, window, stride, padding, dilation), channels)
     options = window_options(stride, padding, dilation) | activated(around_zero(1.3 * reach), activation, x.dtype)
     return g.op("DEPTHWISE_CONV_2D", x, *parameters, shape=shape, depth_multiplier=multiplier, **options)
+
+
+def transpose_conv(
+    g: Builder,
+    x: Tensor,
+    filters: int,
+    window: Window,
+    stride: Window,
+    padding: Padding = "SAME",
+    activation: Activation = "NONE",
+    weights: Weights = "constant",
+    bias: bool = True,
+    gain: float = 1,
+) -> Tensor:
+    (batch, height, width, channels), reach = x.shape, gain * REACH[activation]
+    overlaps = [max(taps - step, 0) if padding == "VALID" else 0 for taps, step in zip(window, stride, strict=True)]
+    output = (batch, height * stride[0] + overlaps[0], width * stride[1] + overlaps[1], filters)
+    terms = channels * math.prod(-(-taps // step) for taps, step in zip(window, stride, strict=True))
+    kernel, offsets = weights_and_bias(g, x, (filters, *window, channels), 0, weights, reach, terms)
+    inputs = (g.given(output, name="output_shape"), kernel, x, offsets)[: 4 if bias else 3]
+    options = window_options(stride, padding) | activated(around_zero(reach), activation, x.dtype)
+    return g.op("TRANSPOSE_CONV", *inputs, like=x, shape=output, **options)
+
+
+def usual_weights(x: Tensor) -> Weights:
+    """The kind of weights that the converter gives a convolution of this data."""
+    return "per_channel" if x.dtype is DType.INT8 else "constant"
 
 
 def fully_connected(
@@ -132,8 +170,9 @@ def fully_connected(
     weights: Weights = "constant",
     bias: bool = True,
     keep_dims: bool = False,
+    gain: float = 1,
 ) -> Tensor:
-    reach = REACH[activation]
+    reach = gain * REACH[activation]
     matrix, offsets = weights_and_bias(g, x, (units, x.shape[-1]), 0, weights, reach)
     if not bias:
         g.feeds.pop(offsets, None)
@@ -181,6 +220,55 @@ def transpose(g: Builder, x: Tensor, perm: Axes, constant: bool = True) -> Tenso
 def pad(g: Builder, x: Tensor, paddings: Margins, constant: bool = True) -> Tensor:
     amounts = g.given(paddings, name="paddings", constant=constant)
     return g.op("PAD", x, amounts, shape=shapes.padded(x.shape, paddings))
+
+
+def resize(g: Builder, op: str, x: Tensor, size: Window, sampling: Sampling = "plain") -> Tensor:
+    options = {name: sampling == name for name in SAMPLINGS[1:]}
+    return g.node(op, [x, g.given(size, name="size")], [g.like(x, (x.shape[0], *size, x.shape[3]))], **options)[0]
+
+
+def space_to_depth(g: Builder, x: Tensor, block: int) -> Tensor:
+    batch, height, width, channels = x.shape
+    require(height % block == width % block == 0, "the block must divide the height and the width.")
+    output = (batch, height // block, width // block, channels * block * block)
+    return g.op("SPACE_TO_DEPTH", x, shape=output, block_size=block)
+
+
+def depth_to_space(g: Builder, x: Tensor, block: int) -> Tensor:
+    batch, height, width, channels = x.shape
+    require(channels % (block * block) == 0, "the block's square must divide the channels.")
+    output = (batch, height * block, width * block, channels // (block * block))
+    return g.op("DEPTH_TO_SPACE", x, shape=output, block_size=block)
+
+
+def split(g: Builder, x: Tensor, axis: int, count: int) -> list[Tensor]:
+    size, left_over = divmod(x.shape[shapes.axis_of(axis, len(x.shape))], count)
+    require(not left_over, "count must divide the axis.")
+    outputs = [g.like(x, shapes.with_size(x.shape, axis, size)) for _ in range(count)]
+    return g.node("SPLIT", [g.given(axis, name="axis"), x], outputs, num_splits=count)
+
+
+def split_v(g: Builder, x: Tensor, axis: int, sizes: Axes) -> list[Tensor]:
+    whole = x.shape[shapes.axis_of(axis, len(x.shape))]
+    resolved = [whole - sum(sizes) - 1 if size == -1 else size for size in sizes]
+    require(sizes.count(-1) <= 1 and sum(resolved) == whole, "sizes must add up to the axis. One may be -1.")
+    outputs = [g.like(x, shapes.with_size(x.shape, axis, size)) for size in resolved]
+    inputs = [x, g.given(sizes, name="sizes"), g.given(axis, name="axis")]
+    return g.node("SPLIT_V", inputs, outputs, num_splits=len(sizes))
+
+
+def unpack(g: Builder, x: Tensor, axis: int) -> list[Tensor]:
+    output = shapes.with_size(x.shape, axis)
+    return g.node("UNPACK", [x], [g.like(x, output) for _ in range(x.shape[axis])], num=x.shape[axis], axis=axis)
+
+
+def tile(g: Builder, x: Tensor, multiples: Shape) -> Tensor:
+    require(len(multiples) == len(x.shape), "multiples needs one value for each axis.")
+    output = tuple(size * times for size, times in zip(x.shape, multiples, strict=True))
+    y = g.op("TILE", x, g.given(multiples, name="multiples"), shape=output)
+    # The delegate maps int8, yet declines version 3, which the converter would write for it.
+    g.nodes[-1].version = 1
+    return y
 
 
 def concatenate(g: Builder, parts: list[Tensor], axis: int, span: Span | None = None) -> Tensor:

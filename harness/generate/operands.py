@@ -15,6 +15,14 @@ def distinct_input(g: Builder, shape: Shape, dtype: DType, axis: int) -> Tensor:
     return g.input(shape, dtype, (-reach, reach) if dtype is DType.INT32 else None, distinct=axis)
 
 
+def indices(g: Builder, shape: Shape, rows: int) -> Tensor:
+    """An input of indices below `rows`, which differs between the invocations."""
+    picks = g.input(shape, DType.INT32, (-0.49, rows - 0.51), name="indices")
+    first, second = g.feeds[picks]
+    second.flat[0] = (first.flat[0] + 1) % rows
+    return picks
+
+
 def make_some_equal(g: Builder, a: Tensor, b: Tensor) -> None:
     """Redraws two operands from three values that both can hold, since values drawn freely are never equal."""
     choices = np.sort(g.feeds[a], axis=None)

@@ -1,7 +1,7 @@
 """Picks rows from a grid of parameters so that every two values meet, without taking the whole product."""
 
-from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, combinations_with_replacement, pairwise
 
 
 def cover_pairs(counts: Sequence[int], turn: int = 0) -> Iterator[list[int]]:
@@ -29,3 +29,12 @@ def cover_pairs(counts: Sequence[int], turn: int = 0) -> Iterator[list[int]]:
         for value in row.values():
             unmet[value] &= ~mask
         yield [row[column] - column.start for column in columns]
+
+
+def with_new_pairs(rows: Iterable[list[str]]) -> Iterator[list[str]]:
+    """Leaves out each row whose values have all met in earlier rows."""
+    met: set[tuple[str, str]] = set()
+    for row in rows:
+        if new := set(combinations_with_replacement(row, 2)) - met:
+            met |= new
+            yield row

@@ -16,7 +16,7 @@ import msgspec
 from harness.errors import InputError
 from harness.generate import families
 from harness.generate.labels import FAMILY_NAME, Label, join_label, spell, spell_value
-from harness.generate.pairs import cover_pairs
+from harness.generate.pairs import cover_pairs, with_new_pairs
 from harness.graph.model import DType, Tensor
 
 ENTRY_POINTS = "nnapi_harness.families"
@@ -24,6 +24,8 @@ SHUFFLED = "shuffled"
 """A parameter of every family: True gives the tensors their indices in a drawn order."""
 
 Grid = dict[str, Sequence[Any]]
+Row = dict[str, Any]
+"""The parameters of one label."""
 Function = TypeVar("Function", bound=Callable[..., Tensor | Sequence[Tensor]])
 
 
@@ -38,10 +40,17 @@ class Definition:
     family: str
     function: Callable[..., Tensor | Sequence[Tensor]]
     grids: list[Grid] = field(default_factory=list)
+    rows: Callable[[], Iterable[Row]] = tuple
+    """Gives the parameters of further labels, which follow those of the grids."""
 
     @property
     def builtin(self) -> bool:
         return self.function.__module__.startswith("harness.")
+
+    @property
+    def aosp(self) -> bool:
+        """Whether it takes the parameters of one of AOSP's zip tests."""
+        return self.function.__module__.startswith("harness.generate.families.aosp_")
 
     @cached_property
     def keys(self) -> dict[str, bool]:
@@ -51,7 +60,10 @@ class Definition:
 
     @cached_property
     def labels(self) -> list[str]:
-        return list(dict.fromkeys(label for grid in self.grids for label in _grid_labels(self.family, grid)))
+        spelled = [row for grid in self.grids for row in _spelled_rows(grid)]
+        # AOSP's grids test little that the operators' own families do not, so one label for each pair is enough.
+        from_grids = [join_label(self.family, row) for row in (with_new_pairs(spelled) if self.aosp else spelled)]
+        return list(dict.fromkeys([*from_grids, *(str(Label(self.family, row)) for row in self.rows())]))
 
     def wrong_keys(self, keys: Iterable[str]) -> tuple[list[str], list[str]]:
         """The keys that are unknown, and those that are missing."""
@@ -105,6 +117,16 @@ def family(name: str = "", /, **grid: Sequence[Any]) -> Callable[[Function], Fun
     return record
 
 
+def listed_family(name: str, rows: Callable[[], Iterable[Row]]) -> Callable[[Function], Function]:
+    """Like `family`, for labels that are listed one by one. `rows` is not called until they are needed."""
+
+    def record(function: Function) -> Function:
+        _registered(name, function).rows = rows
+        return function
+
+    return record
+
+
 def _registered(name: str, function: Callable[..., Tensor | Sequence[Tensor]]) -> Definition:
     new = Definition(name, function)
     if not FAMILY_NAME.fullmatch(name):
@@ -133,7 +155,7 @@ def _check_grid(definition: Definition, grid: Grid) -> None:
             raise InputError(f"{subject} has no list of values for '{key}'. Write {key}=[VALUE, ...].")
 
 
-def _grid_labels(name: str, grid: Grid) -> Iterator[str]:
+def _spelled_rows(grid: Grid) -> Iterator[list[str]]:
     keys = sorted(grid)
     spelled = {key: ["" if key == SHUFFLED and not value else spell(key, value) for value in grid[key]] for key in keys}
     # A driver has a kernel for each type, so each type gets every pair.
@@ -141,9 +163,7 @@ def _grid_labels(name: str, grid: Grid) -> Iterator[str]:
     for turn, fixed in enumerate(itertools.product(*(spelled[key] for key in whole))):
         columns = list((spelled | {key: [text] for key, text in zip(whole, fixed, strict=True)}).values())
         for row in cover_pairs([len(column) for column in columns], turn):
-            yield join_label(
-                name, [text for column, index in zip(columns, row, strict=True) if (text := column[index])]
-            )
+            yield [text for column, index in zip(columns, row, strict=True) if (text := column[index])]
 
 
 @cache

@@ -104,7 +104,7 @@ def space_to_batch(shape: Shape, block: Sequence[int], paddings: Margins) -> Sha
     return (batch, *sizes, *shape[len(block) + 1 :])
 
 
-def batch_to_space(shape: Image, block: Window, crops: Margins) -> Shape:
+def batch_to_space(shape: Shape, block: Window, crops: Margins) -> Shape:
     batch, height, width, channels = shape
     require(batch % (block[0] * block[1]) == 0, "the block does not divide the batch.")
     cropped = padded((height * block[0], width * block[1]), tuple((-before, -after) for before, after in crops))

@@ -43,7 +43,7 @@ def recipes(text: str) -> list[Recipe]:
 
 def is_aosp(label: str) -> bool:
     """Whether the label has the parameters of one of AOSP's zip tests, so that TensorFlow can build it too."""
-    return definition_of(parse_label(label)).function.__module__.startswith("harness.generate.families.aosp_")
+    return definition_of(parse_label(label)).aosp
 
 
 def drawn_constants(label: str) -> dict[str, Array]:

@@ -30,6 +30,16 @@ def digest(label):
 def variety(label):
     """Labels that agree in this go through much the same code."""
     parsed = parse_label(label)
+    if op := parsed.parameters.get("op"):
+        # Each operator's step, each kind of values and each setting once, rather than every combination of them.
+        keys = frozenset(parsed.parameters)
+        return parsed.family, {
+            "boundary": op,
+            "values": (parsed.parameters.get("values"), parsed.parameters["dtype"]),
+            "form": keys,
+        }[parsed.family]
+    if parsed.family == "real_layer":
+        return parsed.family, parsed.parameters["name"]
     kinds = tuple(parsed.parameters.get(key) for key in ("dtype", "weights", "rescale", "then"))
     return parsed.family, frozenset(parsed.parameters), kinds
 

@@ -13,10 +13,6 @@ from harness.graph.model import DType, Tensor
 Step = Callable[[Builder, Tensor], Tensor]
 
 
-def _weights(x: Tensor) -> layers.Weights:
-    return "per_channel" if x.dtype is DType.INT8 else "constant"
-
-
 def _per_channel(g: Builder, x: Tensor, reach: float) -> Tensor:
     return g.input(x.shape[-1:], x.dtype, layers.around_zero(reach), name="channels", constant=True, gap=reach / 4)
 
@@ -26,10 +22,10 @@ def _squash(g: Builder, op: str, x: Tensor) -> Tensor:
 
 
 _STEPS: dict[str, Step] = {
-    "conv": lambda g, x: layers.conv(g, x, 6, (3, 3), weights=_weights(x)),
-    "strided_conv": lambda g, x: layers.conv(g, x, 6, (3, 3), (2, 2), "VALID", weights=_weights(x)),
-    "pointwise": lambda g, x: layers.conv(g, x, 9, (1, 1), weights=_weights(x)),
-    "depthwise": lambda g, x: layers.depthwise_conv(g, x, 1, (3, 3), weights=_weights(x)),
+    "conv": lambda g, x: layers.conv(g, x, 6, (3, 3), weights=layers.usual_weights(x)),
+    "strided_conv": lambda g, x: layers.conv(g, x, 6, (3, 3), (2, 2), "VALID", weights=layers.usual_weights(x)),
+    "pointwise": lambda g, x: layers.conv(g, x, 9, (1, 1), weights=layers.usual_weights(x)),
+    "depthwise": lambda g, x: layers.depthwise_conv(g, x, 1, (3, 3), weights=layers.usual_weights(x)),
     "fully_connected": lambda g, x: layers.fully_connected(g, x, 10),
     "add": lambda g, x: layers.arithmetic(g, "ADD", x, _per_channel(g, x, 2)),
     "mul": lambda g, x: layers.arithmetic(g, "MUL", x, _per_channel(g, x, 1.5)),

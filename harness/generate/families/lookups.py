@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta
 
-from harness.generate import shapes
+from harness.generate import operands, shapes
 from harness.generate.builder import Builder
 from harness.generate.families.grids import BOTH, FLOAT, NUMBERS
 from harness.generate.registry import family
@@ -16,13 +16,6 @@ from harness.graph.model import DType, Tensor
 Table = Annotated[tuple[Count, ...], Meta(min_length=2)]
 
 _TABLES = [(9, 4), (5, 3, 7), (67, 33)]
-
-
-def _indices(g: Builder, shape: Sizes, rows: int) -> Tensor:
-    picks = g.input(shape, DType.INT32, (-0.49, rows - 0.51), name="indices")
-    first, second = g.feeds[picks]
-    second.flat[0] = (first.flat[0] + 1) % rows
-    return picks
 
 
 @family(
@@ -38,21 +31,26 @@ def gather(
 ) -> Tensor:
     """`indices` is their shape."""
     output = shapes.with_size(shape, axis, *indices)
-    table, picks = g.input(shape, dtype, name="table", constant=constant == "table"), _indices(g, indices, shape[axis])
+    table, picks = (
+        g.input(shape, dtype, name="table", constant=constant == "table"),
+        operands.indices(g, indices, shape[axis]),
+    )
     return g.op("GATHER", table, g.freeze(picks) if constant == "indices" else picks, shape=output, axis=axis)
 
 
 @family(dtype=FLOAT, shape=_TABLES, count=[1, 5, 19], constant=BOTH, shuffled=BOTH)
 def embedding_lookup(g: Builder, dtype: DType, shape: Table, count: Count, constant: bool) -> Tensor:
-    picks, table = _indices(g, (count,), shape[0]), g.input(shape, dtype, name="table", constant=constant)
+    picks, table = operands.indices(g, (count,), shape[0]), g.input(shape, dtype, name="table", constant=constant)
     return g.op("EMBEDDING_LOOKUP", picks, table, like=table, shape=(count, *shape[1:]))
 
 
 @family(dtype=FLOAT, shape=_TABLES, count=[5, 19], constant=BOTH, shuffled=BOTH)
+@family(dtype=FLOAT, shape=[(4099, 2)], count=[4099], constant=[True])
+@family(dtype=FLOAT, shape=[(5, 16_411)], count=[5], constant=[True])
 def hashtable_lookup(g: Builder, dtype: DType, shape: Table, count: Count, constant: bool) -> Sequence[Tensor]:
     table = g.input(shape, dtype, name="table", constant=constant)
     keys = g.given(np.arange(shape[0]) * 14 - 21, name="keys")
-    wanted = _indices(g, (count,), shape[0])
+    wanted = operands.indices(g, (count,), shape[0])
     # One lookup in three misses, and never the same one twice.
     misses = (np.arange(count) + np.arange(2)[:, None]) % 3 == 1
     g.feeds[wanted] = g.feeds[wanted] * 14 - 21 + misses
@@ -61,6 +59,7 @@ def hashtable_lookup(g: Builder, dtype: DType, shape: Table, count: Count, const
 
 
 @family(kind=["DENSE", "SPARSE"], shape=[(3, 2), (7,), (5, 2, 3)], hashes=[(4, 3), (9, 5)])
+@family(kind=["DENSE", "SPARSE"], shape=[(275, 2)], hashes=[(69, 16)])
 def lsh_projection(
     g: Builder, kind: Literal["DENSE", "SPARSE"], shape: Sizes, hashes: tuple[Count, Annotated[int, Meta(ge=1, le=16)]]
 ) -> Tensor:

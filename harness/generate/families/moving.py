@@ -90,15 +90,11 @@ def reverse_v2(g: Builder, dtype: DType, shape: Sizes, axis: int) -> Tensor:
 @family(dtype=NUMBERS, shape=[(2, 1, 3, 5), (1, 3, 2, 17)], multiples=[(1, 2, 3, 1), (2, 1, 1, 3), (3, 2, 2, 2)])
 @family(dtype=NUMBERS, shape=[(3, 7)], multiples=[(4, 1), (1, 5)])
 def tile(g: Builder, dtype: DType, shape: Sizes, multiples: Sizes) -> Tensor:
-    require(len(multiples) == len(shape), "multiples needs one value for each axis.")
-    output = tuple(size * times for size, times in zip(shape, multiples, strict=True))
-    y = g.op("TILE", g.input(shape, dtype), g.given(multiples, name="multiples"), shape=output)
-    # The delegate maps int8, yet declines version 3, which the converter would write for it.
-    g.nodes[-1].version = 1
-    return y
+    return layers.tile(g, g.input(shape, dtype), multiples)
 
 
 @family(dtype=FLOAT_AND_INT, shape=[(7,), (3, 17), (2, 3, 4, 5)])
+@family(dtype=FLOAT_AND_INT, shape=[(65_543,), (1, 259, 263, 1)])
 def fill(g: Builder, dtype: DType, shape: Sizes) -> Tensor:
     value = g.input((), dtype, name="value", gap=1)
     return g.op("FILL", g.given(shape, name="dims"), value, like=value, shape=shape)
@@ -187,8 +183,7 @@ def pack(g: Builder, dtype: DType, shape: Sizes, axis: int, count: Count, consta
 @family(dtype=FLOAT_AND_QUANTIZED, shape=[(3, 4, 5), (2, 3, 4, 17)], axis=[0, 1, -2], shuffled=BOTH)
 @family(dtype=FLOAT, shape=[(3, 4, 5)], axis=[-1])
 def unpack(g: Builder, dtype: DType, shape: Sizes, axis: int) -> Sequence[Tensor]:
-    x, output = g.input(shape, dtype), shapes.with_size(shape, axis)
-    return g.node("UNPACK", [x], [g.like(x, output) for _ in range(shape[axis])], num=shape[axis], axis=axis)
+    return layers.unpack(g, g.input(shape, dtype), axis)
 
 
 _SPLITS: Grid = {"dtype": NUMBERS, "shape": [(6, 6), (6, 6, 3, 6)], "axis": [0, 1, -1], "shuffled": BOTH}
@@ -196,20 +191,9 @@ _SPLITS: Grid = {"dtype": NUMBERS, "shape": [(6, 6), (6, 6, 3, 6)], "axis": [0, 
 
 @family(**_SPLITS, count=[2, 3])
 def split(g: Builder, dtype: DType, shape: Sizes, axis: int, count: Count) -> Sequence[Tensor]:
-    size, left_over = divmod(shape[shapes.axis_of(axis, len(shape))], count)
-    require(not left_over, "count must divide the axis.")
-    x = g.input(shape, dtype)
-    outputs = [g.like(x, shapes.with_size(shape, axis, size)) for _ in range(count)]
-    return g.node("SPLIT", [g.given(axis, name="axis"), x], outputs, num_splits=count)
+    return layers.split(g, g.input(shape, dtype), axis, count)
 
 
 @family(**_SPLITS, sizes=[(1, 5), (2, -1, 1), (3, 2, 1)])
 def split_v(g: Builder, dtype: DType, shape: Sizes, axis: int, sizes: Axes) -> Sequence[Tensor]:
-    whole = shape[shapes.axis_of(axis, len(shape))]
-    resolved = [whole - sum(sizes) - 1 if size == -1 else size for size in sizes]
-    require(sizes.count(-1) <= 1 and sum(resolved) == whole, "sizes must add up to the axis. One may be -1.")
-    x = g.input(shape, dtype)
-    outputs = [g.like(x, shapes.with_size(shape, axis, size)) for size in resolved]
-    return g.node(
-        "SPLIT_V", [x, g.given(sizes, name="sizes"), g.given(axis, name="axis")], outputs, num_splits=len(sizes)
-    )
+    return layers.split_v(g, g.input(shape, dtype), axis, sizes)

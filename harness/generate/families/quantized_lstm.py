@@ -10,9 +10,12 @@ from harness.generate.families.recurrent import SIZES, Cell, CellSizes
 from harness.generate.registry import Each, family
 from harness.graph.model import DType, Tensor
 
+LARGE_SIZES = [(275, 3, 4), (1, 1031, 4), (2, 3, 275)]
+
 
 @family(sizes=SIZES, cifg=BOTH, projection=BOTH, gates=Each(["unbiased", "layer_norm"]), shuffled=BOTH)
 @family(sizes=SIZES[1:2], cifg=BOTH, projection=[False], gates=["biased"])
+@family(sizes=LARGE_SIZES, cifg=[False], projection=[False], gates=["unbiased"])
 def quantized_lstm(
     g: Builder, sizes: CellSizes, cifg: bool, projection: bool, gates: Literal["unbiased", "biased", "layer_norm"]
 ) -> Tensor:
@@ -49,6 +52,7 @@ def quantized_lstm(
 
 
 @family(sizes=SIZES, shuffled=BOTH)
+@family(sizes=LARGE_SIZES)
 def quantized_16bit_lstm(g: Builder, sizes: CellSizes) -> Tensor:
     """LSTM's basic kernel in uint8, whose scales TFLite and NNAPI prescribe. Both states are inputs."""
     batch, inputs, cells = sizes

@@ -48,7 +48,7 @@ def _steps(batch: int, steps: int, size: int, time_major: bool) -> Shape:
     return (steps, batch, size) if time_major else (batch, steps, size)
 
 
-def _rnn_operands(g: Builder, sizes: CellSizes, weights: CellWeights, state: State) -> list[Tensor]:
+def rnn_operands(g: Builder, sizes: CellSizes, weights: CellWeights, state: State) -> list[Tensor]:
     batch, inputs, cells = sizes
     matrices = [_matrix(g, (cells, size), weights) for size in (inputs, cells)]
     return [*matrices, _vector(g, cells), _state(g, (batch, cells), state)]
@@ -57,7 +57,7 @@ def _rnn_operands(g: Builder, sizes: CellSizes, weights: CellWeights, state: Sta
 @family(**_STEP, activation=["NONE", "RELU", "RELU6", "TANH"])
 def rnn(g: Builder, sizes: CellSizes, weights: CellWeights, activation: CellActivation) -> Tensor:
     x = g.input(sizes[:2], span=layers.around_zero(6 if activation == "RELU6" else 1.5))
-    operands = _rnn_operands(g, sizes, weights, "carried")
+    operands = rnn_operands(g, sizes, weights, "carried")
     return g.op("RNN", x, *operands, shape=(sizes[0], sizes[2]), fused_activation_function=activation)
 
 
@@ -68,9 +68,15 @@ def unidirectional_sequence_rnn(
 ) -> Tensor:
     batch, inputs, cells = sizes
     x = g.input(_steps(batch, steps, inputs, time_major), span=(-1.5, 1.5))
-    operands, shape = _rnn_operands(g, sizes, "constant", state), _steps(batch, steps, cells, time_major)
+    operands, shape = rnn_operands(g, sizes, "constant", state), _steps(batch, steps, cells, time_major)
     op = "UNIDIRECTIONAL_SEQUENCE_RNN"
     return g.op(op, x, *operands, shape=shape, time_major=time_major, fused_activation_function=activation)
+
+
+def svdf_operands(g: Builder, sizes: CellSizes, weights: CellWeights, rank: int, memory: int) -> list[Tensor]:
+    batch, inputs, units = sizes
+    matrices = [_matrix(g, (units * rank, size), weights) for size in (inputs, memory)]
+    return [*matrices, _vector(g, units, 0, 1), g.state((batch, memory * units * rank))]
 
 
 @family(**_STEP, rank=[1, 2], memory=[2, 5], activation=["NONE", "RELU"])
@@ -79,8 +85,7 @@ def svdf(
 ) -> Tensor:
     batch, inputs, units = sizes
     x = g.input((batch, inputs), span=(-2, 2))
-    matrices = [_matrix(g, (units * rank, size), weights) for size in (inputs, memory)]
-    operands = *matrices, _vector(g, units, 0, 1), g.state((batch, memory * units * rank))
+    operands = svdf_operands(g, sizes, weights, rank, memory)
     return g.op("SVDF", x, *operands, shape=(batch, units), rank=rank, fused_activation_function=activation)
 
 

@@ -1,12 +1,11 @@
 """Pools, resizing, and moves between space and depth or batch."""
 
 from collections.abc import Sequence
-from typing import Literal, get_args
 
 from harness.generate import layers, operands, shapes
-from harness.generate.builder import FLOAT_AND_QUANTIZED, Builder, require
+from harness.generate.builder import FLOAT_AND_QUANTIZED, Builder
 from harness.generate.families.grids import FLOAT, LARGE
-from harness.generate.layers import ACTIVATIONS, Activation
+from harness.generate.layers import ACTIVATIONS, SAMPLINGS, Activation, Sampling
 from harness.generate.registry import Grid, family
 from harness.generate.shapes import Count, Image, Margins, Padding, Window
 from harness.graph.model import DType, Tensor
@@ -40,9 +39,6 @@ _pool("AVERAGE_POOL_2D", FLOAT_AND_QUANTIZED, -1.3, 1.9)
 _pool("L2_POOL_2D", FLOAT, -1, 1)
 _pool("MAX_POOL_2D", FLOAT_AND_QUANTIZED, -1.1, 1.1)
 
-Sampling = Literal["plain", "align_corners", "half_pixel_centers"]
-_SAMPLINGS = get_args(Sampling)
-
 
 def _resize(op: str) -> None:
     @family(
@@ -50,13 +46,11 @@ def _resize(op: str) -> None:
         dtype=FLOAT_AND_QUANTIZED,
         shape=[(1, 4, 4, 3), (2, 3, 7, 5), (1, 9, 5, 17)],
         size=[(8, 8), (6, 14), (2, 3), (11, 4), (1, 9)],
-        sampling=_SAMPLINGS,
+        sampling=SAMPLINGS,
     )
-    @family(op.lower(), dtype=FLOAT_AND_QUANTIZED, shape=[(1, 16, 20, 9)], size=[(64, 40)], sampling=_SAMPLINGS)
+    @family(op.lower(), dtype=FLOAT_AND_QUANTIZED, shape=[(1, 16, 20, 9)], size=[(64, 40)], sampling=SAMPLINGS)
     def resize(g: Builder, dtype: DType, shape: Image, size: Window, sampling: Sampling) -> Tensor:
-        options = {name: sampling == name for name in _SAMPLINGS[1:]}
-        inputs = [g.input(shape, dtype), g.given(size, name="size")]
-        return g.node(op, inputs, [g.like(inputs[0], (shape[0], *size, shape[3]))], **options)[0]
+        return layers.resize(g, op, g.input(shape, dtype), size, sampling)
 
 
 _resize("RESIZE_BILINEAR")
@@ -65,18 +59,12 @@ _resize("RESIZE_NEAREST_NEIGHBOR")
 
 @family(dtype=FLOAT_AND_QUANTIZED, shape=[(1, 6, 12, 1), (2, 12, 6, 3), (1, 6, 6, 17), (1, 36, 42, 5)], block=[2, 3])
 def space_to_depth(g: Builder, dtype: DType, shape: Image, block: Count) -> Tensor:
-    batch, height, width, channels = shape
-    require(height % block == width % block == 0, "the block must divide the height and the width.")
-    output = (batch, height // block, width // block, channels * block * block)
-    return g.op("SPACE_TO_DEPTH", g.input(shape, dtype), shape=output, block_size=block)
+    return layers.space_to_depth(g, g.input(shape, dtype), block)
 
 
 @family(dtype=FLOAT_AND_QUANTIZED, shape=[(1, 1, 2, 36), (2, 3, 2, 36), (1, 2, 5, 108), (1, 11, 9, 72)], block=[2, 3])
 def depth_to_space(g: Builder, dtype: DType, shape: Image, block: Count) -> Tensor:
-    batch, height, width, channels = shape
-    require(channels % (block * block) == 0, "the block's square must divide the channels.")
-    output = (batch, height * block, width * block, channels // (block * block))
-    return g.op("DEPTH_TO_SPACE", g.input(shape, dtype), shape=output, block_size=block)
+    return layers.depth_to_space(g, g.input(shape, dtype), block)
 
 
 @family(

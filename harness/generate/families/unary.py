@@ -68,6 +68,8 @@ def leaky_relu(g: Builder, dtype: DType, shape: Shape, alpha: float) -> Tensor:
 @family(
     dtype=[DType.FLOAT32, DType.INT32, DType.UINT8], to=[DType.FLOAT32, DType.INT32, DType.UINT8], shape=SHAPES[1:4]
 )
+@family(dtype=[DType.UINT8], to=FLOAT_AND_INT, shape=[(1, 1, 1, 65_543), (1, 259, 263, 1)])
+@family(dtype=FLOAT, to=[DType.UINT8], shape=[(1, 259, 263, 1)])
 def cast(g: Builder, dtype: DType, to: DType, shape: Shape) -> Tensor:
     span = (0, 255) if to is DType.UINT8 else (-100, 100)
     x = g.plain_bytes(shape) if dtype is DType.UINT8 else g.input(shape, dtype, span)

@@ -53,6 +53,7 @@ _DEEP: Grid = {**_ONE, "shape": [(1, 5, 4, 259)], "window": [(1, 1), (3, 3)]}
 @family(**_PLAIN, **_DEEP, filters=[67])
 @family(**_PER_CHANNEL, **_DEEP, filters=[67])
 @family(**_PLAIN, **_ONE, filters=[6], groups=[3])
+@family(**_COMPRESSED, **_ONE | {"shape": [(1, 3, 3, 275)]}, filters=[131])
 def conv_2d(
     g: Builder,
     dtype: DType,
@@ -126,17 +127,12 @@ def transpose_conv(
     activation: Activation,
     bias: bool,
 ) -> Tensor:
-    x, reach = g.input(shape, dtype), layers.REACH[activation]
-    overlaps = [max(taps - step, 0) if padding == "VALID" else 0 for taps, step in zip(window, stride, strict=True)]
-    output = (shape[0], shape[1] * stride[0] + overlaps[0], shape[2] * stride[1] + overlaps[1], filters)
-    terms = shape[3] * math.prod(-(-taps // step) for taps, step in zip(window, stride, strict=True))
-    kernel, offsets = layers.weights_and_bias(g, x, (filters, *window, shape[3]), 0, weights, reach, terms)
-    inputs = (g.given(output, name="output_shape"), kernel, x, offsets)[: 4 if bias else 3]
-    options = layers.window_options(stride, padding) | layers.activated(layers.around_zero(reach), activation, dtype)
-    return g.op("TRANSPOSE_CONV", *inputs, like=x, shape=output, **options)
+    x = g.input(shape, dtype)
+    return layers.transpose_conv(g, x, filters, window, stride, padding, activation, weights, bias)
 
 
 @family(dtype=[DType.FLOAT32, DType.FLOAT16], shape=_SLIDING["shape"][:3], window=[(1, 1), (3, 3)], filters=[8])
+@family(dtype=FLOAT, shape=[(1, 3, 3, 275)], window=[(1, 1)], filters=[275])
 def densify(g: Builder, dtype: DType, shape: Image, filters: Count, window: Window) -> Tensor:
     """Sparse weights of this type for a float CONV_2D, which is the one use of DENSIFY that the delegate maps."""
     dense_shape = (filters, *window, shape[3])
@@ -180,6 +176,7 @@ _DENSE_ONE: Grid = {"activation": ["NONE"], "bias": [True], "keep_dims": [False]
 @family(**_COMPRESSED, **_DENSE_BRIEF)
 @family(**_PLAIN, **_DENSE_ONE, shape=[(1, 1031), (35, 130)], units=[67])
 @family(**_PER_CHANNEL, **_DENSE_ONE, shape=[(3, 7), (5, 33)], units=[9])
+@family(**_COMPRESSED, **_DENSE_ONE, shape=[(1, 1031)], units=[275])
 def fully_connected(
     g: Builder,
     dtype: DType,

@@ -1,0 +1,144 @@
+"""Each operator in each rank, along each axis, and in each place in a graph."""
+
+import itertools
+from collections.abc import Iterator
+
+from harness.generate.builder import FLOAT_AND_QUANTIZED, QUANTIZED
+from harness.generate.registry import Row, listed_family
+from harness.generate.shapes import with_size
+from harness.generate.sweep.graphs import operator_graph
+from harness.generate.sweep.kinds import COMPARISONS, changes_type
+from harness.generate.sweep.table import TABLE, small_shape
+from harness.graph.model import DType
+from harness.graph.operators import Trait, operator
+
+_SIZES = (2, 4, 6, 10)
+_REPEATING = "ADD BATCH_MATMUL CONCATENATION LOGICAL_AND LOGICAL_OR MAXIMUM MINIMUM MUL PACK POW SELECT".split()
+# The families of these have both axes of a matrix already.
+_WITH_MATRICES = """
+    ARG_MAX ARG_MIN CONCATENATION GATHER MEAN MIRROR_PAD PAD PADV2 REDUCE_ANY REDUCE_MAX REDUCE_MIN REDUCE_PROD
+    REVERSE_V2 SPLIT SPLIT_V SUM TILE TRANSPOSE
+""".split()
+# The operators that are most common in phones' models. Each of the first is tested before each of the second.
+_FIRST = "ADD CONCATENATION CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED MAX_POOL_2D MUL PAD RESHAPE TRANSPOSE".split()
+_THEN = [*_FIRST, "AVERAGE_POOL_2D", "LOGISTIC", "MEAN", "RELU", "RESIZE_BILINEAR", "SOFTMAX"]
+# The family `fused` has these already.
+_FUSED = {
+    *itertools.product(("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"), ("ADD", "LOGISTIC", "RELU")),
+    *itertools.product(("CONV_2D", "DEPTHWISE_CONV_2D"), ("CONCATENATION", "CONV_2D", "MEAN")),
+    *itertools.product(("CONV_2D", "DEPTHWISE_CONV_2D", "MUL", "PAD", "TRANSPOSE"), ("AVERAGE_POOL_2D", "MAX_POOL_2D")),
+    *itertools.product(("MUL", "PAD", "TRANSPOSE"), ("CONV_2D", "DEPTHWISE_CONV_2D")),
+}
+_OTHER_PAIRS = {
+    "AVERAGE_POOL_2D": "CONCATENATION CONV_2D FULLY_CONNECTED RESHAPE",
+    "BATCH_MATMUL": "ADD MUL RESHAPE SOFTMAX TRANSPOSE",
+    "CONV_2D": "DEPTH_TO_SPACE LEAKY_RELU SPLIT STRIDED_SLICE SUB",
+    "HARD_SWISH": "CONV_2D DEPTHWISE_CONV_2D MEAN MUL",
+    "LEAKY_RELU": "ADD CONV_2D MAX_POOL_2D",
+    "LOGISTIC": "CONCATENATION MUL RESHAPE",
+    "MEAN": "CONV_2D MUL RESHAPE SUB",
+    "RELU": "ADD CONCATENATION CONV_2D DEPTHWISE_CONV_2D MAX_POOL_2D",
+    "RESIZE_BILINEAR": "ADD ARG_MAX CONCATENATION CONV_2D",
+    "RESIZE_NEAREST_NEIGHBOR": "ADD CONCATENATION CONV_2D",
+    "SOFTMAX": "ARG_MAX BATCH_MATMUL RESHAPE",
+    "SPLIT": "CONCATENATION CONV_2D LOGISTIC",
+    "STRIDED_SLICE": "CONCATENATION CONV_2D RESHAPE",
+    "SUB": "MUL",
+    "TANH": "MUL",
+    "TRANSPOSE": "BATCH_MATMUL",
+    "TRANSPOSE_CONV": "ADD CONCATENATION LOGISTIC RELU",
+}
+
+
+def _ranks(op: str) -> Iterator[Row]:
+    """Each rank, and each axis or permutation of it."""
+    entry = TABLE[op]
+    for rank in entry.ranks:
+        shape = _SIZES[-rank:]
+        if rank == 2 and op in _WITH_MATRICES:
+            continue
+        if op == "TRANSPOSE":
+            yield from ({"shape": shape, "axes": axes} for axes in itertools.permutations(range(rank)))
+        elif op == "SQUEEZE":
+            yield from ({"shape": with_size(shape, axis, 1), "axis": axis} for axis in range(rank))
+        elif "axis" in entry.settings and op != "EMBEDDING_LOOKUP":
+            # The delegate does not map the last axis of UNPACK, or a new last axis of PACK.
+            axes = rank + (op == "EXPAND_DIMS") - (op == "UNPACK")
+            yield from ({"shape": shape, "axis": axis} for axis in range(axes))
+        elif op in ("BATCH_MATMUL", "EMBEDDING_LOOKUP", "FULLY_CONNECTED", "RESHAPE", "SELECT", "TOPK_V2"):
+            # The families of the other operators have every rank already.
+            yield {"shape": shape}
+
+
+def _broadcasts(op: str) -> Iterator[Row]:
+    """Each pair of ranks. Where they are equal, each operand is stretched along some axis."""
+    for first, second in itertools.product(range(1, 5), repeat=2):
+        shape, other = _SIZES[4 - first :], _SIZES[4 - second :]
+        if op == "PRELU":
+            if second <= first:
+                yield {"shape": shape, "other": other}
+        elif first == second > 1:
+            yield {"shape": with_size(shape, 0, 1), "other": with_size(other, -1, 1)}
+        else:
+            yield {"shape": shape, "other": other}
+    if op not in ("LOGICAL_AND", "LOGICAL_OR", "MAXIMUM", "MINIMUM"):
+        # The delegate gives only the other operators a scalar at run time.
+        yield {"shape": _SIZES, "other": ()}
+    if op in ("ADD", "DIV", "MUL", "SUB"):
+        yield {"shape": (), "other": _SIZES}
+        for part in ((2, 1, 1, 10), (1, 4, 6, 1), (1, 4, 1, 1), (1, 1, 6, 1), (1, 4, 6, 10), (1, 1, 1, 1)):
+            yield {"shape": _SIZES, "other": part}
+
+
+def _places(op: str, dtype: DType) -> Iterator[Row]:
+    """The other families have each operator as the first and the last node."""
+    keeps_type = not changes_type(op, dtype)
+    values = {"values": "whole"} if op in COMPARISONS else {}
+    yield {"readers": 2, "tap": True}
+    if dtype in QUANTIZED:
+        yield {"first": "QUANTIZE", **values} | ({"then": "DEQUANTIZE"} if keeps_type else {"readers": 1})
+    elif dtype is DType.FLOAT32:
+        yield {"first": "DEQUANTIZE", "readers": 1, **values}
+    if keeps_type and op != "TOPK_V2":
+        yield {"then": op} | ({"axis": 1} if op in ("MEAN", "REDUCE_MAX", "REDUCE_MIN", "SUM") else {})
+    if op in _REPEATING:
+        yield {"repeat": True}
+    if op in ("ADD", "CONCATENATION", "MUL"):
+        yield {"repeat": True, "first": "CONV_2D"}
+    if op in ("DIV", "SQUARED_DIFFERENCE", "SUB"):
+        # Alone, the result would be the same for every input.
+        yield {"repeat": True, "then": "ADD"}
+    if op in ("ADD", "CONV_2D", "FULLY_CONNECTED", "RELU", "RESHAPE"):
+        yield {"readers": 17}
+
+
+def _pairs() -> Iterator[Row]:
+    others = [(op, then) for op, followers in _OTHER_PAIRS.items() for then in followers.split()]
+    for op, then in (*itertools.product(_FIRST, _THEN), *others):
+        gives_matrix = op in ("FULLY_CONNECTED", "RESHAPE")
+        if (op, then) in _FUSED or (gives_matrix and TABLE[then].ranks == (4,)):
+            continue
+        for dtype in FLOAT_AND_QUANTIZED:
+            if dtype in TABLE[op].dtypes and dtype in TABLE[then].dtypes:
+                yield {"op": op, "dtype": dtype, "shape": small_shape(op), "then": then}
+
+
+def rows() -> Iterator[Row]:
+    for op, entry in TABLE.items():
+        # int32 data is mostly shapes and indices, which have a low rank and few neighbours.
+        usual = [dtype for dtype in entry.dtypes if dtype in FLOAT_AND_QUANTIZED] or entry.dtypes
+        for dtype in usual:
+            yield from ({"op": op, "dtype": dtype, **row} for row in _ranks(op))
+        if "other" in entry.settings:
+            for number, row in enumerate(_broadcasts(op)):
+                # The six comparisons are one kernel in most drivers, so they share the types out between them.
+                turn = number + COMPARISONS.index(op) if op in COMPARISONS else None
+                dtypes = entry.dtypes if turn is None else [entry.dtypes[turn % 4]]
+                yield from ({"op": op, "dtype": dtype, **row} for dtype in dtypes)
+        if not operator(op).traits & Trait.RECURRENT:
+            for dtype in usual:
+                yield from ({"op": op, "dtype": dtype, "shape": small_shape(op), **row} for row in _places(op, dtype))
+    yield from _pairs()
+
+
+listed_family("form", rows)(operator_graph)

@@ -1,0 +1,35 @@
+"""Each operator on each kind of unusual values that suits it."""
+
+from collections.abc import Iterator
+
+from harness.generate.registry import Row, listed_family
+from harness.generate.sweep.graphs import operator_graph
+from harness.generate.sweep.kinds import has_long_sums, kinds_of_values
+from harness.generate.sweep.table import TABLE, small_shape
+from harness.graph.operators import Trait, operator
+
+# The first of each has sums past 16 bits, and the second past 24 bits.
+_LONG_SUMS: dict[str, list[Row]] = {
+    "AVERAGE_POOL_2D": [{"shape": (1, n, n, c), "window": (n, n), "padding": "VALID"} for n, c in ((33, 4), (521, 1))],
+    "BATCH_MATMUL": [{"shape": (1, 3, terms)} for terms in (69, 4501)],
+    "CONV_2D": [{"shape": (1, 4, 4, channels)} for channels in (8, 515)],
+    "DEPTHWISE_CONV_2D": [{"shape": (1, n + 1, n + 1, 4), "window": (n, n), "padding": "VALID"} for n in (5, 67)],
+    "FULLY_CONNECTED": [{"shape": (3, terms)} for terms in (69, 4501)],
+    "MEAN": [{"shape": (1, n, n, c), "axes": (1, 2)} for n, c in ((33, 4), (521, 1))],
+    "TRANSPOSE_CONV": [{"shape": (1, 4, 4, channels), "stride": (1, 1)} for channels in (8, 515)],
+}
+
+
+def rows() -> Iterator[Row]:
+    for op, entry in TABLE.items():
+        # The signs of values, and whether they are whole, do not matter to an operator that only moves them.
+        needless = ("one_sign", "whole") if operator(op).traits & Trait.MOVES else ()
+        for dtype in entry.dtypes:
+            for values in kinds_of_values(op, dtype):
+                if values not in needless:
+                    yield {"op": op, "dtype": dtype, "shape": small_shape(op), "values": values}
+            if has_long_sums(op, dtype):
+                yield from ({"op": op, "dtype": dtype, "values": "long_sums", **row} for row in _LONG_SUMS[op])
+
+
+listed_family("values", rows)(operator_graph)

@@ -1,0 +1,59 @@
+"""Which kinds of values suit each operator and type."""
+
+from harness.generate.builder import QUANTIZED
+from harness.generate.sweep.inputs import Values
+from harness.generate.sweep.table import TABLE
+from harness.graph.model import DType
+
+# These lists are part of what random labels mean, so they do not follow the table of operator traits.
+WEIGHTED = ("BATCH_MATMUL", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
+COMPARISONS = ("EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL", "NOT_EQUAL")
+_ORDERING = (*COMPARISONS, *"ARG_MAX ARG_MIN MAXIMUM MAX_POOL_2D MINIMUM REDUCE_MAX REDUCE_MIN TOPK_V2".split())
+_ARITHMETIC = ("ADD", "MUL", "SUB")
+_SOFTMAXES = ("LOG_SOFTMAX", "SOFTMAX")
+
+
+def kinds_of_values(op: str, dtype: DType) -> list[Values]:
+    """The kinds, other than `plain` and `long_sums`, on which the operator has one right answer that shows a fault."""
+    signed = TABLE[op].domain.span[0] < 0
+    suits: dict[Values, bool]
+    if dtype in QUANTIZED:
+        rescales = op in _ARITHMETIC or (op == "CONCATENATION" and dtype is DType.UINT8)
+        suits = {
+            # TFLite's and Android's comparisons work only with scales a little below 1.
+            "large": op not in COMPARISONS,
+            "small": op not in COMPARISONS,
+            "zero_point_low": signed,
+            "zero_point_high": signed and op not in ("RELU", "RELU6"),
+            "one_sign": op in _ORDERING and op not in COMPARISONS,
+            "whole": op in COMPARISONS,
+            "second_wider": rescales,
+            "second_narrower": rescales,
+            # NNAPI's MUL needs an output scale above the product of its inputs' scales.
+            "few_steps": op in (*WEIGHTED, "ADD", "SUB", "LEAKY_RELU", "PRELU", "QUANTIZE"),
+        }
+    elif dtype is DType.INT32:
+        suits = {"large": True, "far": op in (*_ORDERING, "ADD", "SUB")}
+    elif dtype is DType.FLOAT32:
+        suits = {
+            "large": True,
+            "small": op not in ("CAST", "REDUCE_PROD"),
+            "one_sign": signed,
+            "far": op in (*_ORDERING, *_SOFTMAXES, "MEAN", "SUB"),
+            "whole": True,
+            "mask": op in (*_SOFTMAXES, "ADD"),
+        }
+    else:
+        suits = {}
+    return [kind for kind, wanted in suits.items() if wanted]
+
+
+def has_long_sums(op: str, dtype: DType) -> bool:
+    return dtype in QUANTIZED and op in (*WEIGHTED, "AVERAGE_POOL_2D", "MEAN")
+
+
+def changes_type(op: str, dtype: DType) -> bool:
+    """Whether the operator's first output has another type than its data."""
+    if op == "QUANTIZE":
+        return dtype is DType.FLOAT32
+    return op in ("ARG_MAX", "ARG_MIN", "CAST", "DEQUANTIZE") or (op in COMPARISONS and dtype is not DType.BOOL)
