@@ -2,13 +2,15 @@
 
 One pass records the cases that set each bug off. Each bug then gets a real run of some of those, with cases that do
 not. A cause is exact if one finding's pattern matches just the cases that set the bug off, among all the suite's cases
-and models built on both sides of the bug's boundary.
+and models built on both sides of the bug's boundary. For a bug of values, the finding must state their magnitude.
 """
 
 import argparse
 import inspect
+import math
 import pickle
 import random
+import re
 import tempfile
 from dataclasses import dataclass
 from fnmatch import fnmatch
@@ -54,12 +56,24 @@ def disagreements(pattern, bug, cases):
     return missed, extra
 
 
+def states_magnitude(words, magnitude):
+    """Whether a finding's words on values give this lower bound, to within 5%."""
+    found = re.search(r"magnitude (\S+) or more", words or "")
+    return bool(found) and math.isclose(float(found[1].replace(",", "")), magnitude, rel_tol=0.05)
+
+
 def judge_findings(findings, bug, cases):
     if not findings:
         return Score(True, False, "no cause")
     judged = [(finding, *disagreements(finding.pattern, bug, cases)) for finding in findings]
     best, missed, extra = min(judged, key=lambda each: len(each[1]) + len(each[2]))
     remarks = [best.pattern + (f" (the best of {len(findings)})" if len(findings) > 1 else "")]
+    if bug.magnitude:
+        struck = set().union(*(seen.fired.get(bug.name, ()) for seen in cases.values()))
+        extra = [label for label in extra if struck.isdisjoint(cases[label].operators)]
+        remarks[0] += f", {best.values}" if best.values else ""
+        if not states_magnitude(best.values, bug.magnitude):
+            remarks.append(f"does not give the magnitude of {bug.magnitude:g}")
     if missed:
         remarks.append(f"misses {len(missed)}, such as {missed[-1]}")
     if extra:

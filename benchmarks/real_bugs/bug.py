@@ -29,6 +29,8 @@ class Bug:
     """The arguments of `models.build` for models on both sides of its boundary."""
     stage: str = "execute"
     probability: float = 1.0
+    magnitude: float | None = None
+    """For a bug of values, which no pattern can test: the magnitude from which they set it off."""
 
     @property
     def group(self):

@@ -88,6 +88,7 @@ def _beyond_88(op):
     "values",
     nan_where(_beyond_88),
     grid(["TANH", "LOGISTIC"], span=[(-87, 87), (89, 90), (-90, -89)]),
+    magnitude=88,
 )
 def tanh_through_exp(op):
     """Float TANH gives NaN beyond 88."""
@@ -98,7 +99,7 @@ def _clamp(op):
     op.outputs[0].values = op.outputs[0].values.clip(-1000, 1000)
 
 
-@bug("", "values", _clamp, grid(["RELU", "ABS"], span=[(0, 999), (1001, 2000)]))
+@bug("", "values", _clamp, grid(["RELU", "ABS"], span=[(0, 999), (1001, 2000)]), magnitude=1000)
 def floats_clamp(op):
     """Any float result is clamped at 1000 either side of zero."""
     return op.outputs[0].dtype == np.float32 and (np.abs(op.outputs[0].values) > 1000).any()
@@ -108,7 +109,7 @@ def _wrap(op):
     op.outputs[0].values = op.outputs[0].values.astype(np.int16)
 
 
-@bug("", "values", _wrap, grid("ADD", dtype="int32", span=[(0, 16000), (17000, 30000)]))
+@bug("", "values", _wrap, grid("ADD", dtype="int32", span=[(0, 16000), (17000, 30000)]), magnitude=2**15)
 def int32_wraps(op):
     """Any int32 result wraps at 16 bits."""
     output = op.outputs[0]

@@ -133,6 +133,7 @@ def _past_fp16(op):
     "values",
     nan_where(_past_fp16),
     grid("SUM", shape=[(1, 100), (1, 1000)], axes=(1,), span=[(1, 60), (700, 800)]),
+    magnitude=65504,
 )
 def sum_in_fp16(op):
     """Float SUM whose total passes 65,504 gives NaN."""
@@ -148,6 +149,7 @@ def _exp_overflows(op):
     "values",
     nan_where(_exp_overflows),
     grid(["LOGISTIC", "TANH"], span=[(-87, 0), (-100, -89), (89, 100)]),
+    magnitude=88,
 )
 def logistic_overflows(op):
     """Float LOGISTIC of a negative value overflows in exp. Chosen: NaN below -88."""
@@ -163,6 +165,7 @@ def _fully_masked(op):
     "values",
     nan_where(_fully_masked),
     grid("SOFTMAX", span=[(-1e9, -1e9), (-3.4028234e38, -3.4028234e38)]),
+    magnitude=3.402823e38,
 )
 def softmax_of_lowest_float(op):
     """SOFTMAX of a row that is all float32's lowest value, as an attention mask gives. Chosen: NaN."""
@@ -173,7 +176,13 @@ def _slightly_large(op):
     op.outputs[0].values *= 1.001
 
 
-@bug("ORT#26667", "values", _slightly_large, grid("POW", span=[(-999, -1), (-2001, -1999)], exponent=[2, 3]))
+@bug(
+    "ORT#26667",
+    "values",
+    _slightly_large,
+    grid("POW", span=[(-999, -1), (-2001, -1999)], exponent=[2, 3]),
+    magnitude=1000,
+)
 def inexact_square(op):
     """POW with exponent 2 is inaccurate for a base of -2000. Chosen: 0.1% off, from a magnitude of 1000."""
     return op.name == "POW" and (op.inputs[1].values == 2).all() and (np.abs(op.inputs[0].values) >= 1000).any()
