@@ -38,7 +38,7 @@ _DEFAULTS = {
     **dict.fromkeys(("keep_dims", "keep_num_dims", "adj_x", "adj_y", "align_corners", "half_pixel_centers"), False),
     **dict.fromkeys(("batch_dims", "begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"), 0),
 }
-_PADDING = ("MIRROR_PAD", "PAD", "PADV2")
+PADDING = ("MIRROR_PAD", "PAD", "PADV2")
 _ADDING_AN_AXIS = ("EXPAND_DIMS", "ONE_HOT", "PACK")
 _EIGHT_BIT = (DType.INT8, DType.UINT8)
 _MAX_LISTED = 16
@@ -196,7 +196,7 @@ def _numbers(tensor: Tensor | None) -> list[int]:
 def _describe_axis(node: Node, data: Tensor, found: dict[str, Value]) -> None:
     """Each axis is given from both ends, so that `axis=-1` and `axis=3` are the same at rank 4."""
     named: list[Any] = _numbers(axis_operand(node)) or [found.get("axis")]
-    if len(node.inputs) > 1 and node.op in _PADDING:
+    if len(node.inputs) > 1 and node.op in PADDING:
         named = [position // 2 for position, amount in enumerate(_numbers(node.inputs[1])) if amount]
     elif len(node.inputs) > 1 and node.op == "TILE":
         named = [axis for axis, repeats in enumerate(_numbers(node.inputs[1])) if repeats != 1]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from harness.cases.case import Case
-from harness.graph.attributes import attributes, axis_operand, data_of
+from harness.graph.attributes import PADDING, attributes, axis_operand, data_of
 from harness.graph.model import DType, Node, Tensor
 from harness.graph.operators import Role, Trait, operator
 from harness.reduce.resizing import data_positions, tied_axes
@@ -160,7 +160,7 @@ def _of_shapes(node: Node, leaves: set[int]) -> _Found:
         yield Edit.SIZE, ((1, 1), (1, 2)), Range(kernel, most=kernel + 8)
     if leaves.issuperset(data_positions(node)) and "stride_w" not in node.options and rank:
         yield Edit.RANK, None, Range(rank, (1, 2, 3, 4, 5))
-    if "axis" in node.options or axis_operand(node):
+    if "axis" in node.options or axis_operand(node) or node.op in (*PADDING, "TILE"):
         yield Edit.AXIS, None, Range(None, (-1, *range(rank)))
     if node.op == "TRANSPOSE":
         axes = tuple(range(rank))
@@ -178,7 +178,7 @@ def _of_settings(node: Node) -> _Found:
         yield Edit.SETTING, (1, (0, 1)), Range(None, tuple(numbers))
     if node.op.startswith("RESIZE_") or node.op in ("TILE", "TOPK_V2"):
         yield from ((Edit.SETTING, (1, (index,)), Range(number)) for index, number in enumerate(numbers))
-    elif node.op in ("PAD", "PADV2", "MIRROR_PAD"):
+    elif node.op in PADDING:
         for axis in range(len(numbers) // 2):
             yield Edit.SETTING, (1, (2 * axis, 2 * axis + 1)), Range(None, (0, 1))
     elif node.op == "STRIDED_SLICE" and numbers:

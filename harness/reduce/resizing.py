@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from harness.graph.attributes import axis_operand, data_of
+from harness.graph.attributes import PADDING, axis_operand, data_of
 from harness.graph.model import DType, Node, Shape, Tensor
 from harness.graph.operators import Role, Trait, operator
 from harness.reduce.draft import Draft
@@ -24,7 +24,7 @@ _LETTERS = {
     "FULLY_CONNECTED": ("c", "oc", "o"),
     "TRANSPOSE_CONV": ("", "oyxc", "nhwc", "o"),
 }
-_ONE_NUMBER_AN_AXIS = ("PAD", "PADV2", "MIRROR_PAD", "SLICE", "STRIDED_SLICE", "TILE", "TRANSPOSE")
+_ONE_NUMBER_AN_AXIS = (*PADDING, "SLICE", "STRIDED_SLICE", "TILE", "TRANSPOSE")
 _GATHERS = ("GATHER", "EMBEDDING_LOOKUP")
 
 
@@ -165,6 +165,12 @@ def _for_rank(op: str, position: int, values: np.ndarray, rank: int) -> np.ndarr
 def set_axis(draft: Draft, node: Node, axis: int) -> None:
     if tensor := axis_operand(node):
         draft.store(tensor, [np.full((1,) if tensor.shape else (), axis, DType.INT32.numpy)])
+        return
+    if node.op in (*PADDING, "TILE"):
+        old = draft.values(node.operands[1])[0]
+        new = np.full_like(old, 1 if node.op == "TILE" else 0)
+        new[axis] = old.max(axis=0)
+        draft.store(node.operands[1], [new])
         return
     node.options["axis"] = axis
     if node.op == "CONCATENATION":

@@ -13,7 +13,7 @@ OF_VALUES = ("input_magnitude", "output_magnitude", "input_maximum", "own_values
 """Attributes that describe the values in a case. No pattern can test them."""
 
 _SIZES = ("channels", "output_channels", "height", "width", "batch", "size", "axis_size", "kernel")
-_FIRST = ("quantized", "dtype", "stride", "kernel", "dilation", "broadcast", "activation", "per_channel", "rank")
+_FIRST = ("dtype", "quantized", "stride", "kernel", "dilation", "broadcast", "activation", "per_channel", "rank")
 _PLACES = {name: place for place, name in enumerate(dict.fromkeys((*_FIRST, *DERIVED)))}
 _BEAM = 8
 _MAX_CONDITIONS = 6
