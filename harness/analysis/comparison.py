@@ -16,14 +16,14 @@ from harness.analysis.results import EXAMPLES, Finding, Flake
 from harness.analysis.statistics import Counts, ExactTest
 from harness.graph.model import Array
 from harness.graph.patterns import Condition, Pattern, Relation, parse_pattern
-from harness.judge.outcome import NodeRef, Outcome, Result
+from harness.judge.outcome import Judgement, NodeRef, Outcome, Result
 from harness.lists.verdict import is_flake
 
 _TRUE_OF_A_CUT = [Condition(name, Relation.IS, (True,)) for name in ("model_input", "model_output")]
 """A part of a model that runs alone has inputs and outputs of its own."""
 
 
-def wrong_parts(result: Result) -> list[tuple[NodeRef, ...]]:
+def wrong_parts(result: Judgement) -> list[tuple[NodeRef, ...]]:
     """The nodes and windows of a model that were wrong alone. A run of release 0.2.0 has only the first."""
     parts = [part.nodes for part in result.wrong_parts if part.nodes]
     return parts or ([(result.culprit,)] if result.culprit else [])

@@ -1,8 +1,9 @@
 """What can be said of a node. Patterns test these attributes, and the analyzer conditions its findings on them."""
 
+import itertools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -18,7 +19,8 @@ DERIVED = (
     *("output_channels", "weights_size", "output_size", "height", "width", "axis", "axis_size", "whole_ratio", "ratio"),
     *("repeated", "model_input", "model_output", "readers", "rank_difference", "second_rank", "ranks", "output_rank"),
     *("filter_height", "filter_width", "output_height", "output_width", "square", "square_kernel", "square_stride"),
-    *("square_dilation", "zero_point", "output_zero_point", "scale_ratio", "perm"),
+    *("constant_weights", "square_dilation", "zero_point", "output_zero_point", "scale_ratio", "perm"),
+    *("kernel_size", "fan_in", "flattens", "broadcast_axis", "negative_setting"),
 )
 """The attributes that are not just options, plainest first."""
 
@@ -57,6 +59,10 @@ def attributes(node: Node, wiring: Editor | None = None) -> dict[str, Value]:
         if len(operands) > 1:
             _describe_operands(node.op, data, operands, found)
         _describe_axis(node, data, found)
+        if isinstance(height := found.get("filter_height"), int) and isinstance(
+            width := found.get("filter_width"), int
+        ):
+            found["kernel_size"] = height * width
         if node.outputs:
             _describe_change(node.op, data, node.outputs[0], found)
     if wiring:
@@ -193,16 +199,34 @@ def _numbers(tensor: Tensor | None) -> list[int]:
     return [] if values is None else values.ravel().tolist()
 
 
+def _from_both_ends(axes: Collection[int], rank: int) -> frozenset[float]:
+    """So that `axis=-1` and `axis=3` are the same at rank 4."""
+    return frozenset([*axes, *(axis - rank for axis in axes)])
+
+
+def _describe_weights(op: str, data: Tensor, weights: Tensor, found: dict[str, Value]) -> None:
+    if weights.size and weights.shape and op != "BATCH_MATMUL":
+        found["fan_in"] = weights.size // weights.shape[-1 if op in ("DEPTHWISE_CONV_2D", "CONV_3D") else 0]
+    if op == "FULLY_CONNECTED":
+        found["flattens"] = data.shape[-1:] != weights.shape[-1:]
+
+
 def _describe_axis(node: Node, data: Tensor, found: dict[str, Value]) -> None:
-    """Each axis is given from both ends, so that `axis=-1` and `axis=3` are the same at rank 4."""
     named: list[Any] = _numbers(axis_operand(node)) or [found.get("axis")]
     if len(node.inputs) > 1 and node.op in PADDING:
         named = [position // 2 for position, amount in enumerate(_numbers(node.inputs[1])) if amount]
     elif len(node.inputs) > 1 and node.op == "TILE":
         named = [axis for axis, repeats in enumerate(_numbers(node.inputs[1])) if repeats != 1]
+    written = (
+        _numbers(node.inputs[1]) + _numbers(node.inputs[2])
+        if node.op == "STRIDED_SLICE" and len(node.inputs) > 2
+        else named
+    )
+    if written != [None] and node.op not in (*PADDING, "TILE"):
+        found["negative_setting"] = any(isinstance(number, int) and number < 0 for number in written)
     rank = len(data.shape) + (1 if node.op in _ADDING_AN_AXIS else 0)
     if axes := {axis % rank for axis in named if isinstance(axis, int) and -rank <= axis < rank}:
-        found["axis"] = frozenset(axes | {axis - rank for axis in axes})
+        found["axis"] = _from_both_ends(axes, rank)
         if node.op not in _ADDING_AN_AXIS:
             found["axis_size"] = math.prod(data.shape[axis] for axis in axes)
 
@@ -215,6 +239,8 @@ def _describe_operands(op: str, data: Tensor, operands: list[Tensor], found: dic
     found["repeated"] = len(set(computed)) < len(computed)
     if Trait.WEIGHTED in traits:
         found["weights_size"] = operands[1].size
+        found["constant_weights"] = operands[1].data is not None
+        _describe_weights(op, data, operands[1], found)
     if (Trait.BROADCASTS in traits or op == "BATCH_MATMUL") and all(map(has_rank, operands)):
         found["ranks"] = ranks = tuple(len(tensor.shape) for tensor in operands[:_MAX_LISTED])
         found["second_rank"], found["rank_difference"] = ranks[1], ranks[0] - ranks[1]
@@ -223,6 +249,9 @@ def _describe_operands(op: str, data: Tensor, operands: list[Tensor], found: dic
         found["hybrid"] = data.dtype is DType.FLOAT32 and any(tensor.dtype in _EIGHT_BIT for tensor in quantized)
     if Trait.BROADCASTS in traits and all(map(has_rank, operands)):
         found["broadcast"] = len({tensor.shape for tensor in operands}) > 1
+        columns = itertools.zip_longest(*(reversed(tensor.shape) for tensor in operands), fillvalue=1)
+        differ = [len(set(sizes)) > 1 for sizes in columns][::-1]
+        found["broadcast_axis"] = _from_both_ends([axis for axis, each in enumerate(differ) if each], len(differ))
     elif Trait.CONVOLUTION_2D in traits:
         height, width = (*operands[1].shape[1:3], 1, 1)[:2]
         found["kernel"] = _each_of((height, width))

@@ -8,24 +8,20 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from harness.analysis.comparison import wrong_parts
 from harness.analysis.results import Blame, Finding
-from harness.cases.case import Case, Recipe
+from harness.cases.case import Recipe
 from harness.delegates import Delegate
 from harness.errors import InputError
 from harness.execute.candidates import prepare_some, subgraph
 from harness.execute.executor import Executor
 from harness.execute.folder import Run
 from harness.execute.oracle import FLAKE_ATTEMPTS, Oracle, Symptom
-from harness.graph.connectivity import Nodes
-from harness.graph.matching import find_matches
-from harness.graph.model import Model
 from harness.judge.outcome import Judgement, Outcome, Result
 from harness.judge.prepare import prepare
 from harness.judge.prepared import Criteria, Prepared
 from harness.lists.verdict import is_flake
 from harness.options import REFERENCE_ACCELERATOR, Backend
-from harness.reduce.failures import stored_recipe
+from harness.reduce.failures import stored_recipe, wrong_part
 from harness.workers.pool import Failure, Workers
 
 CPU = "cpu"
@@ -114,18 +110,8 @@ def _blame_result(run: Run, result: Result, pattern: str, oracle: Oracle) -> Bla
 def _suspect(criteria: Criteria, result: Result, pattern: str, recipe: Recipe) -> tuple[Prepared, Judgement]:
     """What to check, and how it failed. A wrong part goes alone, as the rest may hold someone else's fault."""
     case = recipe.load()
-    if parts := [frozenset(node.index for node in part) for part in wrong_parts(result)]:
-        (alone,) = prepare_some(criteria, case, 0, [partial(subgraph, _part_for(pattern, case, parts))])
+    if part := wrong_part(result, case, pattern):
+        (alone,) = prepare_some(criteria, case, 0, [partial(subgraph, part)])
         if alone:
             return alone, Judgement(outcome=result.outcome)
     return prepare(criteria, case), result
-
-
-def _part_for(pattern: str, case: Case, parts: Sequence[Nodes]) -> Nodes:
-    """The smallest wrong part that holds the pattern, as a model may have several faults."""
-
-    def holds(part: Nodes) -> bool:
-        nodes = {case.graph.nodes[position] for position in part}
-        return any(nodes.issuperset(match.nodes.values()) for match in find_matches(pattern, Model([case.graph])))
-
-    return next(filter(holds, sorted(parts, key=len)), parts[0])

@@ -85,6 +85,8 @@ class Draft:
     def run(self, node: Node) -> None:
         """Takes the shapes and values of a node's outputs from the reference."""
         node.version = min(filter(None, (node.version, lowest_version(node))))
+        for tensor in node.outputs:
+            tensor.shape = ()  # Some kernels refuse a declared shape that is out of date.
         results = reference.outputs(self._case([node], node.outputs))
         for tensor, arrays in zip(node.outputs, zip(*results, strict=True), strict=True):
             self._check_size(arrays[0].shape)

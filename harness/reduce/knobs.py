@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -46,7 +47,11 @@ class Edit(Enum):
     OPTION = auto()
     SIZE = auto()
     RANK = auto()
+    LAST_AXIS = auto()  # One more, after the others.
     AXIS = auto()
+    ADJOINT = auto()
+    FLATTENING = auto()
+    NEGATIVE_BOUNDS = auto()
     RATIO = auto()  # A resize's, for the height and the width.
     SETTING = auto()  # Some elements of an operand such as a resize's sizes.
     ORDER = auto()  # A transpose's permutation.
@@ -161,7 +166,14 @@ def _of_shapes(node: Node, leaves: set[int]) -> _Found:
     if leaves.issuperset(data_positions(node)) and "stride_w" not in node.options and rank:
         yield Edit.RANK, None, Range(rank, (1, 2, 3, 4, 5))
     if "axis" in node.options or axis_operand(node) or node.op in (*PADDING, "TILE"):
-        yield Edit.AXIS, None, Range(None, (-1, *range(rank)))
+        pairs = itertools.combinations(range(rank), 2) if "keep_dims" in node.options else ()
+        yield Edit.AXIS, None, Range(None, (-1, *range(rank), -rank, *pairs))
+    if leaves.issuperset(data_positions(node)) and ("axis" in node.options or axis_operand(node)):
+        yield Edit.LAST_AXIS, None, Range(False, (False, True))
+    if node.op == "BATCH_MATMUL":
+        yield from ((Edit.ADJOINT, position, Range(None, (False, True))) for position in leaves)
+    if node.op == "FULLY_CONNECTED" and 0 in leaves:
+        yield Edit.FLATTENING, None, Range(None, (False, True))
     if node.op == "TRANSPOSE":
         axes = tuple(range(rank))
         orders = {axes[::-1], axes[1:] + axes[:1], axes[:-2] + axes[:-3:-1], axes[:1] + axes[2:] + axes[1:2]}
@@ -182,6 +194,7 @@ def _of_settings(node: Node) -> _Found:
         for axis in range(len(numbers) // 2):
             yield Edit.SETTING, (1, (2 * axis, 2 * axis + 1)), Range(None, (0, 1))
     elif node.op == "STRIDED_SLICE" and numbers:
+        yield Edit.NEGATIVE_BOUNDS, None, Range(None, (False, True))
         yield Edit.SETTING, (3, tuple(range(len(numbers)))), Range(None, (1, 2, 3))
 
 
@@ -200,10 +213,10 @@ def _of_operands(node: Node, leaves: set[int]) -> _Found:
         yield Edit.CONSTANT, position, Range(node.inputs[position].data is not None, (False, True))  # type: ignore[union-attr]
     if node.op in _ANY_COUNT:
         yield Edit.OPERANDS, None, Range(len(data), most=2 * len(data) + 8)
-    if bias_position(node):
+    if node.op in ("FULLY_CONNECTED", "TRANSPOSE_CONV"):  # The other convolutions must have one.
         yield Edit.BIAS, None, Range(bias_of(node) is not None, (False, True))
-        if is_quantized(data_of(node)) and 1 in leaves:
-            yield Edit.PER_CHANNEL, None, Range(described["per_channel"], (False, True))
+    if bias_position(node) and is_quantized(data_of(node)) and 1 in leaves:
+        yield Edit.PER_CHANNEL, None, Range(described["per_channel"], (False, True))
 
 
 def _of_scales(node: Node, leaves: set[int]) -> _Found:

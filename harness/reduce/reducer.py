@@ -28,6 +28,7 @@ from harness.lists.entry import Entry
 from harness.options import Backend, Policy, Tolerance
 from harness.reduce import privacy
 from harness.reduce.blame import assign_blame
+from harness.reduce.failures import wrong_part
 from harness.reduce.privacy import Private
 from harness.reduce.search import smallest
 from harness.reduce.shapes import smaller_shapes
@@ -96,9 +97,17 @@ class Reducer:
     """The user's own AAR, which the device was opened with."""
 
     def reduce(
-        self, recipe: Recipe, backend: Backend, wanted: Outcome | None = None, causes: Sequence[Entry] = ()
+        self,
+        recipe: Recipe,
+        backend: Backend,
+        wanted: Outcome | None = None,
+        causes: Sequence[Entry] = (),
+        pattern: str = "",
     ) -> ReducedCase:
-        """`wanted` is the failure to look for, by default the first. One that the known `causes` hide is preferred."""
+        """`wanted` is the failure to look for, by default the first.
+
+        Of several faults, one that the known `causes` hide is preferred, and then one that holds `pattern`.
+        """
         target, criteria = Target(self.device.info, backend), Criteria(self.policy.tolerance, backend.fp16)
         report = partial(Reduction, case=recipe.label, target=target.name)
         prepared = self.workers.call(partial(prepare_recipe, criteria), recipe)
@@ -117,7 +126,7 @@ class Reducer:
         generated, everything = recipe.kind is CaseKind.GENERATED, frozenset(range(len(first.case.graph.nodes)))
         start = diagnose(oracle, causes, first.case, [first.attempt.judgement]).new_failure or (everything, first)
         shrinker = _Shrinker(oracle, executor, first.case, *start)
-        shrinker.find_nodes(passes=attempts - 1)
+        shrinker.find_nodes(passes=attempts - 1, pattern=pattern)
         shrinker.polish(generated)
         complete = not oracle.out_of_time
         blame, checks = shrinker.settle_blame()
@@ -184,16 +193,18 @@ class _Shrinker:
         self._earlier: list[tuple[Observation, set[Private]]] = []
         """`best` and `replaced` as they were before each step of the polish."""
 
-    def find_nodes(self, passes: int) -> None:
+    def find_nodes(self, passes: int, pattern: str) -> None:
         """Luck can only make a candidate pass. So one try at each comes first, and a flake is searched again."""
-        judgement = self.best.attempt.judgement
-        cleared: list[Nodes] = []
+        attempt, parts = self.best.attempt, self.best.prepared.cuts.parts
         self.copies = _copies_for(1 / (1 + passes))
-        if judgement.culprit:
-            self._take_culprit(judgement.culprit.index)
-        elif not passes:
-            cleared = [frozenset([node]) for node in self.best.attempt.cuts]
-        self._search(cleared)
+        wrong = wrong_part(attempt.judgement, self._original, pattern) if self.best.case is self._original else None
+        if wrong and len(wrong) == 1:
+            self._take_node(*wrong)
+        elif wrong:
+            self._first_failing([wrong])
+        ran = {frozenset(parts[number]) for number in attempt.cuts}
+        right = ran - {frozenset(node.index for node in part.nodes) for part in attempt.judgement.wrong_parts}
+        self._search(() if passes else right)
         self._measure()
         if (copies := _copies_for(self.failed / self.attempts)) > self.copies:
             before, self.copies = self.nodes, copies
@@ -226,7 +237,7 @@ class _Shrinker:
     def _blame(self, seen: Observation) -> tuple[Blame, dict[str, Outcome]]:
         return assign_blame(self._executor, self._oracle.backend, seen.prepared, seen.attempt.judgement, self.copies)
 
-    def _take_culprit(self, position: int) -> None:
+    def _take_node(self, position: int) -> None:
         """The first attempt ran this node alone already."""
         self.nodes = frozenset([position])
         (alone,) = self._oracle.prepare(self.best.prepared.cuts[position].case, [Source.copy], 0)

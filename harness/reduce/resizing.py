@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from harness.graph.attributes import PADDING, axis_operand, data_of
-from harness.graph.model import DType, Node, Shape, Tensor
+from harness.graph.model import Node, Shape, Tensor
 from harness.graph.operators import Role, Trait, operator
 from harness.reduce.draft import Draft
 
@@ -72,8 +73,8 @@ def follow_data(draft: Draft, node: Node, original: Node) -> None:
     if node.op == "DEPTHWISE_CONV_2D":
         channels = data.shape[-1] * node.options["depth_multiplier"]
         set_sizes(draft, node, {(1, 3): channels, (2, 0): channels})
-    elif node.op == "FULLY_CONNECTED" and old[-1] != original.operands[1].shape[-1]:
-        set_sizes(draft, node, {(1, 1): data.size // math.gcd(data.size, data.shape[0])})
+    elif node.op == "FULLY_CONNECTED" and data.shape != old and old[-1] != original.operands[1].shape[-1]:
+        set_sizes(draft, node, {(1, 1): _reshaped(data.size, original.outputs[0].shape)[-1]})
     elif node.op in _GATHERS:
         _spread_indices(draft, node, original)
     for position in operator(node.op).positions(Role.SHAPE):
@@ -162,9 +163,46 @@ def _for_rank(op: str, position: int, values: np.ndarray, rank: int) -> np.ndarr
     return np.concatenate([np.full((max(extra, 0), *values.shape[1:]), neutral, values.dtype), values[-rank:]])
 
 
-def set_axis(draft: Draft, node: Node, axis: int) -> None:
+def add_last_axis(draft: Draft, node: Node) -> None:
+    """The node goes on working along the same first axes."""
+    rank, axes = len(data_of(node).shape), axis_operand(node)
+    for tensor in {node.operands[position] for position in data_positions(node)}:
+        draft.resize(tensor, (*tensor.shape, 2))
+    if axes:
+        draft.store(axes, [np.asarray(draft.values(axes)[0] % rank)])
+    else:
+        node.options["axis"] %= rank
+
+
+def set_adjoint(draft: Draft, node: Node, position: int, adjoint: bool) -> None:
+    """Transposes an operand of a matrix product, so that the result stays the same."""
+    name, tensor = ("adj_x", "adj_y")[position], node.operands[position]
+    if bool(node.options.get(name)) != adjoint:
+        node.inputs[position] = draft.add(
+            tensor, [a.swapaxes(-1, -2).copy() for a in draft.values(tensor)], bool(tensor.data)
+        )
+        node.options[name] = adjoint
+
+
+def set_flattening(draft: Draft, node: Node, flattens: bool) -> None:
+    data, width = node.operands[0], node.operands[1].shape[-1]
+    shape = (-1, *_reshaped(width, (2, 1))[::-1]) if flattens else (-1, width)
+    draft.store(data, [array.reshape(shape) for array in draft.values(data)])
+
+
+def set_negative_bounds(draft: Draft, node: Node, negative: bool) -> None:
+    """Writes the begin and end of a strided slice from the other end of each axis."""
+    sizes = np.array(node.operands[0].shape, np.int32)
+    for tensor in node.operands[1:3]:
+        bounds = draft.values(tensor)[0]
+        plain = np.where(bounds < 0, np.maximum(bounds + sizes, 0), bounds)
+        draft.store(tensor, [np.where(plain < sizes, plain - sizes, plain) if negative else plain])
+
+
+def set_axis(draft: Draft, node: Node, axis: Any) -> None:
+    """`axis` is a tuple for an operator that takes several."""
     if tensor := axis_operand(node):
-        draft.store(tensor, [np.full((1,) if tensor.shape else (), axis, DType.INT32.numpy)])
+        draft.store(tensor, [np.array(axis, np.int32).reshape(-1 if tensor.shape else ())])
         return
     if node.op in (*PADDING, "TILE"):
         old = draft.values(node.operands[1])[0]

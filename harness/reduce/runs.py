@@ -21,7 +21,7 @@ from harness.judge.outcome import Result
 from harness.judge.record import Target
 from harness.lists.expectations import Expectations
 from harness.options import Backend, Policy, Selection, Tolerance
-from harness.reduce.failures import distinct_failures, stored_recipe
+from harness.reduce.failures import Alike, distinct_failures, stored_recipe
 from harness.reduce.reducer import ReducedCase, Reducer, Reduction
 from harness.workers.pool import Workers
 
@@ -82,22 +82,24 @@ def reduce_failures(
 ) -> Reductions:
     """Reduces one failure for each cause. `report.reductions.reduce_run` describes the options."""
     info, groups = run.info, distinct_failures(run, stored_findings(run), only, new_only)
-    groups = [examples for examples in groups if not targets or examples[0].target in targets]
+    groups = [group for group in groups if not targets or group.examples[0].target in targets]
     if not groups:
         return Reductions()
     policy = replace(info.policy, tolerance=tolerance)
     runtime = runtime or (Path(info.runtime) if info.runtime else None)
     with Workers(1) as workers, ExitStack() as stack:
         if not isinstance(device, Device):
-            device = stack.enter_context(open_device(device or _spec_from_here(run, groups[0][0].target), runtime))
+            device = stack.enter_context(
+                open_device(device or _spec_from_here(run, groups[0].examples[0].target), runtime)
+            )
         chosen = [target for target in info.targets if not targets or target.name in targets]
         backends = _backends(chosen, device, accelerators, changes)
         reducer = _RunReducer(write, Reducer(device, workers, policy, deadline, runtime), run, announce)
-        for examples in groups:
-            if backend := backends.get(examples[0].target):
-                reducer.add(examples, backend)
+        for group in groups:
+            if backend := backends.get(group.examples[0].target):
+                reducer.add(group, backend)
             else:
-                reducer.skip(examples[0], "that is another target. Name it with --device and --accelerator")
+                reducer.skip(group.examples[0], "that is another target. Name it with --device and --accelerator")
     return reducer.done
 
 
@@ -136,34 +138,34 @@ class _RunReducer:
         self._written: dict[object, str] = {}
         self.done = Reductions()
 
-    def add(self, examples: Sequence[Result], backend: Backend) -> None:
-        first = examples[0]
+    def add(self, group: Alike, backend: Backend) -> None:
+        first = group.examples[0]
         if self._out_of_time:
             self.skip(first, "time ran out")
         elif len(self._written) >= MAX_REDUCTIONS:
             self.skip(first, f"the limit is {MAX_REDUCTIONS} reductions. Pick it with --only")
         elif first.after:
             self.skip(first, f"it fails only after {first.after}, so no model shows it alone")
-        elif reduced := self._reduce_any(examples, backend):
+        elif reduced := self._reduce_any(group, backend):
             self._write(reduced, first)
 
     @property
     def _out_of_time(self) -> bool:
         return time.monotonic() >= self._reducer.deadline
 
-    def _reduce_any(self, examples: Sequence[Result], backend: Backend) -> ReducedCase | None:
+    def _reduce_any(self, group: Alike, backend: Backend) -> ReducedCase | None:
         """The first example that fails again."""
         info = self._run.info
-        target = next(target for target in info.targets if target.name == examples[0].target)
+        target = next(target for target in info.targets if target.name == group.examples[0].target)
         causes = Expectations.load(Path(info.directory, info.policy.lists), target).causes
-        for result in examples:
+        for result in group.examples:
             self._announce(result.case)
             try:
                 recipe = stored_recipe(self._run, result)
             except InputError as error:
                 skipped = _skipped(result, f"its evidence cannot be read: {error}")
                 continue
-            reduced = self._reducer.reduce(recipe, backend, result.outcome, causes if result.red else ())
+            reduced = self._reducer.reduce(recipe, backend, result.outcome, causes if result.red else (), group.pattern)
             if _is_on(target, self._reducer.device):
                 reduced.reduction.target = Target(target.device, backend).name
             if reduced.failure:

@@ -32,7 +32,8 @@ def build_variant(variant: Variant, source: Source) -> Case:
             # A knob for several options or axes comes first, so that a knob for one of them overrides it.
             own = sorted(((k, v) for k, v in variant if k.node == index), key=lambda each: -len(str(each[0].where)))
             edits = {edit: [(knob.where, value) for knob, value in own if knob.edit is edit] for edit in Edit}
-            _change_operands(draft, node, original, edits)
+            _change_shapes(draft, node, original, edits)
+            _change_operands(draft, node, edits)
             _change_scales(draft, node, original, edits, shared[index])
             draft.run(node)
         _add_neighbours(draft, knobs)
@@ -71,7 +72,7 @@ _Edits = dict[Edit, list[tuple[Any, Any]]]
 """For one node: where each edit applies, and its value."""
 
 
-def _change_operands(draft: Draft, node: Node, original: Node, edits: _Edits) -> None:
+def _change_shapes(draft: Draft, node: Node, original: Node, edits: _Edits) -> None:
     for names, value in edits[Edit.OPTION]:
         node.options.update(dict.fromkeys(names, value))
     sizes = _sizes_from_earlier_nodes(draft, node, original)
@@ -90,15 +91,26 @@ def _change_operands(draft: Draft, node: Node, original: Node, edits: _Edits) ->
     _change_broadcast(draft, node, edits[Edit.BROADCAST])
     for _, axis in edits[Edit.AXIS]:
         resizing.set_axis(draft, node, axis)
+    for position, adjoint in edits[Edit.ADJOINT]:
+        resizing.set_adjoint(draft, node, position, adjoint)
+    for _, flattens in edits[Edit.FLATTENING]:
+        resizing.set_flattening(draft, node, flattens)
+    for _, negative in edits[Edit.NEGATIVE_BOUNDS]:
+        resizing.set_negative_bounds(draft, node, negative)
+    if any(added for _, added in edits[Edit.LAST_AXIS]):
+        resizing.add_last_axis(draft, node)
     for _, rank in edits[Edit.RANK]:
         resizing.set_rank(draft, node, rank)
+
+
+def _change_operands(draft: Draft, node: Node, edits: _Edits) -> None:
     for position, constant in edits[Edit.CONSTANT]:
         node.inputs[position] = draft.add(node.operands[position], draft.values(node.operands[position]), constant)
     for _, count in edits[Edit.OPERANDS]:
-        node.inputs = node.inputs[:count] + [
-            _another(draft, node.operands[-1]) for _ in node.inputs[:1] * (count - len(node.inputs))
-        ]
-        node.options.update({"values_count": count} if node.op == "PACK" else {})
+        more = [_another(draft, node.operands[-1]) for _ in range(count - len(node.inputs))]
+        node.inputs = [*node.inputs[:count], *more]
+        if node.op == "PACK":
+            node.options["values_count"] = count
     for _, repeated in edits[Edit.REPEATED]:
         _change_repetition(draft, node, repeated)
     for _, present in edits[Edit.BIAS]:
@@ -147,7 +159,7 @@ def _change_repetition(draft: Draft, node: Node, repeated: bool) -> None:
 def _change_bias(draft: Draft, node: Node, present: bool) -> None:
     position, weights = retyping.bias_position(node), node.operands[1]
     if present and not retyping.bias_of(node):
-        channels = weights.shape[-1 if node.op == "DEPTHWISE_CONV_2D" else 0]
+        channels = weights.shape[0]
         dtype = np.int32 if retyping.is_quantized(data_of(node)) else np.float32
         node.inputs[position:] = [draft.setting(np.arange(channels) % 3 + 1, dtype)]
     elif not present:
