@@ -60,13 +60,15 @@ def find_deviation(
     return max(deviations, key=lambda deviation: deviation.error, default=None)
 
 
-def is_weak(bounds: Sequence[Sequence[Bounds]], earlier: ErrorSize = NO_ERRORS) -> bool:
+def is_weak(
+    bounds: Sequence[Sequence[Bounds]], outputs: Sequence[Sequence[Array]], earlier: ErrorSize = NO_ERRORS
+) -> bool:
     """Whether some output would also pass as zeros, the fill pattern, half its value or another invocation's result."""
     with np.errstate(all="ignore"):
         return not bounds[0] or any(
             not any(_deviation(*each, earlier, (0, 0)) for each in zip(column, fake, [None, *fake], strict=False))
-            for column in zip(*bounds, strict=True)
-            for fake in _plainly_wrong(column)
+            for column, values in zip(zip(*bounds, strict=True), zip(*outputs, strict=True), strict=True)
+            for fake in _plainly_wrong(list(values), column[0].zero_point or 0)
         )
 
 
@@ -93,12 +95,12 @@ def _errors(expected: Array, actual: Array) -> Array:
     return np.fmin(distance / (largest(expected) or 1.0) if expected.dtype.kind in "fc" else distance, UNBOUNDED)
 
 
-def _plainly_wrong(column: Sequence[Bounds]) -> Iterator[list[Array]]:
+def _plainly_wrong(values: list[Array], zero: int) -> Iterator[list[Array]]:
     """Results for every invocation of one output, which a useful check rejects."""
-    values, zero = [bounds.expected for bounds in column], column[0].zero_point or 0
     dtype = values[0].dtype
     if len(values) > 1:
         yield [values[0]] * len(values)
+        yield values[::-1]
     if dtype.hasobject:
         return
     yield [filled(array, 0) for array in values]

@@ -194,7 +194,7 @@ def _compare(
         comparison.add_part((), prepared.whole, execution, earlier)
         judgement.unjudged = max(0, judgement.delegated - comparison.judged - prepared.cuts.folded)
         if not (judgement.weak or comparison.wrong or prepared.cuts_on_demand):
-            judgement.weak = is_weak(prepared.whole.bounds, earlier)
+            judgement.weak = is_weak(prepared.whole.bounds, execution.outputs, earlier)
     if comparison.rounded_elements:
         judgement.bias = round(comparison.steps_off / comparison.rounded_elements, 4)
         judgement.bias_elements = comparison.rounded_elements

@@ -196,7 +196,3 @@ def main() -> None:
         labels = [label for label in reach if mutant in reach[label]]
         print(f"Survived: {mutant}, in {len(labels)} cases such as {labels[0]}")
     print("Not reached:", *unreached(use for each in uses.values() for use in each), sep="\n  ")
-
-
-if __name__ == "__main__":
-    main()

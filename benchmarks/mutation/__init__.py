@@ -1,0 +1,1 @@
+"""Mutation scores: the share of small planted faults that the harness catches."""
