@@ -11,9 +11,12 @@ PINS = Path(__file__).with_name("pins.txt")
 
 
 def digest(label):
+    return digest_of(suite.build(label))
+
+
+def digest_of(case):
     """Of the graph and the inputs, so that the writer is free to lay the file out in another way."""
-    case = suite.build(label)
-    graph = read_tflite(case.flatbuffer, label).main
+    graph = read_tflite(case.flatbuffer, case.label).main
     index = {tensor: position for position, tensor in enumerate(graph.tensors())}
     facts = [[index[tensor] for tensor in ends] for ends in (graph.inputs, graph.outputs)]
     for tensor in index:

@@ -14,10 +14,11 @@ from harness.generate.labels import parse_label
 from harness.generate.random_graphs import MAX_COUNT, random_labels
 from harness.graph.patterns import parse_pattern
 from harness.judge.model_bounds import trace
-from tests.generate.pins import digest
+from tests.generate.pins import digest, digest_of
 from tests.graphs import occurs
 
-LABELS = list(random_labels(300, 0))
+LABELS = random_labels(300, 0, version=1)
+LATEST = random_labels(300, 0)
 
 
 def fingerprint(texts):
@@ -28,6 +29,12 @@ def fingerprint(texts):
 def cases():
     with np.errstate(all="raise", under="ignore"):
         return [suite.build(label) for label in LABELS]
+
+
+@pytest.fixture(scope="module")
+def small_graphs():
+    """Most of these are one operator with drawn sizes, values or neighbours."""
+    return [suite.build(label) for label in random_labels(700, 0) if parse_label(label).parameters["nodes"] <= 3]
 
 
 @pytest.fixture(scope="module")
@@ -44,21 +51,39 @@ def real(tensor, stored):
     return tensor.quantization.dequantize(stored) if tensor.quantization else stored
 
 
-def test_version_1_means_the_same_graphs_for_ever():
+def test_version_1_means_the_same_graphs_for_ever(cases):
     """People's lists hold these labels. If this fails, undo the change, or make it a new version."""
     assert fingerprint(LABELS) == "37340d4dd9102832"
-    assert fingerprint(map(digest, LABELS)) == "ea71dff0cba465d4"
+    assert fingerprint(map(digest_of, cases)) == "ea71dff0cba465d4"
+
+
+def test_version_2_means_the_same_graphs_for_ever(small_graphs):
+    assert fingerprint(LATEST) == "ecc4af3f7365ae83"
+    assert fingerprint(map(digest, LATEST[:100])) == "59395dbfb336f60a"
+    assert fingerprint(digest_of(case) for case in small_graphs) == "0ee8cd399d56d74f"
+
+
+def test_version_2_draws_sizes_values_and_forms(small_graphs):
+    graphs = [case.graph for case in small_graphs]
+    nodes = [node for graph in graphs for node in graph.nodes]
+    inputs = [array for case in small_graphs for array in case.invocations[0].inputs]
+    peaks = [np.abs(array).max() for array in inputs if array.dtype == np.float32]
+    assert max(max(array.shape, default=0) for array in inputs) > 16_384
+    assert max(max(node.inputs[1].shape[1:3]) for node in nodes if node.op.endswith("CONV_2D")) >= 7
+    assert min(peaks) < 1e-4 < 1000 < max(peaks)
+    assert any(len(set(node.operands)) < len(node.operands) for node in nodes)
+    assert any(set(graph.outputs) & set(graph.consumers()) for graph in graphs)
 
 
 def test_a_larger_count_gives_the_same_labels_first():
-    assert list(random_labels(7, 0)) == LABELS[:7]
+    assert random_labels(7, 0, version=1) == LABELS[:7]
     assert len(set(LABELS)) == len(LABELS)
 
 
 @pytest.mark.parametrize("seed", [1, -1, 2**70])
 def test_any_other_seed_gives_other_graphs(seed):
     labels = random_labels(300, seed)
-    assert set(labels).isdisjoint(LABELS)
+    assert set(labels).isdisjoint(LATEST)
     assert [recipe.label for recipe in suite.recipes(labels[0])] == labels[:1]
 
 
@@ -67,9 +92,9 @@ def test_the_id_alone_changes_the_graph():
 
 
 @settings(max_examples=40)
-@given(st.sampled_from(["float32", "uint8", "int8"]), st.integers(0, 2**31 - 1), st.integers(2, 40))
-def test_a_label_gives_its_number_of_nodes_and_nothing_unused(dtype, number, nodes):
-    graph = suite.build(f"random/random_dtype=tf.{dtype},id={number},nodes={nodes},version=1").graph
+@given(st.sampled_from(["float32", "uint8", "int8"]), st.integers(0, 2**31 - 1), st.integers(2, 40), st.integers(1, 2))
+def test_a_label_gives_its_number_of_nodes_and_nothing_unused(dtype, number, nodes, version):
+    graph = suite.build(f"random/random_dtype=tf.{dtype},id={number},nodes={nodes},version={version}").graph
     assert len(graph.nodes) == nodes
     assert set(graph.inputs) <= set(graph.consumers())
     assert set(graph.producers()) <= {*graph.consumers(), *graph.outputs}
@@ -79,7 +104,7 @@ def test_a_label_gives_its_number_of_nodes_and_nothing_unused(dtype, number, nod
     ("parameters", "fact"),
     [
         ("dtype=tf.int8,id=1,nodes=5", "lacks 'version'"),
-        ("dtype=tf.int8,id=1,nodes=1,version=1", "nodes=1 does not fit.*>= 2"),
+        ("dtype=tf.int8,id=1,nodes=1,version=1", "version 1 has at least 2 nodes"),
         ("dtype=tf.int8,id=1,nodes=41,version=1", "nodes=41 does not fit.*<= 40"),
         ("dtype=tf.bool,id=1,nodes=5,version=1", "tf.float32, tf.uint8 or tf.int8"),
         ("dtype=tf.int8,id='x',nodes=5,version=1", "id='x' does not fit"),
@@ -93,8 +118,8 @@ def test_a_label_that_cannot_be_built_says_why(parameters, fact):
 @pytest.mark.parametrize("use", [suite.recipes, suite.build])
 @pytest.mark.parametrize("parameters", ["id=1,nodes=5", "id=1,nodes=99", "depth=3"])
 def test_a_label_of_a_newer_version_suggests_upgrading(use, parameters):
-    with pytest.raises(InputError, match=r"version=2: .*up to version 1\. Upgrade nnapi-harness"):
-        use(f"random/random_dtype=tf.int8,{parameters},version=2")
+    with pytest.raises(InputError, match=r"version=3: .*up to version 2\. Upgrade nnapi-harness"):
+        use(f"random/random_dtype=tf.int8,{parameters},version=3")
 
 
 @pytest.mark.parametrize("count", [-1, MAX_COUNT + 1])

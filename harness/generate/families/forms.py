@@ -1,19 +1,24 @@
 """Each operator in each rank, along each axis, and in each place in a graph."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from harness.generate.builder import FLOAT_AND_QUANTIZED, QUANTIZED
+from harness.generate.families.grids import NUMBERS
 from harness.generate.registry import Row, listed_family
 from harness.generate.shapes import with_size
 from harness.generate.sweep.graphs import operator_graph
-from harness.generate.sweep.kinds import COMPARISONS, changes_type
+from harness.generate.sweep.kinds import COMPARISONS, RECURRENT, REPEATING, changes_type
 from harness.generate.sweep.table import TABLE, small_shape
 from harness.graph.model import DType
-from harness.graph.operators import Trait, operator
 
 _SIZES = (2, 4, 6, 10)
-_REPEATING = "ADD BATCH_MATMUL CONCATENATION LOGICAL_AND LOGICAL_OR MAXIMUM MINIMUM MUL PACK POW SELECT".split()
+# The delegate or NNAPI refuses rank 5 in the other operators.
+_WITH_RANK_5 = """
+    ABS CAST ELU EQUAL EXP GATHER GREATER GREATER_EQUAL HARD_SWISH LEAKY_RELU LESS LESS_EQUAL LOG LOGICAL_AND
+    LOGICAL_NOT LOGICAL_OR LOG_SOFTMAX MAXIMUM MINIMUM MIRROR_PAD NEG NOT_EQUAL POW PRELU REVERSE_V2 RSQRT SIN SPLIT
+    SPLIT_V SQRT TILE TOPK_V2
+""".split()
 # The families of these have both axes of a matrix already.
 _WITH_MATRICES = """
     ARG_MAX ARG_MIN CONCATENATION GATHER MEAN MIRROR_PAD PAD PADV2 REDUCE_ANY REDUCE_MAX REDUCE_MIN REDUCE_PROD
@@ -68,6 +73,8 @@ def _ranks(op: str) -> Iterator[Row]:
         elif op in ("BATCH_MATMUL", "EMBEDDING_LOOKUP", "FULLY_CONNECTED", "RESHAPE", "SELECT", "TOPK_V2"):
             # The families of the other operators have every rank already.
             yield {"shape": shape}
+    if op in _WITH_RANK_5:
+        yield {"shape": (2, 3, 2, 4, 6)}
 
 
 def _broadcasts(op: str) -> Iterator[Row]:
@@ -90,18 +97,25 @@ def _broadcasts(op: str) -> Iterator[Row]:
             yield {"shape": _SIZES, "other": part}
 
 
+def _broadcast_types(op: str, usual: Sequence[DType], number: int) -> Sequence[DType]:
+    if op in COMPARISONS:
+        # The six are one kernel in most drivers, so they take turns with the types.
+        return [NUMBERS[(number + COMPARISONS.index(op)) % len(NUMBERS)]]
+    return NUMBERS if op in ("ADD", "MUL", "SUB") else usual
+
+
 def _places(op: str, dtype: DType) -> Iterator[Row]:
     """The other families have each operator as the first and the last node."""
     keeps_type = not changes_type(op, dtype)
     values = {"values": "whole"} if op in COMPARISONS else {}
-    yield {"readers": 2, "tap": True}
+    yield {"readers": 2, "reread": True, "tap": True}
     if dtype in QUANTIZED:
         yield {"first": "QUANTIZE", **values} | ({"then": "DEQUANTIZE"} if keeps_type else {"readers": 1})
     elif dtype is DType.FLOAT32:
         yield {"first": "DEQUANTIZE", "readers": 1, **values}
     if keeps_type and op != "TOPK_V2":
         yield {"then": op} | ({"axis": 1} if op in ("MEAN", "REDUCE_MAX", "REDUCE_MIN", "SUM") else {})
-    if op in _REPEATING:
+    if op in REPEATING:
         yield {"repeat": True}
     if op in ("ADD", "CONCATENATION", "MUL"):
         yield {"repeat": True, "first": "CONV_2D"}
@@ -110,6 +124,10 @@ def _places(op: str, dtype: DType) -> Iterator[Row]:
         yield {"repeat": True, "then": "ADD"}
     if op in ("ADD", "CONV_2D", "FULLY_CONNECTED", "RELU", "RESHAPE"):
         yield {"readers": 17}
+    if op in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV"):
+        yield {"share": True}
+    if op == "TRANSPOSE":
+        yield {"depth": 67}
 
 
 def _pairs() -> Iterator[Row]:
@@ -131,11 +149,8 @@ def rows() -> Iterator[Row]:
             yield from ({"op": op, "dtype": dtype, **row} for row in _ranks(op))
         if "other" in entry.settings:
             for number, row in enumerate(_broadcasts(op)):
-                # The six comparisons are one kernel in most drivers, so they share the types out between them.
-                turn = number + COMPARISONS.index(op) if op in COMPARISONS else None
-                dtypes = entry.dtypes if turn is None else [entry.dtypes[turn % 4]]
-                yield from ({"op": op, "dtype": dtype, **row} for dtype in dtypes)
-        if not operator(op).traits & Trait.RECURRENT:
+                yield from ({"op": op, "dtype": dtype, **row} for dtype in _broadcast_types(op, usual, number))
+        if op not in RECURRENT:
             for dtype in usual:
                 yield from ({"op": op, "dtype": dtype, "shape": small_shape(op), **row} for row in _places(op, dtype))
     yield from _pairs()

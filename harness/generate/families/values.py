@@ -22,9 +22,10 @@ _LONG_SUMS: dict[str, list[Row]] = {
 
 def rows() -> Iterator[Row]:
     for op, entry in TABLE.items():
-        # The signs of values, and whether they are whole, do not matter to an operator that only moves them.
-        needless = ("one_sign", "whole") if operator(op).traits & Trait.MOVES else ()
         for dtype in entry.dtypes:
+            # These kinds make no difference to an operator that only moves values.
+            same = ("one_sign", "whole") if dtype.is_float else ("small",)
+            needless = same if operator(op).traits & Trait.MOVES else ()
             for values in kinds_of_values(op, dtype):
                 if values not in needless:
                     yield {"op": op, "dtype": dtype, "shape": small_shape(op), "values": values}

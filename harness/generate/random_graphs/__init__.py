@@ -1,6 +1,6 @@
 """Random graphs, each a pure function of its label. docs/random-graphs.md says what they hold.
 
-Every draw, weight and limit in this package is part of what version 1 means. A change needs a new version beside it.
+Every draw, weight and limit in this package is part of what a version means. A change needs a new version.
 """
 
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from harness.generate.registry import SHUFFLED, family
 from harness.graph.model import DType, Tensor
 
 FAMILY = "random"
-VERSION = 1
+VERSION = 2
 MIN_NODES, MAX_NODES = 2, 40
 MAX_COUNT = 1_000_000
 
@@ -43,7 +43,10 @@ def _drawn_labels(seed: int, version: int) -> Iterator[str]:
     draws = Draws(f"random graphs {seed}")
     while True:
         nodes = MIN_NODES + draws.below(draws.choice(_MOST_NODES) - MIN_NODES + 1)
-        parameters = {"dtype": draws.choice(_TYPES), "id": draws.below(MAX_NUMBER), "nodes": nodes, "version": version}
+        dtype = draws.choice(_TYPES)
+        if version > 1 and not draws.below(4):
+            nodes, dtype = 1, draws.choice((*_TYPES, *FLOAT_AND_QUANTIZED, DType.INT32))
+        parameters = {"dtype": dtype, "id": draws.below(MAX_NUMBER), "nodes": nodes, "version": version}
         yield str(Label(FAMILY, parameters | ({} if draws.below(6) else {SHUFFLED: True})))
 
 
@@ -61,9 +64,11 @@ def random_graph(
     g: Builder,
     dtype: DType,
     id: Annotated[int, Meta(ge=0)],
-    nodes: Annotated[int, Meta(ge=MIN_NODES, le=MAX_NODES)],
+    nodes: Annotated[int, Meta(ge=1, le=MAX_NODES)],
     version: Annotated[int, Meta(ge=1, le=VERSION)],
 ) -> list[Tensor]:
-    """`id` and `version` do their work as parts of the label, which seeds the draws."""
-    require(dtype in FLOAT_AND_QUANTIZED, "no random graph has this type. Use tf.float32, tf.uint8 or tf.int8.")
-    return generate(g, dtype, nodes)
+    """`id` does its work as a part of the label, which seeds the draws."""
+    require(nodes >= MIN_NODES or version > 1, f"a graph of version 1 has at least {MIN_NODES} nodes. Give it more.")
+    has_type = dtype in FLOAT_AND_QUANTIZED or (dtype is DType.INT32 and nodes == 1)
+    require(has_type, "no random graph of this size has this type. Use tf.float32, tf.uint8 or tf.int8.")
+    return generate(g, dtype, nodes, version)

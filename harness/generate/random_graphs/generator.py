@@ -1,5 +1,6 @@
 """Generates a random graph: which steps are drawn, how often, and where they are attached."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -8,8 +9,9 @@ from harness.generate.builder import QUANTIZED, Builder
 from harness.generate.random_graphs import elementwise_steps as elementwise
 from harness.generate.random_graphs import layer_steps as layer
 from harness.generate.random_graphs import moving_steps as moving
-from harness.generate.random_graphs.partial_graph import PartialGraph, need
-from harness.graph.model import DType, Tensor
+from harness.generate.random_graphs.one_operator import generate_around_operator
+from harness.generate.random_graphs.partial_graph import CHANNELS, PartialGraph, Sizes, StepRejected, need
+from harness.graph.model import DType, Shape, Tensor
 
 Step = Callable[[PartialGraph, Tensor], Tensor]
 
@@ -97,7 +99,7 @@ def _residual(s: PartialGraph, x: Tensor) -> Tensor:
 
 
 def _inception(s: PartialGraph, x: Tensor) -> Tensor:
-    branches = [layer.conv(s, x, s.draws.choice(layer.CHANNELS[:5])) for _ in range(s.between(1, 2))]
+    branches = [layer.conv(s, x, s.draws.choice(CHANNELS[:5])) for _ in range(s.between(1, 2))]
     branches.append(layer.pool(s.draws.choice(("MAX_POOL_2D", "AVERAGE_POOL_2D")), s, x, keep_shape=True))
     return moving.concatenate_all(s, branches, 3)
 
@@ -151,39 +153,87 @@ _FUSIBLE = _one_of(
 _ANY = _one_of((3, _SINGLE), (2, _FUSIBLE))
 
 
-def generate(g: Builder, dtype: DType, nodes: int) -> list[Tensor]:
+def _same_operand(s: PartialGraph, x: Tensor) -> Tensor:
+    if s.chance(0.4):
+        return moving.concatenate_all(s, [x] * s.between(2, 3), s.between(0, len(x.shape) - 1))
+    return elementwise.binary(s.draws.choice(("ADD", "MUL", "MUL")), s, x, x)
+
+
+def _twice(s: PartialGraph, x: Tensor) -> Tensor:
+    """Draws the second step until it is the same operator as the first."""
+    y, count = _SINGLE(s, x), len(s.g.nodes)
+    for _ in range(30):
+        with s.attempt():
+            result = _SINGLE(s, y)
+            need(s.g.nodes[count].op == s.g.nodes[count - 1].op)
+            return result
+    raise StepRejected
+
+
+def _many_readers(s: PartialGraph, x: Tensor) -> Tensor:
+    count = s.between(3, min(s.most_nodes - len(s.g.nodes) - 1, 9))
+    return moving.concatenate_all(s, [_AFFINE(s, x) for _ in range(count)], len(x.shape) - 1)
+
+
+_FORMS = _one_of((3, _same_operand), (1, _twice), (2, _many_readers), (2, _chain(elementwise.requantize, _ANY)))
+_STEPS = {1: _ANY, 2: _one_of((7, _ANY), (1, _FORMS))}
+_TAP_CHANCE = {1: 0.15, 2: 0.4}
+
+
+def _large_sizes(s: PartialGraph) -> Sizes:
+    usual, rate = Sizes(), s.between(2, 6)
+    return Sizes(
+        most_elements=20_000,
+        most_terms=2500,
+        filters=(*CHANNELS, 33, 67, 131, 259),
+        windows=(*usual.windows, (4, 4), (7, 7), (7, 7), (1, 7), (7, 1), (9, 9)),
+        strides=(*usual.strides, (3, 3), (4, 4)),
+        dilation=(rate, rate),
+    )
+
+
+def generate(g: Builder, dtype: DType, nodes: int, version: int) -> list[Tensor]:
     """Adds exactly this many nodes, and returns the graph's outputs."""
     s = PartialGraph(g)
+    if version > 1 and (nodes == 1 or (nodes <= 4 and s.chance(0.5))):
+        return generate_around_operator(s, dtype, nodes)
+    large = version > 1 and nodes <= 12 and s.chance(0.25)
+    if large:
+        s.sizes = _large_sizes(s)
     # The converter leaves a quantized model with float inputs and outputs unless it is told otherwise.
     float_ends = dtype in QUANTIZED and nodes > 3 and s.chance(0.2)
     s.most_nodes = nodes - float_ends
     while not g.feeds:
         with s.attempt():
-            last = first = _start(s, dtype, float_ends)
+            last = first = _start(s, dtype, float_ends, large)
     taps = []
     while len(g.nodes) < s.most_nodes:
         with s.attempt():
-            last = _extend(s, first, last)
+            last = _extend(s, first, last, _STEPS[version])
             # Later nodes shrink an error while 8-bit rounding grows, so a fault shows best in an output close by.
             if dtype in QUANTIZED and s.chance(0.3):
                 taps.append(last)
     if float_ends:
         g.op("DEQUANTIZE", last, dtype=DType.FLOAT32)
-    if s.chance(0.15):
+    if s.chance(_TAP_CHANCE[version]):
         # A fusion must keep an inner tensor that is an output too.
         taps.append(s.draws.choice(s.computed()))
     return list(dict.fromkeys([*s.unread(), *taps]))
 
 
-def _start(s: PartialGraph, dtype: DType, from_float: bool) -> Tensor:
+def _start(s: PartialGraph, dtype: DType, from_float: bool, large: bool) -> Tensor:
     batch = s.draws.choice((1, 1, 1, 2))
-    image = (batch, s.between(4, 12 // batch), s.between(4, 12), s.draws.choice((1, 3, *layer.CHANNELS)))
+    image: Shape = (batch, s.between(4, 12 // batch), s.between(4, 12), s.draws.choice((1, 3, *CHANNELS)))
+    if large:
+        axis, sizes = s.between(1, 3), (s.between(7, 14), s.between(7, 14), s.between(2, 4))
+        image = shapes.with_size((1, *sizes), axis, s.draws.choice((16, 32, 64, 128, 256)) + s.between(1, 3))
+        need(math.prod(image) <= s.sizes.most_elements)
     shape = image if s.chance(0.9) else shapes.with_size(image, s.between(0, 1))
     x = s.check(s.g.input(shape, DType.FLOAT32 if from_float else dtype, s.draws.choice(((-4, 4), (-2, 3), (-1, 1)))))
     return elementwise.quantize(s, x, dtype) if from_float else x
 
 
-def _extend(s: PartialGraph, first: Tensor, last: Tensor) -> Tensor:
+def _extend(s: PartialGraph, first: Tensor, last: Tensor, step: Step) -> Tensor:
     """Goes on from the last result, joins it to a loose end, or starts a branch."""
     ends = s.unread()
     if len(ends) > 1 and s.chance(0.5):
@@ -192,8 +242,8 @@ def _extend(s: PartialGraph, first: Tensor, last: Tensor) -> Tensor:
     elif len(last.shape) < 4 and s.chance(0.15):
         y = moving.reshape(s, last)
     elif s.chance(0.06):
-        y = _ANY(s, s.draws.choice([first, *s.computed()][-6:]))
+        y = step(s, s.draws.choice([first, *s.computed()][-6:]))
     else:
-        y = _ANY(s, last)
+        y = step(s, last)
     need(len(s.unread()) <= _MAX_BRANCHES)
     return y

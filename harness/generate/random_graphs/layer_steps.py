@@ -8,15 +8,11 @@ import numpy as np
 from harness.generate import layers, shapes
 from harness.generate.layers import Activation
 from harness.generate.random_graphs import estimates
-from harness.generate.random_graphs.partial_graph import PartialGraph, need
+from harness.generate.random_graphs.partial_graph import CHANNELS, PartialGraph, need
 from harness.generate.shapes import Axes, Padding, Window
 from harness.graph.model import Array, DType, Tensor
 
-CHANNELS = (2, 3, 4, 5, 8, 8, 12, 16, 17)
-_WINDOWS = ((1, 1), (1, 1), (3, 3), (3, 3), (3, 3), (2, 2), (1, 3), (3, 1), (5, 5), (2, 3))
-_STRIDES = ((1, 1),) * 5 + ((2, 2), (2, 2), (1, 2), (2, 1))
 _ACTIVATIONS: tuple[Activation, ...] = ("NONE",) * 7 + ("RELU", "RELU", "RELU6", "RELU_N1_TO_1")
-_MAX_TERMS = 600
 
 
 def activation(s: PartialGraph) -> Activation:
@@ -30,9 +26,9 @@ def _weights(s: PartialGraph, x: Tensor) -> layers.Weights:
 def _sliding(s: PartialGraph, x: Tensor, keep_size: bool) -> tuple[Window, Window, Padding, Window]:
     """The window, the stride, the padding and the dilation."""
     need(len(x.shape) == 4)
-    window = s.draws.choice(_WINDOWS)
-    stride = (1, 1) if keep_size else s.draws.choice(_STRIDES)
-    dilation = (2, 2) if stride == (1, 1) != window and s.chance(0.15) else (1, 1)
+    window = s.draws.choice(s.sizes.windows)
+    stride = (1, 1) if keep_size else s.draws.choice(s.sizes.strides)
+    dilation = s.sizes.dilation if stride == (1, 1) != window and s.chance(0.15) else (1, 1)
     need(all((window[i] - 1) * dilation[i] < x.shape[i + 1] for i in (0, 1)))
     # Drivers fold a PAD into the window that follows, as converters write it: with no padding of its own.
     follows_pad = any(node.op == "PAD" and x in node.outputs for node in s.g.nodes)
@@ -43,8 +39,8 @@ def _sliding(s: PartialGraph, x: Tensor, keep_size: bool) -> tuple[Window, Windo
 def conv(s: PartialGraph, x: Tensor, filters: int | None = None) -> Tensor:
     """Given the number of filters, it keeps the height and the width."""
     sliding = _sliding(s, x, keep_size=bool(filters))
-    need(sliding[0][0] * sliding[0][1] * x.shape[3] <= _MAX_TERMS)
-    filters = filters or s.draws.choice(CHANNELS)
+    need(sliding[0][0] * sliding[0][1] * x.shape[3] <= s.sizes.most_terms)
+    filters = filters or s.draws.choice(s.sizes.filters)
     y = layers.conv(s.g, x, filters, *sliding, activation(s), _weights(s, x))
 
     def estimate(values: Array, weights: Array, bias: Array) -> Array:
@@ -81,9 +77,11 @@ def transpose_conv(s: PartialGraph, x: Tensor) -> Tensor:
 
 def fully_connected(s: PartialGraph, x: Tensor, units: int | None = None) -> Tensor:
     """Given the number of units, it keeps the other axes."""
-    need(2 <= x.shape[-1] <= _MAX_TERMS)
+    need(2 <= x.shape[-1] <= s.sizes.most_terms)
     keep_dims = len(x.shape) > 2 and (bool(units) or s.chance(0.6))
-    y = layers.fully_connected(s.g, x, units or s.draws.choice((*CHANNELS, 24, 33)), activation(s), keep_dims=keep_dims)
+    y = layers.fully_connected(
+        s.g, x, units or s.draws.choice((*s.sizes.filters, 24, 33)), activation(s), keep_dims=keep_dims
+    )
     return s.estimate(y, lambda a, w, b: (a @ w.T + b).reshape(y.shape), *s.g.nodes[-1].operands, calibrate=True)
 
 

@@ -5,6 +5,7 @@ The estimates set the quantization, as calibration does, and turn down a node wh
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -12,14 +13,28 @@ import numpy as np
 from harness.generate import layers
 from harness.generate.builder import INVOCATIONS, Builder, Span
 from harness.generate.random_graphs.estimates import on_grid
+from harness.generate.shapes import Window
 from harness.graph.model import Array, Tensor
 
-MIN_SIZE, MAX_SIZE = 6, 3000
+CHANNELS = (2, 3, 4, 5, 8, 8, 12, 16, 17)
+MIN_SIZE = 6
 MIN_PEAK, MAX_PEAK = 0.25, 64
 _MARGIN = 1.1
 """Room in a quantized range for what the estimates miss."""
 _VISIBLE_CHANGE = 1 / 50
 """Of a tensor's range: five steps of 8 bits."""
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """The sizes that steps draw from, and the limits on them. The defaults are version 1's."""
+
+    most_elements: int = 3000
+    most_terms: int = 600
+    filters: tuple[int, ...] = CHANNELS
+    windows: tuple[Window, ...] = ((1, 1), (1, 1), (3, 3), (3, 3), (3, 3), (2, 2), (1, 3), (3, 1), (5, 5), (2, 3))
+    strides: tuple[Window, ...] = ((1, 1),) * 5 + ((2, 2), (2, 2), (1, 2), (2, 1))
+    dilation: Window = (2, 2)
 
 
 class StepRejected(Exception):
@@ -39,6 +54,7 @@ class PartialGraph:
         self.g = g
         self.draws = g.draws
         self.most_nodes = 0
+        self.sizes = Sizes()
         self._estimates: dict[Tensor, Array] = {}
 
     def chance(self, probability: float) -> bool:
@@ -66,7 +82,7 @@ class PartialGraph:
 
     def estimate(self, y: Tensor, function: Callable[..., Array], *sources: Tensor, calibrate: bool = False) -> Tensor:
         """Estimates the last node's output `y` as `function` of the sources, followed by its fused activation."""
-        need(len(self.g.nodes) <= self.most_nodes and y.size <= MAX_SIZE)
+        need(len(self.g.nodes) <= self.most_nodes and y.size <= self.sizes.most_elements)
         values = np.stack([function(*arrays) for arrays in zip(*map(self.values, sources), strict=True)])
         activation = self.g.nodes[-1].options.get("fused_activation_function", "NONE")
         low, high = _span(values)

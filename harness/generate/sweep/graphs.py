@@ -15,11 +15,13 @@ from harness.generate.layers import Sampling
 from harness.generate.shapes import Axes, Count, Padding, Window
 from harness.generate.sweep.inputs import Inputs, Values
 from harness.generate.sweep.kinds import has_long_sums, kinds_of_values
-from harness.generate.sweep.table import TABLE, Entry
+from harness.generate.sweep.table import ANY_RANK, TABLE, Entry
 from harness.graph.model import DType, Node, Quantization, Tensor
 
 Dimensions = tuple[Count, ...]
 _COARSER = 64
+# Results go past the output's range by these factors, which is within 16 bits and then past them.
+_FINER = {"saturating": 64, "overflowing": 512}
 _SETTINGS = {setting for entry in TABLE.values() for setting in entry.settings}
 
 
@@ -34,6 +36,9 @@ def operator_graph(
     readers: Annotated[int, Meta(ge=0, le=100)] = 0,
     tap: bool = False,
     repeat: bool = False,
+    reread: bool = False,
+    share: bool = False,
+    depth: Annotated[int, Meta(ge=1, le=300)] = 1,
     other: Dimensions | None = None,
     axis: int | None = None,
     axes: Axes | None = None,
@@ -52,21 +57,29 @@ def operator_graph(
 ) -> list[Tensor]:
     """`op` on data of this type and shape, after the operator `first` and before the operator `then`.
 
-    `readers` more nodes read its result, `tap` makes that result an output too, and with `repeat` one tensor is all of
-    its operands. The remaining parameters are the settings of its step.
+    docs/families.md explains the other parameters. Those from `other` on are the settings of the operator's step.
     """
     settings = {key: value for key, value in locals().items() if key in _SETTINGS and value is not None}
     entry = _checked(op, dtype, values, settings)
     g.narrow_draws = True
     new = Inputs(g, entry.domain, values, repeat)
     x = _after(first, new, shape, dtype) if first else new.first(shape, dtype)
-    result, *outputs = _listed(entry.step(op, new, x, **settings))
+    result, *outputs = _apply(op, new, x, **settings)
     if values == "few_steps":
         _coarsen(g, g.nodes[-1])
+    if values in _FINER and result.quantization:
+        result.quantization = replace(result.quantization, scales=(result.quantization.scales[0] / _FINER[values],))
+    if share:
+        outputs += _with_same_constants(g, g.nodes[-1])
+    for _ in range(depth - 1):
+        result, *others = _apply(op, new, result, **settings)
+        outputs += others
+    if reread:
+        outputs.append(_reader(g, x, 0))
     if tap or not (then or readers):
         outputs.insert(0, result)
     if then:
-        outputs += _listed(_checked(then, result.dtype).step(then, Inputs(g, TABLE[then].domain), result))
+        outputs += _apply(then, Inputs(g, _checked(then, result.dtype).domain), result)
     return outputs + [_reader(g, result, number) for number in range(readers)]
 
 
@@ -84,7 +97,10 @@ def _checked(op: str, dtype: DType, values: Values = "plain", settings: dict[str
     return entry
 
 
-def _listed(results: Tensor | list[Tensor]) -> list[Tensor]:
+def _apply(op: str, new: Inputs, x: Tensor, **settings: Any) -> list[Tensor]:
+    ranks = TABLE[op].ranks
+    require(ranks is ANY_RANK or len(x.shape) in ranks, f"{op} needs a shape of rank {' or '.join(map(str, ranks))}.")
+    results = TABLE[op].step(op, new, x, **settings)
     return [results] if isinstance(results, Tensor) else results
 
 
@@ -102,9 +118,8 @@ def _after(first: str, new: Inputs, shape: Dimensions, dtype: DType) -> Tensor:
         if new.values == "whole":
             g.feeds[source] &= 0xF0
         return g.op(first, source, dtype=dtype)
-    entry = _checked(first, dtype)
-    plain = Inputs(g, entry.domain)
-    result = _listed(entry.step(first, plain, plain.first(shape, dtype)))[0]
+    plain = Inputs(g, _checked(first, dtype).domain)
+    result = _apply(first, plain, plain.first(shape, dtype))[0]
     require(result.dtype is dtype, f"first='{first}' does not give tf.{dtype}.")
     return result
 
@@ -117,6 +132,18 @@ def _reader(g: Builder, x: Tensor, number: int) -> Tensor:
     op, reach = ("MUL", 2) if number % 2 else ("ADD", max(-low, high) / 2)
     operand = g.input((1,), x.dtype, layers.around_zero(reach), name="operand", constant=True, gap=reach / 2)
     return layers.arithmetic(g, op, x, operand)
+
+
+def _with_same_constants(g: Builder, node: Node) -> list[Tensor]:
+    """The outputs of a copy of the node, which has inputs of its own and reads the same constants."""
+
+    def own(tensor: Tensor | None) -> Tensor | None:
+        if tensor is None or tensor.data is not None:
+            return tensor
+        return g.input(tensor.shape, tensor.dtype, g.spans[tensor], quantization=tensor.quantization)
+
+    outputs = [g.like(tensor, tensor.shape) for tensor in node.outputs]
+    return g.node(node.op, list(map(own, node.inputs)), outputs, **node.options)
 
 
 def _coarsen(g: Builder, node: Node) -> None:

@@ -23,6 +23,9 @@ Values = Literal[
     "second_wider",
     "second_narrower",
     "few_steps",
+    "saturating",
+    "overflowing",
+    "channels_apart",
     "long_sums",
 ]
 """The kinds of values. docs/families.md describes each."""
@@ -61,7 +64,7 @@ class Inputs:
         x = self.g.input(shape, dtype, span)
         if dtype in QUANTIZED:
             return self._quantized(x)
-        if self.values == "plain":
+        if self.values in ("plain", "overflowing"):
             return x
         real = self._unusual(x)
         return self.g.refill(x, real, around_zero(float(np.abs(real).max())))

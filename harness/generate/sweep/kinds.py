@@ -1,4 +1,4 @@
-"""Which kinds of values suit each operator and type."""
+"""Which kinds of values, and which forms of graph, suit each operator and type."""
 
 from harness.generate.builder import QUANTIZED
 from harness.generate.sweep.inputs import Values
@@ -8,6 +8,11 @@ from harness.graph.model import DType
 # These lists are part of what random labels mean, so they do not follow the table of operator traits.
 WEIGHTED = ("BATCH_MATMUL", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
 COMPARISONS = ("EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL", "NOT_EQUAL")
+RECURRENT = """
+    BIDIRECTIONAL_SEQUENCE_LSTM LSTM RNN SVDF UNIDIRECTIONAL_SEQUENCE_LSTM UNIDIRECTIONAL_SEQUENCE_RNN
+""".split()
+REPEATING = "ADD BATCH_MATMUL CONCATENATION LOGICAL_AND LOGICAL_OR MAXIMUM MINIMUM MUL PACK POW SELECT".split()
+"""The operators whose result still depends on the input if one tensor is all of their operands."""
 _ORDERING = (*COMPARISONS, *"ARG_MAX ARG_MIN MAXIMUM MAX_POOL_2D MINIMUM REDUCE_MAX REDUCE_MIN TOPK_V2".split())
 _ARITHMETIC = ("ADD", "MUL", "SUB")
 _SOFTMAXES = ("LOG_SOFTMAX", "SOFTMAX")
@@ -31,6 +36,9 @@ def kinds_of_values(op: str, dtype: DType) -> list[Values]:
             "second_narrower": rescales,
             # NNAPI's MUL needs an output scale above the product of its inputs' scales.
             "few_steps": op in (*WEIGHTED, "ADD", "SUB", "LEAKY_RELU", "PRELU", "QUANTIZE"),
+            "saturating": op == "ADD",
+            "overflowing": op in (*WEIGHTED, "ADD", "SUB", "QUANTIZE"),
+            "channels_apart": dtype is DType.INT8 and op in ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"),
         }
     elif dtype is DType.INT32:
         suits = {"large": True, "far": op in (*_ORDERING, "ADD", "SUB")}
@@ -42,6 +50,7 @@ def kinds_of_values(op: str, dtype: DType) -> list[Values]:
             "far": op in (*_ORDERING, *_SOFTMAXES, "MEAN", "SUB"),
             "whole": True,
             "mask": op in (*_SOFTMAXES, "ADD"),
+            "overflowing": op == "QUANTIZE",
         }
     else:
         suits = {}

@@ -1,6 +1,7 @@
 """Adds an operator that combines many values into each result after a tensor."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from harness.graph.model import DType, Tensor
 
 
 def _fitting(x: Tensor, size: int) -> Window:
-    require(len(x.shape) == 4, "this operator takes an image. Give a shape of rank 4.")
     return min(size, x.shape[1]), min(size, x.shape[2])
 
 
@@ -33,6 +33,13 @@ def _weighted(new: Inputs, y: Tensor, channel_axis: int = 0) -> Tensor:
     g, reach = new.g, new.g.spans[y][1]
     if new.values in ("zero_point_low", "zero_point_high"):
         y.quantization = fit((0, reach) if new.values == "zero_point_low" else (-reach, 0), y.dtype)
+    if new.values == "channels_apart":
+        # Training leaves some channels with almost no weight.
+        *_, weights, bias = (tensor for tensor in g.nodes[-1].operands if tensor.data)
+        assert weights.quantization and bias.quantization
+        factors = np.ldexp(1.0, -6 * (np.arange(bias.size) % 4))
+        for tensor, old in ((weights, weights.quantization), (bias, bias.quantization)):
+            tensor.quantization = replace(old, scales=tuple((factors * old.scales).tolist()))
     if new.values == "long_sums":
         # All the terms of a sum get one sign, which changes from one output channel to the next.
         weights = g.nodes[-1].operands[1]
@@ -177,7 +184,6 @@ def local_response_normalization(op: str, new: Inputs, x: Tensor, margin: int = 
 def cell(op: str, new: Inputs, x: Tensor, filters: int = 4) -> list[Tensor]:
     """A recurrent operator with `filters` cells. A sequence's axes are batch, steps and inputs."""
     g, sizes = new.g, (x.shape[0], x.shape[-1], filters)
-    require(len(x.shape) == 2 + ("SEQUENCE" in op), "a cell takes a shape of rank 2, and a sequence one of rank 3.")
     state: recurrent.State = "input" if "SEQUENCE" in op else "carried"
     options: dict[str, object] = {"fused_activation_function": "TANH"}
     if "SEQUENCE" in op:

@@ -13,6 +13,7 @@ from harness.generate.sweep import moving_steps as moving
 from harness.generate.sweep.inputs import Domain
 from harness.graph.model import DType, Shape, Tensor
 
+ANY_RANK = (1, 2, 3, 4)
 _ANY = Domain()
 
 
@@ -27,7 +28,7 @@ class Entry:
     domain: Domain = _ANY
     least: Shape = (1, 1, 1, 1)
     """The smallest shape that is worth testing. The operator takes any multiple of each of its sizes."""
-    ranks: Sequence[int] = (1, 2, 3, 4)
+    ranks: Sequence[int] = ANY_RANK
 
     @cached_property
     def settings(self) -> list[str]:
