@@ -51,6 +51,7 @@ class Execution:
     compile_ms: float | None = None
     invoke_ms: float | None = None
     """The quickest invocation."""
+    invocations_ms: list[float] = field(default_factory=list)
     cached: Execution | None = None
     """The second compilation, when the compilation cache is on."""
 

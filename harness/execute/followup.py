@@ -33,7 +33,6 @@ class FollowUps:
     def __init__(self, executor: Executor, backend: Backend, criteria: Criteria, workers: Workers) -> None:
         self._executor, self._backend, self._criteria, self._workers = executor, backend, criteria, workers
         self._searches = self._comparisons = 0
-        self._all_fit_fp16 = not backend.fp16
 
     def earlier_cause(self, prepared: Prepared, outcome: Outcome, before: Sequence[Prepared]) -> str:
         """The label of the case after which this one fails, though it does not alone. Empty if there is none."""
@@ -55,12 +54,11 @@ class FollowUps:
         )
 
     def fits_fp16(self, toggled: Toggled, attempt: Attempt) -> bool:
-        """It matters only if every mismatch does, so the first that does not is the last to be checked."""
-        if self._all_fit_fp16:
-            relaxed = toggled()
-            outcome = judge(relaxed, attempt.execution, attempt.cuts).judgement.outcome if relaxed else None
-            self._all_fit_fp16 = outcome in _RIGHT
-        return self._all_fit_fp16
+        """Whether a mismatch of a float case would pass under --fp16. It needs no device."""
+        if self._backend.fp16 or attempt.judgement.dtype not in ("float32", "hybrid"):
+            return False
+        relaxed = toggled()
+        return relaxed is not None and judge(relaxed, attempt.execution, attempt.cuts).judgement.outcome in _RIGHT
 
     def right_on(self, prepared: Prepared, toggled: Toggled) -> tuple[str, ...]:
         """The options with which a failing model is accelerated and right."""

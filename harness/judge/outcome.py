@@ -104,7 +104,7 @@ class Judgement(msgspec.Struct, kw_only=True):
     fits_fp16: bool = False
     """A mismatch that the fp16 bounds would accept."""
     weak: bool = False
-    """An unwritten or echoed buffer would not show in this case's outputs."""
+    """Some output would also pass as zeros, half its value or another invocation's result, or a node was left out."""
     seeded: bool = False
     phase: str = ""
     signal: str = ""
@@ -134,6 +134,8 @@ class Result(Judgement, kw_only=True):
     """For a model that fails: the accelerators and options on which it is right."""
     evidence: str = ""
     """The folder, relative to the run's, with the failing case as a zip test, the outputs and the log."""
+    details: str = ""
+    """For a user's model: the JSON file, relative to the run's folder, that holds its `ModelDetails`."""
     device: str = ""
     """In a lab: the id of the physical device that gave this result."""
     confirmed_by: str = ""
