@@ -251,7 +251,8 @@ def _describe_operands(op: str, data: Tensor, operands: list[Tensor], found: dic
         found["broadcast"] = len({tensor.shape for tensor in operands}) > 1
         columns = itertools.zip_longest(*(reversed(tensor.shape) for tensor in operands), fillvalue=1)
         differ = [len(set(sizes)) > 1 for sizes in columns][::-1]
-        found["broadcast_axis"] = _from_both_ends([axis for axis, each in enumerate(differ) if each], len(differ))
+        if any(differ):
+            found["broadcast_axis"] = _from_both_ends([axis for axis, each in enumerate(differ) if each], len(differ))
     elif Trait.CONVOLUTION_2D in traits:
         height, width = (*operands[1].shape[1:3], 1, 1)[:2]
         found["kernel"] = _each_of((height, width))

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from harness.graph.attributes import attributes
 from harness.graph.model import DType, Tensor
 from tests.graphs import occurs, wire
 
@@ -42,3 +43,8 @@ CONVOLUTION = with_shapes("y=CONV_2D(x,w)", (1, 5, 6, 3), (8, 1, 2, 3), (1, 5, 5
 )
 def test_a_pattern_tests_sizes_axes_and_wiring(model, true, false):
     assert occurs(f"*[{true}]", model) and not occurs(f"*[{false}]", model)
+
+
+def test_an_attribute_of_several_values_is_absent_where_it_has_none():
+    assert "broadcast_axis" not in attributes(wire("y=ADD(a,b)").main.nodes[0])
+    assert occurs("ADD[broadcast_axis=0,broadcast_axis!=-1]", with_shapes("y=ADD(a,b)", (3,), (2, 3), (2, 3)))
