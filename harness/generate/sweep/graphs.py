@@ -65,6 +65,7 @@ def operator_graph(
     new = Inputs(g, entry.domain, values, repeat)
     x = _after(first, new, shape, dtype) if first else new.first(shape, dtype)
     result, *outputs = _apply(op, new, x, **settings)
+    require(not repeat or g.nodes[-1].inputs.count(x) > 1, f"{op} has one operand of data, so leave out repeat.")
     if values == "few_steps":
         _coarsen(g, g.nodes[-1])
     if values in _FINER and result.quantization:
