@@ -15,7 +15,7 @@ from harness.graph.attributes import PADDING, attributes, axis_operand, data_of
 from harness.graph.model import DType, Node, Tensor
 from harness.graph.operators import Role, Trait, operator
 from harness.reduce.resizing import data_positions, tied_axes
-from harness.reduce.retyping import TYPES, bias_of, bias_position, is_quantized
+from harness.reduce.retyping import TYPES, bias_of, bias_position, is_quantized, prescribed
 
 NEIGHBOURS = ("RESHAPE", "MAXIMUM")
 """Operators that can copy a tensor, to stand before or after a node."""
@@ -43,7 +43,7 @@ class Edit(Enum):
 
     DTYPE = auto()
     VALUES = auto()  # New inputs: "mild" ones, or the old ones all made "positive".
-    MAGNITUDE = auto()  # A factor for the inputs.
+    MAGNITUDE = auto()  # A factor for the inputs, or for their scales.
     OPTION = auto()
     SIZE = auto()
     RANK = auto()
@@ -130,7 +130,7 @@ def knobs_of(case: Case, peak: float) -> dict[Knob, Range]:
     }
     if dtype in TYPES:
         knobs[Knob(Edit.DTYPE, where=dtype)] = Range(dtype, TYPES)
-    if peak > 2 * MILD:
+    if peak > 4 * MILD:
         knobs[Knob(Edit.MAGNITUDE)] = Range(1.0, tuple((MILD / peak) ** power for power in (1, 0.1, 0.3, 0.6)))
     elif 0 < peak < 0.01:
         knobs[Knob(Edit.MAGNITUDE)] = Range(1.0, tuple((MILD / peak) ** power for power in (1, 0.3, 0.6)))
@@ -224,7 +224,7 @@ def _of_scales(node: Node, leaves: set[int]) -> _Found:
     data, output = data_of(node), node.outputs[0]
     if is_quantized(data) and node.inputs.index(data) in leaves:
         yield Edit.ZERO_POINT, None, Range(_zero_point(data), (0, 128, 255, 100))
-    if is_quantized(output) and not operator(node.op).traits & (Trait.MOVES | Trait.SELECTS):
+    if is_quantized(output) and not prescribed(node) and not operator(node.op).traits & (Trait.MOVES | Trait.SELECTS):
         yield Edit.OUTPUT_ZERO_POINT, None, Range(_zero_point(output), (0, 128, 255, 100))
         scales = [tensor.quantization.scales[0] for tensor in (data, output) if tensor.quantization]
         yield Edit.OUTPUT_SCALE, None, Range(1.0, (0.5, 2.0, scales[0] / scales[-1]))

@@ -20,8 +20,9 @@ from harness.cases.case import Case
 from harness.execute.oracle import Observation, Oracle
 from harness.graph.attributes import attributes
 from harness.graph.editing import Editor
+from harness.graph.model import Array, Tensor
 from harness.graph.patterns import Relation, Value
-from harness.reduce.knobs import NEIGHBOURS, Edit, Knob, Range, Variant, has_plain_numbers, knobs_of, magnitude, turned
+from harness.reduce.knobs import NEIGHBOURS, Edit, Knob, Range, Variant, knobs_of, magnitude, turned
 from harness.reduce.rules import OF_VALUES, Example, Rule, Test, accepts, learn
 from harness.reduce.variants import build_variant, data_inputs
 
@@ -239,19 +240,27 @@ class Probe:
                 )
 
 
-def value_attributes(case: Case, outputs: list[np.ndarray]) -> dict[str, Value]:
-    """Those of `OF_VALUES` that apply to a case with these outputs."""
+def value_attributes(case: Case, outputs: list[Array]) -> dict[str, Value]:
+    """Those of `OF_VALUES` that apply to a case with these outputs, in the order of its invocations."""
     graph, found = case.graph, dict[str, Value]()
-    data = [tensor for tensor in data_inputs(graph.nodes, graph.inputs) if tensor.dtype.numpy.kind in "fiu"]
-    inputs = [(t, each.inputs[graph.inputs.index(t)]) for t in data for each in case.invocations if t.size]
-    if inputs:
-        tops = [t.quantization.dequantize(a).max() if t.quantization else a.max() for t, a in inputs]
-        found["input_maximum"] = float(max(tops))
-    if plain := [array for tensor, array in inputs if has_plain_numbers(tensor)]:
-        found["input_magnitude"] = magnitude(plain)
-    if all(map(has_plain_numbers, graph.outputs)):
-        found["output_magnitude"] = magnitude(outputs)
+    data = set(data_inputs(graph.nodes, graph.inputs))
+    inputs = [
+        _real(t, a) for each in case.invocations for t, a in zip(graph.inputs, each.inputs, strict=True) if t in data
+    ]
+    results = list(map(_real, itertools.cycle(graph.outputs), outputs))
+    if numbers := [array for array in inputs if array.size]:
+        found["input_maximum"] = max(float(array.max()) for array in numbers)
+        found["input_magnitude"] = magnitude(numbers)
+    if numbers := [array for array in results if array.size]:
+        found["output_magnitude"] = magnitude(numbers)
     return found
+
+
+def _real(tensor: Tensor, stored: Array) -> Array:
+    """Empty unless the tensor holds numbers."""
+    if stored.dtype.kind not in "fiu":
+        return np.zeros(0)
+    return np.asarray(tensor.quantization.dequantize(stored)) if tensor.quantization else stored
 
 
 def _is_replaced(variant: Variant) -> bool:

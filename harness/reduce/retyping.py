@@ -113,7 +113,11 @@ def _meet_requirements(draft: Draft, node: Node, dtype: DType) -> None:
     if row.traits & (Trait.MOVES | Trait.SELECTS) or node.op.endswith(("POOL_2D", "BILINEAR")):
         for tensor in tensors[1:]:
             _store(draft, tensor, real_values(draft, tensor), dtype, tensors[0].quantization)
-    elif is_quantized(output := node.outputs[0]):
-        builder = Builder("")
-        like = builder.tensor("", output.shape, dtype, quantization=output.quantization)
-        output.quantization = builder.op(node.op, like).quantization
+    elif steps := prescribed(node):
+        node.outputs[0].quantization = steps
+
+
+def prescribed(node: Node) -> Quantization | None:
+    """The quantization that TFLite requires of the node's output, if it requires one."""
+    builder, output = Builder(""), node.outputs[0]
+    return builder.op(node.op, builder.tensor("", (), output.dtype)).quantization if is_quantized(output) else None

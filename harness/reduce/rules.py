@@ -9,12 +9,12 @@ from typing import NamedTuple
 from harness.graph.attributes import DERIVED
 from harness.graph.patterns import Condition, Relation, Value
 
-OF_VALUES = ("input_magnitude", "output_magnitude", "input_maximum", "own_values")
+OF_VALUES = ("output_magnitude", "input_magnitude", "input_maximum", "own_values")
 """Attributes that describe the values in a case. No pattern can test them."""
 
 _SIZES = ("channels", "output_channels", "height", "width", "batch", "size", "axis_size", "kernel")
 _FIRST = ("dtype", "quantized", "stride", "kernel", "dilation", "broadcast", "activation", "per_channel", "rank")
-_PLACES = {name: place for place, name in enumerate(dict.fromkeys((*_FIRST, *DERIVED)))}
+_PLACES = {name: place for place, name in enumerate(dict.fromkeys((*_FIRST, *DERIVED, *OF_VALUES)))}
 _BEAM = 8
 _MAX_CONDITIONS = 6
 _MAX_BOUNDS = 48

@@ -66,6 +66,10 @@ def _change_values(draft: Draft, kind: str | None, factor: float) -> None:
             draft.store(tensor, [steps.quantize(np.asarray(array), tensor.dtype) for array in arrays])
         else:
             draft.store(tensor, [np.asarray(array * factor).astype(tensor.dtype.numpy) for array in arrays])
+    fixed = {node.outputs[0] for node in nodes if retyping.prescribed(node)}
+    for tensor in draft.graph.tensors() if factor != 1 else ():
+        if tensor.data is None and tensor not in fixed:
+            _requantize(tensor, factor)
 
 
 _Edits = dict[Edit, list[tuple[Any, Any]]]
