@@ -89,7 +89,7 @@ def __getattr__(name: str) -> Any:
 
 
 def devices(device: str | None = None, *, check: bool = False, runtime: str | Path | None = None) -> list[Status]:
-    """Describes one device, or all that are attached. `check` also delegates one ADD on each accelerator."""
+    """Describes one device, or all that are attached. `check` also finds what each accelerator takes."""
     from harness.devices.survey import survey
 
     return survey(device, check=check, runtime=_optional_path(runtime))

@@ -17,6 +17,8 @@ REFERENCE_ACCELERATOR = "nnapi-reference"
 AUTO = "auto"
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
+MAX_JOBS = 32
+Jobs = Annotated[int, msgspec.Meta(ge=1, le=MAX_JOBS)]
 
 
 class Preference(StrEnum):
@@ -102,3 +104,5 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     """Seconds to wait for a lost device."""
     probe_seconds: Annotated[float, msgspec.Meta(ge=0, le=86400)] = 120.0
     """Seconds on each device for confirming the causes of new failures. 0 turns that off."""
+    jobs: Jobs | None = None
+    """Cases in flight on one accelerator. 1 is one case at a time on the whole device. None suits the device."""

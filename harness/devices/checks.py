@@ -59,7 +59,7 @@ def check_space(spec: str, free: int | None, needed: int = MIN_FREE_BYTES) -> No
 def nnapi_problem(api: int, properties: Mapping[str, str], ready: Ready, accelerator: str = AUTO) -> str:
     """Why NNAPI cannot be tested, or nothing. Other delegates still can."""
     if not ready.has_nnapi:
-        return "it has no NNAPI (libneuralnetworks.so does not load). Use another device, or another --delegate."
+        return "it has no NNAPI (libneuralnetworks.so does not load). Try --delegate gpu, or another device."
     for name, harmless in HARMLESS_SETTINGS.items():
         if properties.get(name, "") not in harmless:
             return f"{name}={properties[name]} changes what NNAPI runs. Clear it: adb shell setprop {name} '\"\"'"
@@ -67,7 +67,8 @@ def nnapi_problem(api: int, properties: Mapping[str, str], ready: Ready, acceler
     if only_reference and accelerator == AUTO and not 0 < api < FIRST_API_WITH_NAMES:
         return (
             f"it has no accelerator but {REFERENCE_ACCELERATOR}, Android's own CPU code. "
-            f"Use a device with a vendor's driver, another --delegate, or --accelerator {REFERENCE_ACCELERATOR}."
+            "Many new phones have no NNAPI driver. Test its GPU with --delegate gpu, or a vendor's delegate with "
+            f"--delegate external. To test that CPU code, give --accelerator {REFERENCE_ACCELERATOR}."
         )
     return ""
 

@@ -7,22 +7,27 @@ from pathlib import Path
 
 import msgspec
 
-from harness.cases.execution import Ending, Execution
 from harness.devices.device import Device, open_device
 from harness.devices.discovery import attached
 from harness.devices.lock import DeviceBusy
-from harness.devices.probes import SUM, additions, ran_delegated
+from harness.devices.probes import OPERATORS
+from harness.devices.support import ask
 from harness.errors import LabError
+from harness.graph.model import DType
 from harness.judge.record import DeviceInfo
-from harness.options import AUTO, Backend
+from harness.options import AUTO, REFERENCE_ACCELERATOR, Backend
+
+RELAXED = "floats only relaxed to fp16"
+_TYPES = (DType.FLOAT32, DType.UINT8, DType.INT8)
 
 
 class Check(msgspec.Struct, frozen=True):
-    """Whether one accelerator ran a tiny ADD correctly."""
+    """Which numbers one accelerator takes. It is `ok` unless it failed on a tiny case that it took."""
 
     accelerator: str
     ok: bool
     message: str
+    takes: tuple[str, ...] = ()
 
 
 class Status(msgspec.Struct, frozen=True):
@@ -36,7 +41,7 @@ class Status(msgspec.Struct, frozen=True):
 
 
 def survey(spec: str | None = None, *, check: bool = False, runtime: Path | None = None) -> list[Status]:
-    """One device, or all that are attached. `check` delegates an ADD on each accelerator."""
+    """One device, or all that are attached. `check` also runs tiny cases on each accelerator."""
     specs = [spec] if spec is not None else [device.serial for device in attached()]
     look = partial(_status, check=check, runtime=runtime)
     with ThreadPoolExecutor() as threads:
@@ -56,32 +61,29 @@ def _status(spec: str, check: bool, runtime: Path | None) -> tuple[Status, bool]
     try:
         with open_device(spec, runtime) as device:
             info = device.info
-            return Status(spec, info, checks=tuple(_checks(device)) if check else ()), False
+            return Status(spec, info, checks=_checks(device) if check else ()), False
     except LabError as error:
         return Status(spec, info, problem=str(error)), isinstance(error, DeviceBusy)
 
 
-def _checks(device: Device) -> Iterator[Check]:
+def _checks(device: Device) -> tuple[Check, ...]:
+    """One accelerator that takes nothing is usual. A device on which none takes anything cannot be tested."""
     device.require(Backend())
-    for name in [found.name for found in device.info.accelerators] or [AUTO]:
-        yield _check(device, name)
+    checks = [_check(device, name) for name in [found.name for found in device.info.accelerators] or [AUTO]]
+    is_testable = any(check.takes for check in checks if check.accelerator != REFERENCE_ACCELERATOR)
+    return tuple(check if is_testable or check.takes else msgspec.structs.replace(check, ok=False) for check in checks)
 
 
 def _check(device: Device, accelerator: str) -> Check:
-    for case in additions():
-        (execution,) = device.execute([case], Backend(accelerator=accelerator))
-        if fault := _fault(execution):
-            return Check(accelerator, False, f"{case.label}: {fault}")
-        if ran_delegated(execution):
-            return Check(accelerator, True, f"ran {case.label}")
-    return Check(accelerator, False, "declined ADD of both float32 and uint8")
-
-
-def _fault(execution: Execution) -> str:
-    if execution.ending is not Ending.FINISHED:
-        return f"{execution.ending} in {execution.phase}: {execution.message}"
-    values = [value for output in execution.outputs[0] for value in output.ravel().tolist()]
-    return "" if values == SUM else f"gave {values[:8]} in place of {SUM}"
+    asked = (ask(device, Backend(accelerator=accelerator), dtype) for dtype in _TYPES)
+    answers = [answer for answer in asked if answer]
+    takes = tuple(RELAXED if answer.relaxed else str(answer.dtype) for answer in answers)
+    if faults := [answer.fault for answer in answers if answer.fault]:
+        return Check(accelerator, False, "; ".join(faults), takes)
+    if not takes:
+        return Check(accelerator, True, f"takes nothing: it declined {', '.join(OPERATORS)} in every type")
+    remark = f". `run` tests it as {accelerator}+fp16" if RELAXED in takes else ""
+    return Check(accelerator, True, f"takes {', '.join(takes)}{remark}", takes)
 
 
 def describe(status: Status) -> Iterator[str]:

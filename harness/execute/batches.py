@@ -13,21 +13,42 @@ MAX_BYTES = 24 << 20
 _FIRST_CASES = 32
 """Batches start small, so that the device need not wait for the host."""
 
-_prepare_recipe = deferred("harness.judge.prepare", "prepare_recipe")
+_prepare_variants = deferred("harness.execute.batches", "_variants")
 _prepare_case = deferred("harness.judge.prepare", "prepare")
 
 
 PreparedRecipe = tuple[Recipe, Prepared | Failure]
 """A recipe and its prepared case. A failure means that the host cannot judge the case."""
+Variants = dict[Criteria, Prepared] | Failure
+"""One case, prepared once for each of the criteria that a run's targets have."""
 
 
 def preparing_workers(backend: Backend, count: int | None = None) -> Workers:
     return Workers(count, preload=["harness.judge.prepare"], loop_timeout=backend.timeout)
 
 
+def prepare_variants(
+    recipes: Sequence[Recipe], criteria: Iterable[Criteria], workers: Workers
+) -> Iterator[tuple[Recipe, Variants]]:
+    prepare = partial(_prepare_variants, tuple(dict.fromkeys(criteria)))
+    for variants, recipe in zip(workers.map(prepare, recipes), recipes, strict=True):
+        yield recipe, variants
+
+
+def _variants(criteria: Sequence[Criteria], recipe: Recipe) -> Variants:
+    from harness.judge.prepare import prepare  # Only a worker loads TFLite.
+
+    case = recipe.load()
+    return {each: prepare(each, case) for each in criteria}
+
+
+def variant(variants: Variants, criteria: Criteria) -> Prepared | Failure:
+    return variants if isinstance(variants, Failure) else variants[criteria]
+
+
 def prepare_cases(recipes: Sequence[Recipe], criteria: Criteria, workers: Workers) -> Iterator[PreparedRecipe]:
-    for prepared, recipe in zip(workers.map(partial(_prepare_recipe, criteria), recipes), recipes, strict=True):
-        yield recipe, prepared
+    for recipe, variants in prepare_variants(recipes, [criteria], workers):
+        yield recipe, variant(variants, criteria)
 
 
 def prepare_again(prepared: Prepared, criteria: Criteria, workers: Workers) -> Prepared | None:
@@ -36,14 +57,14 @@ def prepare_again(prepared: Prepared, criteria: Criteria, workers: Workers) -> P
     return None if isinstance(again, Failure) else again
 
 
-def batches(cases: Iterable[PreparedRecipe], most: int = MAX_CASES) -> Iterator[list[PreparedRecipe]]:
-    batch: list[PreparedRecipe] = []
-    size, limit = 0, min(most, _FIRST_CASES)
-    for recipe, prepared in cases:
-        batch.append((recipe, prepared))
-        size += prepared.size if isinstance(prepared, Prepared) else 0
+def batches(cases: Iterable[tuple[Recipe, Variants]]) -> Iterator[list[tuple[Recipe, Variants]]]:
+    batch: list[tuple[Recipe, Variants]] = []
+    size, limit = 0, _FIRST_CASES
+    for recipe, variants in cases:
+        batch.append((recipe, variants))
+        size += 0 if isinstance(variants, Failure) else max(each.size for each in variants.values())
         if len(batch) >= limit or size >= MAX_BYTES:
             yield batch
-            batch, size, limit = [], 0, min(most, 2 * limit)
+            batch, size, limit = [], 0, min(MAX_CASES, 2 * limit)
     if batch:
         yield batch

@@ -8,13 +8,14 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import msgspec
 
 from harness.cases.kind import CaseKind
 from harness.errors import InputError
 from harness.files import read_text, write_atomically
+from harness.judge.details import ModelDetails
 from harness.judge.outcome import Result
 from harness.judge.record import FORMAT_VERSION, RunInfo
 
@@ -107,6 +108,17 @@ class Run:
         folder = self.path / name
         plain = name and not Path(name).is_absolute() and ".." not in Path(name).parts
         return folder if plain and folder.is_dir() and folder.resolve().is_relative_to(self.path.resolve()) else None
+
+    def details(self, result: Result) -> ModelDetails | None:
+        """None if the result has none, or if its file is gone, damaged or outside the run's folder."""
+        path = PurePosixPath(result.details)
+        folder = self.evidence_folder(str(path.parent)) if result.details else None
+        if not folder or (folder / path.name).is_symlink():
+            return None
+        try:
+            return msgspec.json.decode((folder / path.name).read_bytes(), type=ModelDetails)
+        except (OSError, ValueError, msgspec.DecodeError, RecursionError):
+            return None
 
     def results(self) -> Iterator[Result]:
         """Streams the results. A last line that a kill or a full disk cut short is not one."""

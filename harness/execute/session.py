@@ -5,13 +5,12 @@ from pathlib import Path
 
 from harness.cases.case import Recipe
 from harness.errors import LabError
-from harness.execute.batches import batches, prepare_cases
+from harness.execute.batches import batches, prepare_variants, variant
 from harness.execute.plan import Plan
 from harness.execute.progress import Progress
 from harness.execute.recorder import Recorder, now
 from harness.execute.target_runner import TargetRunner
-from harness.execute.targets import vanished_problems
-from harness.judge.prepared import Criteria
+from harness.execute.targets import criteria_of, vanished_problems
 from harness.workers.pool import Workers
 
 
@@ -24,14 +23,18 @@ def run_remaining(
     done = run.finished_labels()
     remaining = unfinished(recipes, [done[runner.target.name] for runner in runners])
     progress.started(run, sum(len(recipes) - len(done[runner.target.name]) for runner in runners))
-    criteria = Criteria(run.info.policy.tolerance, runners[0].target.backend.fp16)
+    criteria = [criteria_of(runner.target, run.info.policy) for runner in runners]
     reasons = []
     try:
-        for batch in batches(prepare_cases(remaining, criteria, workers)):
-            for _, prepared in batch:
-                recorder.record_outline(prepared)
-            for runner in runners:
-                own = [(recipe, prepared) for recipe, prepared in batch if recipe.label not in done[runner.target.name]]
+        for batch in batches(prepare_variants(remaining, criteria, workers)):
+            for _, variants in batch:
+                recorder.record_outline(variant(variants, criteria[0]))
+            for runner, wanted in zip(runners, criteria, strict=True):
+                own = [
+                    (recipe, variant(each, wanted))
+                    for recipe, each in batch
+                    if recipe.label not in done[runner.target.name]
+                ]
                 for result, evidence in runner.test(own):
                     recorder.record(result, evidence)
                     progress.recorded(result)
@@ -57,11 +60,11 @@ def conclude(
     """Completes run.json. `reasons` say why cases remain, if any do. `missing` devices leave the run unfinished."""
     run, info = recorder.run, recorder.run.info
     counts = run.counts()
-    active = {result.target for result in run.results() if result.delegated or result.outcome.faulty}
+    is_idle = not any(result.delegated or result.outcome.faulty for result in run.results())
     complete = [target.name for target in info.targets if counts[target.name] >= info.cases]
     info.problems = (
         *vanished_problems(Path(info.directory, info.policy.lists), info.targets),
-        *(f"{name}: it ran nothing. No case was delegated to it." for name in complete if name not in active),
+        *(f"{name}: it ran nothing. No case was delegated to it." for name in complete if is_idle),
         *problems,
     )
     is_complete = len(complete) == len(info.targets)

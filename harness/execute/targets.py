@@ -7,10 +7,13 @@ from msgspec.structs import replace
 
 from harness.delegates import check_settings
 from harness.devices.device import Device
+from harness.devices.support import ask
 from harness.errors import InputError
+from harness.graph.model import DType
+from harness.judge.prepared import Criteria
 from harness.judge.record import Target
 from harness.lists.expectations import vanished
-from harness.options import AUTO, REFERENCE_ACCELERATOR, Backend
+from harness.options import AUTO, REFERENCE_ACCELERATOR, Backend, Policy
 
 
 def choose_targets(device: Device, backend: Backend, accelerators: Sequence[str] = ()) -> list[Target]:
@@ -27,7 +30,19 @@ def choose_targets(device: Device, backend: Backend, accelerators: Sequence[str]
     ]
     for each in backends:
         device.require(each)
-    return [Target(device.info, each, device.driver(each)) for each in backends]
+    return [_target(device, each) for each in backends]
+
+
+def _target(device: Device, backend: Backend) -> Target:
+    """An accelerator that has only fp16 declines float32 unless fp16 is allowed, so no float case would test it."""
+    may_need_fp16 = backend.delegate.traits.has_accelerators and not backend.fp16
+    if may_need_fp16 and (answer := ask(device, backend, DType.FLOAT32)) and answer.relaxed:
+        return Target(device.info, replace(backend, fp16=True), relaxed=True)
+    return Target(device.info, backend, device.driver(backend))
+
+
+def criteria_of(target: Target, policy: Policy) -> Criteria:
+    return Criteria(policy.tolerance, target.backend.fp16)
 
 
 def vanished_problems(lists: Path, targets: Sequence[Target]) -> list[str]:

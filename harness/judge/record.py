@@ -66,6 +66,8 @@ class Target(msgspec.Struct, frozen=True):
     backend: Backend
     driver: str = ""
     """What a delegate without accelerators computes on: the OpenCL device, or an external library and its digest."""
+    relaxed: bool = False
+    """The run allowed fp16 without being asked, because the accelerator takes float32 in no other way."""
 
     @property
     def name(self) -> str:
@@ -134,7 +136,7 @@ class RunInfo(msgspec.Struct, kw_only=True):
     random_version: int = 1
     """The version of the generator of its random graphs."""
     problems: tuple[str, ...] = ()
-    """What fails the run apart from any case: a vanished accelerator, a target that ran nothing."""
+    """What fails the run apart from any case: for example, an accelerator has vanished, or nothing ran."""
     stopped: tuple[str, ...] = ()
     """Why some cases were not run."""
     night: Night | None = None

@@ -40,6 +40,9 @@ def merge_shards(shards: Sequence[Run], out: Path) -> Run:
             for result in shard.results():
                 if source := shard.evidence_folder(result.evidence):
                     shutil.copytree(source, out / result.evidence, dirs_exist_ok=True, ignore=_links)
+                if shard.details(result):
+                    (out / result.details).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(shard.path / result.details, out / result.details)
                 lines.write(encoder.encode(result) + b"\n")
     with (out / OUTLINES).open("wb") as outlines:
         for path in (shard.path / OUTLINES for shard in shards):

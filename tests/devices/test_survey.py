@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from harness.devices import lock
-from harness.devices.survey import Status, describe, survey
+from harness.devices.survey import RELAXED, Status, describe, survey
 from harness.judge.record import Accelerator
 from tests.support import cli
 
@@ -34,17 +34,25 @@ def test_a_check_with_no_device_fails_and_says_how_to_attach_one(host):
 @pytest.mark.parametrize(
     ("profile", "line"),
     [
-        ('arithmetic = "8-bit"', "ok virtual-npu: ran ADD of uint8"),
-        ("api_level = 27", "ok auto: ran ADD of float32"),
-        ('[[defect]]\nops = ["ADD"]\neffect = "unsupported"', "FAILED virtual-npu: declined"),
+        ('arithmetic = "8-bit"', "ok virtual-npu: takes uint8, int8"),
+        ('arithmetic = "relaxed"', "ok virtual-npu: takes floats only relaxed to fp16, uint8, int8. `run` tests it as"),
+        ("api_level = 27", "ok auto: takes float32"),
+        ('[[defect]]\nops = ["ADD", "MUL"]\neffect = "unsupported"', "ok virtual-npu: takes float32, uint8, int8"),
+        ('[[defect]]\nops = ["*"]\neffect = "unsupported"', "FAILED virtual-npu: takes nothing"),
         ('[[defect]]\nops = ["ADD"]\neffect = "nan"', "FAILED virtual-npu: ADD of float32: gave [nan"),
         ('[[defect]]\nops = ["ADD"]\neffect = "crash"', "FAILED virtual-npu: ADD of float32: crashed in invoke"),
     ],
 )
-def test_a_check_passes_only_when_an_add_is_delegated_and_right(profile, line, tmp_path):
+def test_a_check_says_what_is_taken_and_fails_on_a_fault(profile, line, tmp_path):
     (tmp_path / "profile.toml").write_text(profile)
     (status,) = survey(f"virtual:{tmp_path / 'profile.toml'}", check=True)
     assert line in "\n".join(describe(status))
+
+
+def test_an_accelerator_that_takes_nothing_is_no_failure_beside_one_that_takes_something():
+    (status,) = survey("virtual:mixed", check=True)
+    assert all(check.ok for check in status.checks)
+    assert [check.takes[:1] for check in status.checks[:4]] == [("float32",), ("uint8",), (RELAXED,), ()]
 
 
 def test_a_feature_level_is_shown_by_its_number_and_a_code_that_names_none_as_it_is():

@@ -12,7 +12,7 @@ from harness.errors import LabError
 
 def command(
     device: options.DeviceSpec = None,
-    check: Annotated[bool, Option("--check", help="Also delegate one ADD on each accelerator.")] = False,
+    check: Annotated[bool, Option("--check", help="Also run tiny cases, to show what each accelerator takes.")] = False,
     runtime: options.Runtime = None,
     json: options.Json = False,
 ) -> None:
