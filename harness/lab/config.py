@@ -8,7 +8,7 @@ import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct, field, inspect
@@ -21,6 +21,8 @@ from harness.options import AUTO, Backend, Policy, Preference, Selection, Tolera
 MAX_CONFIG_BYTES = 1 << 20
 MAX_DEVICES = 256
 MAX_RANDOM = 1_000_000
+
+S = TypeVar("S", bound=Struct)
 
 Text = Annotated[str, Meta(min_length=1, max_length=4096)]
 Minutes = Annotated[float, Meta(ge=0, le=7 * 24 * 60)]
@@ -49,6 +51,11 @@ class Options(Struct, frozen=True):
     smoke: bool = False
     include_disabled: bool = False
     shapes: dict[str, tuple[Annotated[int, Meta(ge=0)], ...]] = {}
+
+    def fill(self, kind: type[S], **given: object) -> S:
+        """A `kind` with the fields that are given, and these options for its other fields of the same names."""
+        common = {name: getattr(self, name) for name in kind.__struct_fields__ if name in self.__struct_fields__}
+        return kind(**common | given)
 
 
 class HealthRules(Struct, frozen=True):
@@ -149,41 +156,22 @@ class Config(Struct, frozen=True):
     @property
     def backend(self) -> Backend:
         options = self.settings.options
-        return Backend(
-            delegate=Delegate(options.delegate),
-            fp16=options.fp16,
-            max_partitions=options.max_partitions,
-            preference=options.preference,
-            compilation_cache=options.compilation_cache,
-            timeout=options.timeout,
-            delegate_libraries=tuple(str(self.locate(name)) for name in options.delegate_libraries),
-            delegate_options=options.delegate_options,
-        )
+        libraries = tuple(str(self.locate(name)) for name in options.delegate_libraries)
+        return options.fill(Backend, delegate=Delegate(options.delegate), delegate_libraries=libraries)
 
     @property
     def policy(self) -> Policy:
-        settings, options = self.settings, self.settings.options
-        return Policy(
-            lists=str(self.locate(settings.lists)),
-            tolerance=options.tolerance,
-            strict=options.strict,
-            repeat=options.repeat,
-            reconnect=settings.health.reconnect_seconds,
-            probe_seconds=options.probe_seconds,
-        )
+        lists = str(self.locate(self.settings.lists))
+        return self.settings.options.fill(Policy, lists=lists, reconnect=self.settings.health.reconnect_seconds)
 
     def selection(self, nightly_seed: int) -> Selection:
-        settings, options = self.settings, self.settings.options
+        settings = self.settings
         suite, seed = (("*",), nightly_seed) if settings.random else ((), 0)
-        return Selection(
+        return settings.options.fill(
+            Selection,
             inputs=tuple(map(os.path.expanduser, suite if settings.inputs is None else settings.inputs)),
             random=settings.random,
             seed=seed if settings.seed is None else settings.seed,
-            include_disabled=options.include_disabled,
-            shapes=options.shapes,
-            only=options.only,
-            smoke=options.smoke,
-            dtypes=options.dtypes,
         )
 
 
@@ -247,8 +235,8 @@ def _advice(key: str, section: str, sections: dict[str, dict[str, inspect.Type]]
     if not close:
         return f"Use one of {', '.join(sections[section])}."
     home = homes[close[0]]
-    place = "" if home == section else f" under [{home}]" if home else " at the top, before any [table]"
-    return f"Did you mean '{close[0]}'{place}?"
+    place = f" under [{home}]" if home else " at the top, before any [table]"
+    return f"Did you mean '{close[0]}'{place if home != section else ''}?"
 
 
 def _check_meaning(settings: Settings, subject: str) -> None:

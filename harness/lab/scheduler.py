@@ -1,7 +1,7 @@
 """Runs the remaining cases on all the devices at once."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 
 from harness.cases.case import Recipe
@@ -70,7 +70,10 @@ class Scheduler:
         return writer.reason
 
     def _queue(self, group: DeviceGroup, remaining: Sequence[Recipe]) -> WorkQueue:
-        cases = {target.name: _numbers(remaining, self._writer.done[target.name]) for target in group.targets}
+        cases = {}
+        for target in group.targets:
+            done = self._writer.done[target.name]
+            cases[target.name] = [number for number, recipe in enumerate(remaining) if recipe.label not in done]
         return WorkQueue(cases, (member.record.id for member in group.members))
 
     def _prepare(self, prepared: Iterator[PreparedRecipe], cases: SharedStore[Prepared | Failure]) -> None:
@@ -98,8 +101,3 @@ class Scheduler:
         for queue in queues:
             shared.record_unconfirmable(queue)
         self._writer.close()
-
-
-def _numbers(remaining: Sequence[Recipe], done: set[str]) -> Iterable[int]:
-    """The places of the cases that one target still has to run."""
-    return (number for number, recipe in enumerate(remaining) if recipe.label not in done)

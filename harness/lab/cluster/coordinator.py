@@ -89,12 +89,9 @@ def _candidates_of(client: Client, worker: str, versions: _Versions | None) -> l
         records = _records_of(client, worker, versions)
     except LabError as error:
         return [DeviceCandidate.missing(worker, str(error), worker)]
-    return [
-        DeviceCandidate(
-            replace(record, id=f"{worker}/{record.id}", host=worker),
-            partial(RemoteTransport, record.spec, RemoteCaller(client, worker, record.id))
-            if record.state is DeviceState.PRESENT
-            else None,
-        )
-        for record in records
-    ]
+    candidates = []
+    for record in records:
+        connect = partial(RemoteTransport, record.spec, RemoteCaller(client, worker, record.id))
+        renamed = replace(record, id=f"{worker}/{record.id}", host=worker)
+        candidates.append(DeviceCandidate(renamed, connect if record.state is DeviceState.PRESENT else None))
+    return candidates
