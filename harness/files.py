@@ -1,6 +1,7 @@
 """Reading what users type, writing what must not be lost, and finding what the package ships."""
 
 import hashlib
+import io
 import os
 import re
 import shutil
@@ -24,9 +25,12 @@ def decode_text(data: bytes, subject: object) -> str:
         raise InputError(f"{subject}: byte {error.start} is not UTF-8 text. Save the file as UTF-8.") from None
 
 
-def check_utf8(line: str, subject: object, number: int) -> None:
-    if not line.isascii() and NOT_UTF8.search(line):
-        raise InputError(f"{subject}:{number}: not UTF-8 text. Save the file as UTF-8.")
+def decode_lines(data: bytes, subject: object) -> Iterator[str]:
+    """Each line's ending becomes a plain newline."""
+    for number, line in enumerate(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "surrogateescape"), 1):
+        if not line.isascii() and NOT_UTF8.search(line):
+            raise InputError(f"{subject}:{number}: not UTF-8 text. Save the file as UTF-8.")
+        yield line
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -38,7 +42,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
     except OSError as error:
         raise unreadable(path, error) from None
     if max(size, len(data)) > limit:
-        raise _too_large(path, limit)
+        raise InputError(f"{path}: larger than the limit of {limit >> 20} MiB. Check that it is the right file.")
     return data
 
 
@@ -48,23 +52,7 @@ def read_text(path: Path) -> str:
 
 
 def read_lines(path: Path) -> Iterator[str]:
-    """`read_text`, a line at a time. Each ending becomes a plain newline."""
-    try:
-        with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
-            size, read, number = os.fstat(file.fileno()).st_size, 0, 0
-            while max(size, read) <= MAX_TEXT_BYTES:
-                if not (line := file.readline(MAX_TEXT_BYTES + 1)):
-                    return
-                read, number = read + len(line), number + 1
-                check_utf8(line, path, number)
-                yield line
-    except OSError as error:
-        raise unreadable(path, error) from None
-    raise _too_large(path, MAX_TEXT_BYTES)
-
-
-def _too_large(path: Path, limit: int) -> InputError:
-    return InputError(f"{path}: larger than the limit of {limit >> 20} MiB. Check that it is the right file.")
+    return decode_lines(read_bytes(path, MAX_TEXT_BYTES), path)
 
 
 def write_atomically(path: Path, data: bytes | str) -> None:

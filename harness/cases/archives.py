@@ -9,8 +9,7 @@ import struct
 import tarfile
 import zipfile
 import zlib
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -69,140 +68,108 @@ def compresses_tests(path: Path) -> bool:
 def open_archive(path: Path) -> Archive:
     head = read_head(path)
     if is_tar(head):
-        return Archive(path, tar_members(path))
+        return _list_members(path, path, tar_members)
     if is_compressed(head):
         with _unless_corrupt(path):
             if not is_tar(decompressed_head(path, HEAD_BYTES)):
                 raise ArchiveRefused("it is compressed, but not a tar. Decompress it, and give what it holds.")
             plain = decompress(path, _version(path))
-        return Archive(path, tar_members(plain), plain)
+        return _list_members(path, plain, tar_members)
     if head.startswith(_OTHER_STARTS) or path.name.lower().endswith(_OTHER_ENDINGS):
         raise InputError(
             f"{path}: this kind of archive is not read. "
             "Unpack it, or pack it as .zip, .tar, .tar.gz, .tar.bz2 or .tar.xz."
         )
-    return Zip(path)
+    return open_zip(path)
 
 
-class Files(ABC):
-    """The files of a folder or an archive, by relative names with forward slashes."""
+def open_zip(path: Path) -> Archive:
+    """The zip may follow other data in its file."""
+    return _list_members(path, path, zip_members)
 
-    path: Path
 
-    @abstractmethod
-    def __contains__(self, name: str) -> bool: ...
-
-    @abstractmethod
-    def read(self, name: str, limit: int) -> bytes: ...
-
-    @abstractmethod
-    def excerpt(self, stem: str, endings: Iterable[str]) -> Files:
-        """The same files, for a recipe to carry to another process, which is likely to want just these."""
-
-    def _missing(self, name: str) -> InputError:
-        return InputError(f"{self.path}: it has no file {name}. Copy or generate the tests again.")
+Zip = open_zip
 
 
 @dataclass
-class Folder(Files):
-    """The files under a folder."""
+class Folder:
+    """Reads the files under a folder, by relative names with forward slashes."""
 
     path: Path
 
     def __contains__(self, name: str) -> bool:
         return os.path.lexists(f"{self.path}/{name}")  # A manifest asks several times a line, and a Path is slow.
 
-    def holds(self, name: str) -> bool:
-        """Whether the name leads to a plain file inside the folder, through any links."""
-        real = Path(os.path.realpath(self.path / name))
-        return real.is_relative_to(os.path.realpath(self.path)) and real.is_file()
-
     def read(self, name: str, limit: int) -> bytes:
         if name not in self:
-            raise self._missing(name)
-        if not self.holds(name):
+            raise _missing(self.path, name)
+        real = Path(os.path.realpath(self.path / name))
+        if not (real.is_relative_to(os.path.realpath(self.path)) and real.is_file()):
             raise InputError(f"{self.path / name}: not a plain file inside {self.path}. Put a copy in its place.")
         return read_bytes(self.path / name, limit)
 
-    def excerpt(self, stem: str, endings: Iterable[str]) -> Files:
+    def excerpt(self, stem: str, endings: Iterable[str]) -> Folder:
         return Folder(self.path.absolute())
 
 
-class _Packed(Files):
+@dataclass
+class Archive:
+    """Reads the members of a zip or a tar, as `Folder` reads files."""
+
+    path: Path
     file: Path
     """What the members are read from: the archive itself, or its decompressed copy."""
     version: tuple[int, ...]
     """Of the file, when its members were listed."""
+    members: Mapping[str, Member | None]
+    stem: str | None = None
+    """Set in an excerpt. Its `members` are only those of one test, by what follows the stem in their names."""
 
-    @abstractmethod
-    def member(self, name: str) -> Member | None: ...
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.members)
 
     def __contains__(self, name: str) -> bool:
-        return self.member(name) is not None
-
-    def size(self, name: str) -> int:
-        return self._present(name).size
+        return self._find(name) is not None
 
     def read(self, name: str, limit: int) -> bytes:
-        if self.size(name) > limit:
+        if self.member(name).size > limit:
             raise InputError(f"{self.path / name}: larger than the limit of {limit >> 20} MiB. Split the case.")
         return self.head(name, limit)
 
     def head(self, name: str, count: int) -> bytes:
-        member = self._present(name)
+        member = self.member(name)
         with _unless_corrupt(self.path / name):
-            if member.refusal:
-                raise ArchiveRefused(member.refusal)
             return member.read(self.file, count)
 
-    def excerpt(self, stem: str, endings: Iterable[str]) -> Files:
-        members = {ending: self.member(stem + ending) for ending in endings}
-        return _Excerpt(self.path.absolute(), self.file.absolute(), self.version, stem, members)
-
-    def _present(self, name: str) -> Member:
-        if (member := self.member(name)) is None:
-            raise self._missing(name)
+    def member(self, name: str) -> Member:
+        if (member := self._find(name)) is None:
+            raise _missing(self.path, name)
         return member
 
+    def excerpt(self, stem: str, endings: Iterable[str]) -> Archive:
+        """A small copy for a recipe to carry to a worker, which can then read these members without the index."""
+        members = {ending: self._find(stem + ending) for ending in endings}
+        return Archive(self.path.absolute(), self.file.absolute(), self.version, members, stem)
 
-class Archive(_Packed):
-    """A zip or a tar, with its whole index."""
-
-    def __init__(self, path: Path, members: Iterable[tuple[str, Member]], file: Path | None = None) -> None:
-        self.path, self.file = path, file or path
-        self.version = _version(self.file)
-        with _unless_corrupt(path):
-            self._members = {_plain_name(text): member for text, member in members}
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._members)
-
-    def member(self, name: str) -> Member | None:
-        return self._members.get(name)
-
-
-class Zip(Archive):
-    """A zip, which may follow other data in its file."""
-
-    def __init__(self, path: Path) -> None:
-        super().__init__(path, zip_members(path))
-
-
-@dataclass
-class _Excerpt(_Packed):
-    """One test's members. The index is read again only for another name, or if the archive has changed."""
-
-    path: Path
-    file: Path
-    version: tuple[int, ...]
-    stem: str
-    by_ending: dict[str, Member | None]
-
-    def member(self, name: str) -> Member | None:
+    def _find(self, name: str) -> Member | None:
+        if self.stem is None:
+            return self.members.get(name)
         version, ending = _version(self.file), name[len(self.stem) :]
-        if version == self.version and name.startswith(self.stem) and ending in self.by_ending:
-            return self.by_ending[ending]
-        return _indexed(self.file, version).member(name)
+        if version == self.version and name.startswith(self.stem) and ending in self.members:
+            return self.members[ending]
+        return _indexed(self.file, version).members.get(name)
+
+
+Files = Folder | Archive
+
+
+def _list_members(path: Path, file: Path, members: Callable[[Path], Iterable[tuple[str, Member]]]) -> Archive:
+    with _unless_corrupt(path):
+        return Archive(path, file, _version(file), {_plain_name(text): member for text, member in members(file)})
+
+
+def _missing(path: Path, name: str) -> InputError:
+    return InputError(f"{path}: it has no file {name}. Copy or generate the tests again.")
 
 
 @lru_cache(maxsize=2)

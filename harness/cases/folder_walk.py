@@ -22,13 +22,13 @@ def walk(root: Path) -> list[str]:
 
     Of a folder with a manifest, only the manifest is listed.
     """
-    names = list(_Walk(root).folder("", 0))
+    names = list(_FolderWalk(root).folder("", 0))
     if sum(name.endswith((SCRIPT, ".tflite")) for name in names) > manifest.MAX_CASES:
         raise manifest.too_many_cases(root)
     return names
 
 
-class _Walk:
+class _FolderWalk:
     def __init__(self, root: Path) -> None:
         self.root, self.count = root, 0
         self.trees = [root.resolve()]

@@ -61,7 +61,7 @@ class _Analysis:
             found = self.done[graph] = {}
             for node in reversed(graph.nodes):
                 for position, span in (*self.own(node), *self.called(node, depth), *_passed_back(node, found)):
-                    if position < len(node.inputs) and (tensor := node.inputs[position]):
+                    if tensor := node.input(position):
                         found[tensor] = span.meet(found.get(tensor))
         return self.done[graph]
 
@@ -126,7 +126,7 @@ class _Analysis:
                         yield position, _FEW
 
     def shape(self, node: Node, position: int) -> Shape:
-        tensor = node.inputs[position] if position < len(node.inputs) else None
+        tensor = node.input(position)
         return self.sized.get(tensor, tensor.shape) if tensor else ()
 
 

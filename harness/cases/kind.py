@@ -1,6 +1,8 @@
-"""Where a case came from, and which family it is grouped with."""
+"""Where a case came from, and how its label and its family are spelled."""
 
+import re
 from enum import StrEnum
+from urllib.parse import quote
 
 
 class CaseKind(StrEnum):
@@ -12,6 +14,11 @@ class CaseKind(StrEnum):
     """Read from a zip test's files."""
     MODEL = "model"
     """Someone's own model file."""
+
+
+def as_label(name: str) -> str:
+    """Percent-encodes what a list's line would take for a separator, a comment or a wildcard."""
+    return re.sub(r"[\s#*%]|[^ -~]", lambda m: m[0] if m[0].isalnum() else quote(m[0], errors="surrogatepass"), name)
 
 
 def family_of(label: str, kind: CaseKind = CaseKind.GENERATED) -> str:

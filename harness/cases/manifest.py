@@ -1,18 +1,16 @@
 """Manifests: one case, family or wildcard a line."""
 
-import io
 import os
 import re
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from harness.cases.wildcard import matches
 from harness.errors import InputError
-from harness.files import check_utf8
+from harness.files import decode_lines
 
 MAX_CASES = 200_000
 """Of one INPUT."""
@@ -40,15 +38,22 @@ class ManifestEntry(NamedTuple):
 
 def read_manifest(path: Path) -> list[ManifestEntry]:
     with _open_pipe(path) if path.is_fifo() else path.open("rb") as file:
-        return parse_manifest(file, path)
+        return parse_manifest(file.read(MAX_BYTES + 1), path)
 
 
-def parse_manifest(file: IO[bytes], subject: object) -> list[ManifestEntry]:
+def parse_manifest(data: bytes, subject: object) -> list[ManifestEntry]:
     entries: list[ManifestEntry] = []
-    for number, content in _contents(file, subject):
-        if len(entries) == MAX_CASES:
-            raise too_many_cases(subject)
-        entries.append(_parse_line(content, number, subject))
+    for number, line in enumerate(decode_lines(data, subject), 1):
+        if number > MAX_LINES or len(data) > MAX_BYTES:
+            raise too_large(subject)
+        if len(line.removesuffix("\n")) > MAX_LINE_LENGTH:
+            raise InputError(
+                f"{subject}:{number}: longer than the limit of {MAX_LINE_LENGTH:,} characters. Shorten it."
+            )
+        if content := _without_comment(line).strip():
+            if len(entries) == MAX_CASES:
+                raise too_many_cases(subject)
+            entries.append(_parse_line(content, number, subject))
     return entries
 
 
@@ -99,23 +104,6 @@ def _open_pipe(path: Path) -> IO[bytes]:
             f"{path}: nothing opened this pipe in {PIPE_WAIT:g} s. Start its writer first, or give a file."
         )
     return file
-
-
-def _contents(file: IO[bytes], subject: object) -> Iterator[tuple[int, str]]:
-    """The lines that say something, by number and without their comments."""
-    size = 0
-    with io.TextIOWrapper(file, "utf-8-sig", "surrogateescape") as text:
-        for number, line in enumerate(iter(partial(text.readline, MAX_LINE_LENGTH + 1), ""), 1):
-            size += len(line)
-            if number > MAX_LINES or size > MAX_BYTES:
-                raise too_large(subject)
-            check_utf8(line, subject, number)
-            if len(line.removesuffix("\n")) > MAX_LINE_LENGTH:
-                raise InputError(
-                    f"{subject}:{number}: longer than the limit of {MAX_LINE_LENGTH:,} characters. Shorten it."
-                )
-            if content := _without_comment(line).strip():
-                yield number, content
 
 
 def _without_comment(line: str) -> str:

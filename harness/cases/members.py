@@ -43,6 +43,8 @@ class Member(NamedTuple):
 
     def read(self, archive: Path, count: int) -> bytes:
         """Its first `count` bytes, or all that it has."""
+        if self.refusal:
+            raise ArchiveRefused(self.refusal)
         count = min(count, self.size)
         with archive.open("rb") as file:
             file.seek(self.offset)
@@ -65,10 +67,8 @@ def zip_members(path: Path) -> Iterator[tuple[str, Member]]:
             offset = _content_offset(info, file)
             if not info.filename.endswith("/"):
                 deflated_size = info.compress_size if info.compress_type == zipfile.ZIP_DEFLATED else None
-                yield (
-                    info.filename,
-                    Member(offset, info.file_size, _refusal(info, archive_size), deflated_size, info.CRC),
-                )
+                member = Member(offset, info.file_size, _refusal(info, archive_size), deflated_size, info.CRC)
+                yield info.filename, member
 
 
 def tar_members(path: Path) -> Iterator[tuple[str, Member]]:

@@ -81,7 +81,8 @@ def _reduce(site: _Site) -> Operands:
 
 def _expand_dims(site: _Site) -> Operands:
     shape, declared = site.shape(), site.node.outputs[0].shape
-    return {1: [next((axis for axis in range(len(shape) + 1) if (*shape[:axis], 1, *shape[axis:]) == declared), 0)]}
+    fitting = (axis for axis in range(len(shape) + 1) if (*shape[:axis], 1, *shape[axis:]) == declared)
+    return {1: [next(fitting, 0)]}
 
 
 def _transpose(site: _Site) -> Operands:
@@ -109,9 +110,8 @@ def _slice(site: _Site) -> Operands:
     shape = site.shape()
     declared = site.output(len(shape)) or [(size + 1) // 2 for size in shape]
     sizes = site.constant(2, declared)
-    begin = site.constant(
-        1, [max(whole - part, 0) if part >= 0 else 0 for whole, part in zip(shape, sizes, strict=True)]
-    )
+    from_end = [max(whole - part, 0) if part >= 0 else 0 for whole, part in zip(shape, sizes, strict=True)]
+    begin = site.constant(1, from_end)
     return {1: begin, 2: [min(part, whole - start) for whole, part, start in zip(shape, sizes, begin, strict=True)]}
 
 
@@ -129,7 +129,8 @@ def _strided_slice(site: _Site) -> Operands:
 def _split(site: _Site) -> Operands:
     shape, parts, declared = site.shape(1), len(site.node.outputs), site.node.outputs[0].shape
     even = [axis for axis, size in enumerate(shape) if size % parts == 0]
-    return {0: [next((a for a in even if (*shape[:a], shape[a] // parts, *shape[a + 1 :]) == declared), even[-1])]}
+    fitting = (axis for axis in even if (*shape[:axis], shape[axis] // parts, *shape[axis + 1 :]) == declared)
+    return {0: [next(fitting, even[-1])]}
 
 
 def _split_v(site: _Site) -> Operands:
@@ -176,7 +177,8 @@ def _broadcast_to(site: _Site) -> Operands:
 
 def _top_k(site: _Site) -> Operands:
     shape = site.shape()
-    return {1: [min((site.output(len(shape)) or [(shape[-1] + 1) // 2])[-1], shape[-1])]}
+    wanted = site.output(len(shape)) or [(shape[-1] + 1) // 2]
+    return {1: [min(wanted[-1], shape[-1])]}
 
 
 def _segment_sum(site: _Site) -> Operands:

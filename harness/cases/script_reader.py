@@ -45,16 +45,17 @@ def read_script(script: Message, model: Model, subject: object) -> tuple[str | N
         signature = script.value("signature", implied_signature(model) or "") or None
         if signature and all(s.key != signature for s in model.signatures):
             raise ValueError(f"the model has no signature {signature!r}")
-    reader = _Reader(model, signature)
+    reader = _ScriptReader(model, signature)
     for name, value in script.fields:
-        with _located(f"{subject}:{value.line}" if isinstance(value, Message) else subject):
+        place = f"{subject}:{value.line}" if isinstance(value, Message) else subject
+        with _located(place):
             match name, value:
                 case "init_state", str() as text:
                     reader.init_state(text)
                 case "reshape", Message() as message:
                     reader.reshape(message)
                 case "invoke", Message() as message:
-                    reader.invoke(message)
+                    reader.invoke(message, place)
                 case ("reshape" | "invoke", _) | (_, Message()):
                     raise ValueError(f"'{name}' has the wrong form: only reshape and invoke take braces")
     if not reader.invocations:
@@ -126,7 +127,7 @@ def _by_position(message: Message, field: str, known: Ports) -> dict[int, str]:
     return found
 
 
-class _Reader:
+class _ScriptReader:
     def __init__(self, model: Model, signature: str | None) -> None:
         self.inputs, self.outputs = ports(model, signature)
         self.tensors = invoked_graph(model, signature).order
@@ -156,7 +157,7 @@ class _Reader:
                 self.shapes[index] = shape
                 self.held.pop(index, None)
 
-    def invoke(self, message: Message) -> None:
+    def invoke(self, message: Message, place: object) -> None:
         _check_fields(message, "invoke")
         self.elements += count_elements(self.shapes)
         if self.elements > MAX_INPUT_ELEMENTS or len(self.invocations) == MAX_INVOCATIONS:
@@ -164,12 +165,12 @@ class _Reader:
         given = _by_position(message, "input", self.inputs)
         for index, name in enumerate(self.inputs.names):
             if index in given or index not in self.held:
-                with _about(f"input {name!r}"):
+                with _located(f"{place}: input {name!r}"):
                     self.held[index] = self.input(index, given.get(index))
         values, shapes = (_by_position(message, field, self.outputs) for field in ("output", "output_shape"))
         expected = {}
         for index in sorted({*values, *shapes}):
-            with _about(f"output {self.outputs.names[index]!r}"):
+            with _located(f"{place}: output {self.outputs.names[index]!r}"):
                 expected[index] = Expected(
                     _expected_values(values[index], self.outputs.tensors[index]) if index in values else None,
                     parse_shape(shapes[index]) if index in shapes else None,
@@ -184,14 +185,6 @@ class _Reader:
         if values.size != math.prod(shape):
             raise ValueError(f"it has {values.size} values, but its shape {list(shape)} holds {math.prod(shape)}")
         return values.reshape(shape)
-
-
-@contextmanager
-def _about(tensor: str) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{tensor}: {error}") from None
 
 
 def _expected_values(text: str, output: Tensor) -> Array:

@@ -11,12 +11,8 @@ from harness.cases.values import format_shape, format_values
 from harness.graph.model import Array, Tensor
 
 
-def format_script(case: Case, layout: Layout) -> bytes:
+def script_parts(case: Case, layout: Layout) -> Iterator[bytes]:
     """All but the `load_model` line, which depends on the name that the case gets."""
-    return b"".join(_script(case, layout))
-
-
-def _script(case: Case, layout: Layout) -> Iterator[bytes]:
     inputs, outputs = ports(case.model, case.signature)
     if case.signature != implied_signature(case.model):
         yield f"signature: {quote(case.signature or '')}\n".encode()

@@ -1,6 +1,5 @@
 """Finds the cases of an INPUT path: a manifest, an archive, a model or a folder."""
 
-import io
 import posixpath
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,10 +12,10 @@ from harness.cases.archives import Archive, Files, Folder, is_archive, member_na
 from harness.cases.case import Recipe
 from harness.cases.compression import is_compressed
 from harness.cases.folder_walk import needs_converter, walk
-from harness.cases.kind import CaseKind
+from harness.cases.kind import CaseKind, as_label
 from harness.cases.layout import AOSP_ARCHIVES, MANIFESTS, Layout, manifest_beside
 from harness.cases.manifest import DisabledLabels, ManifestEntry, parse_manifest, read_manifest
-from harness.cases.models import ModelFiles, as_label
+from harness.cases.models import ModelFiles
 from harness.cases.ziptest import EXAMPLES, MODEL, SCRIPT, load_zip_test, loaded_models, zip_test_digest
 from harness.errors import InputError, not_utf8, unreadable
 from harness.files import NOT_UTF8
@@ -142,7 +141,7 @@ class _Source:
         # macOS packs a hidden `._NAME` beside each file.
         names = [name for name in archive if "/._" not in f"/{name}"]
         manifests = [name for name in names if name.rpartition("/")[2] in MANIFESTS]
-        if sum(map(archive.size, manifests)) > manifest.MAX_BYTES:
+        if sum(archive.member(name).size for name in manifests) > manifest.MAX_BYTES:
             raise manifest.too_large(path)
         listed_folders = {posixpath.dirname(name) for name in manifests}
         unlisted = [name for name in names if not _is_under(name, listed_folders)]
@@ -151,7 +150,7 @@ class _Source:
             raise manifest.too_many_cases(path)
         _check_nothing_is_left(archive, unlisted)
         for name in manifests:
-            lines = parse_manifest(io.BytesIO(archive.read(name, manifest.MAX_BYTES)), path / name)
+            lines = parse_manifest(archive.read(name, manifest.MAX_BYTES), path / name)
             yield from self.packed(archive, posixpath.dirname(name), lines, path / name)
         yield from (_unlisted_zip_test(archive, name) for name in scripts)
 

@@ -15,7 +15,7 @@ from harness.cases.destination import open_destination
 from harness.cases.layout import Layout
 from harness.cases.manifest import DISABLED, format_line
 from harness.cases.script_reader import examples_as_script, read_script
-from harness.cases.script_writer import format_script
+from harness.cases.script_writer import script_parts
 from harness.errors import InputError
 from harness.files import decode_text, safe_name
 from harness.graph.tflite_reader import MAX_MODEL_BYTES
@@ -98,7 +98,7 @@ def write_zip_tests(cases: Iterable[Case], out: Path, layout: Layout | str = Lay
 def encode(case: Case, layout: Layout) -> ZipTest:
     if not case.label.isprintable() or not re.fullmatch(r"[^\s#]\S*", case.label):
         raise InputError(f"{case.label!r}: a manifest cannot hold this label. Use one without spaces or a leading #.")
-    test = ZipTest(case.label, case.flatbuffer, format_script(case, layout))
+    test = ZipTest(case.label, case.flatbuffer, b"".join(script_parts(case, layout)))
     if len(test.script) > MAX_SCRIPT_BYTES - 1024:
         raise InputError(f"{case.label}: its script would pass the limit of 1 GiB. Use smaller inputs.")
     return test

@@ -4,14 +4,20 @@ import atexit
 import os
 import shutil
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
-from harness.errors import InputError
-from harness.generate.tensorflow_extra import require_tensorflow
+from harness.errors import InputError, missing_extra
 from harness.workers.pool import Failure, Workers
 
 TIMEOUT = 1800.0
 _MESSAGE_LENGTH = 600
+
+
+def require_tensorflow(subject: object) -> None:
+    """Does not import it: only worker processes do, since their logs are not shown."""
+    if find_spec("tensorflow") is None:
+        raise missing_extra(subject, "TensorFlow", "tensorflow")
 
 
 def convert(path: Path) -> Path:
@@ -49,7 +55,6 @@ def _convert(paths: tuple[Path, Path]) -> None:
         import keras
 
         # Safe mode refuses Lambda layers, whose code would run as the file is loaded.
-        converter = tf.lite.TFLiteConverter.from_keras_model(
-            keras.saving.load_model(source, compile=False, safe_mode=True)
-        )
+        model = keras.saving.load_model(source, compile=False, safe_mode=True)
+        converter = tf.lite.TFLiteConverter.from_keras_model(model)
     out.write_bytes(converter.convert())

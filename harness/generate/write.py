@@ -8,15 +8,16 @@ from pathlib import Path
 
 from harness.arguments import checked
 from harness.cases.case import Case, Expected, Invocation, Recipe
+from harness.cases.layout import Layout
 from harness.cases.ports import DEFAULT_SIGNATURE, ports
-from harness.cases.ziptest import Layout, ZipTest, encode, write_encoded
+from harness.cases.ziptest import ZipTest, encode, write_encoded
 from harness.errors import InputError
-from harness.generate.tensorflow_extra import require_tensorflow
+from harness.generate.tensorflow_models import require_tensorflow
 from harness.graph.model import Array, Signature
 from harness.workers.pool import EVERY_CORE, Failure, Workers
 
 
-class Route(StrEnum):
+class Via(StrEnum):
     """How a written test gets its model and its expected values."""
 
     DIRECT = "direct"
@@ -31,7 +32,7 @@ class Written:
 
     out: str
     format: Layout
-    via: Route
+    via: Via
     cases: int
     left_out: dict[str, str]
     """Why, by label: these could not be built, or have no expected values."""
@@ -48,14 +49,14 @@ def write_tests(
     recipes: Sequence[Recipe],
     out: Path | str,
     layout: Layout | str = Layout.AOSP,
-    via: Route | str = Route.DIRECT,
+    via: Via | str = Via.DIRECT,
     advance: Callable[[], object] = lambda: None,
 ) -> Written:
     """A zip test keeps the expected values that it came with. `advance` is called once for each recipe."""
-    layout, via = checked(layout, Layout, "layout"), checked(via, Route, "via")
+    layout, via = checked(layout, Layout, "layout"), checked(via, Via, "via")
     if not all(isinstance(recipe, Recipe) for recipe in recipes):
         raise InputError("recipes: each must be a Recipe. Pass what api.select(Selection(inputs=[...])) returns.")
-    if via is Route.TENSORFLOW:
+    if via is Via.TENSORFLOW:
         require_tensorflow("--via tensorflow")
     left_out: dict[str, str] = {}
 
@@ -81,9 +82,9 @@ def _has_aosp_label(recipe: Recipe) -> bool:
         return False
 
 
-def _zip_test(layout: Layout, via: Route, recipe: Recipe) -> ZipTest:
+def _zip_test(layout: Layout, via: Via, recipe: Recipe) -> ZipTest:
     """Runs in a worker, which alone imports LiteRT or TensorFlow."""
-    if via is Route.TENSORFLOW:
+    if via is Via.TENSORFLOW:
         from harness.generate.tensorflow_cases import through_converter
 
         case = _expecting(*through_converter(recipe.label))

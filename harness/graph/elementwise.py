@@ -23,11 +23,11 @@ class Stop(msgspec.Struct, frozen=True):
 
 def elementwise_stops(model: Model, subject: object = "model") -> list[Stop]:
     """One for each matrix product that leads to a stop, in graph order."""
-    walk = _Walk(subject)
+    walk = _FusionWalk(subject)
     return [stop for graph in model.graphs for stop in walk.stops(graph)]
 
 
-class _Walk:
+class _FusionWalk:
     def __init__(self, subject: object) -> None:
         self.subject, self.steps = subject, 0
         self.consumers: dict[Tensor, list[Node]] = {}

@@ -131,6 +131,10 @@ class Node:
     def operands(self) -> list[Tensor]:
         return [tensor for tensor in self.inputs if tensor is not None]
 
+    def input(self, position: int) -> Tensor | None:
+        """None if that input is omitted, or if the node has fewer."""
+        return self.inputs[position] if position < len(self.inputs) else None
+
 
 @dataclass(eq=False, slots=True)
 class Graph:

@@ -44,7 +44,7 @@ def read_onnx(data: bytes, subject: object = "model") -> Model:
         ) from None
     if not proto.HasField("graph"):
         raise InputError(f"{subject}: not a TFLite or ONNX model (it has no graph). Export or copy it again.")
-    reader = _Reader()
+    reader = _OnnxReader()
     reader.graph(_with_shapes(proto).graph, ChainMap())
     return Model(reader.graphs)
 
@@ -100,7 +100,7 @@ def _tensor(name: str, code: int, sizes: Shape | None) -> Tensor:
     return Tensor(_text(name), dtype, tuple(1 if size < 0 else size for size in sizes), shape_signature=sizes)
 
 
-class _Reader:
+class _OnnxReader:
     def __init__(self) -> None:
         self.graphs: list[Graph] = []
         self.types: dict[bytes, tuple[int, Shape | None]] = {}

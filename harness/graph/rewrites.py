@@ -23,7 +23,7 @@ def fuse_transposes(model: Model) -> int:
 
 def _permutation(node: Node) -> tuple[int, ...] | None:
     """None unless the node does nothing but move elements, in an order that is known before it runs."""
-    if len(node.outputs) != 1 or not node.inputs or not (source := node.inputs[0]) or source.variable:
+    if len(node.outputs) != 1 or not (source := node.input(0)) or source.variable:
         return None
     if (source.dtype, source.quantization) != (node.outputs[0].dtype, node.outputs[0].quantization):
         return None

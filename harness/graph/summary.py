@@ -45,7 +45,7 @@ class GraphSummary(msgspec.Struct, frozen=True):
     nodes: list[NodeSummary]
 
 
-class Summary(msgspec.Struct, frozen=True):
+class ModelSummary(msgspec.Struct, frozen=True):
     """A whole model, as `inspect` shows it."""
 
     operators: dict[str, int]
@@ -57,9 +57,12 @@ class Summary(msgspec.Struct, frozen=True):
     graphs: list[GraphSummary]
 
 
-def summarize(model: Model) -> Summary:
+Summary = ModelSummary
+
+
+def summarize(model: Model) -> ModelSummary:
     tensors = {tensor: _tensor(tensor) for graph in model.graphs for tensor in graph.tensors()}
-    return Summary(
+    return ModelSummary(
         dict(Counter(node.op for node in model.nodes()).most_common()),
         dict(Counter(tensor.dtype or "unknown" for tensor in tensors.values()).most_common()),
         {signature.key: signature.graph for signature in model.signatures},

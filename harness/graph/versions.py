@@ -23,7 +23,7 @@ def lowest_version(node: Node) -> int:
 
 
 def _type(node: Node, index: int = 0) -> DType | None:
-    tensor = node.inputs[index] if index < len(node.inputs) else None
+    tensor = node.input(index)
     return tensor.dtype if tensor else None
 
 
@@ -32,7 +32,7 @@ def _output_type(node: Node, index: int = 0) -> DType | None:
 
 
 def _shape(node: Node, index: int = 0) -> tuple[int, ...]:
-    tensor = node.inputs[index] if index < len(node.inputs) else None
+    tensor = node.input(index)
     return tensor.shape if tensor else ()
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from harness.graph.elementwise import Stop
 from harness.graph.matching import MAX_LISTED, Located, Occurrence
 from harness.graph.patterns import value_text
-from harness.graph.summary import NodeSummary, Summary, TensorSummary
+from harness.graph.summary import ModelSummary, NodeSummary, TensorSummary
 
 
-def summary_lines(summary: Summary, nodes: bool = False) -> Iterator[str]:
+def summary_lines(summary: ModelSummary, nodes: bool = False) -> Iterator[str]:
     yield f"Operators: {_tally(summary.operators)}"
     yield f"Tensors: {_tally(summary.dtypes)}"
     for index, graph in enumerate(summary.graphs):
@@ -56,9 +56,8 @@ def _located(node: Located, last: bool) -> str:
 
 
 def match_lines(occurrences: list[Occurrence]) -> Iterator[str]:
-    yield f"Matches: {len(occurrences)}" + (
-        " or more; the rest are not listed" if len(occurrences) == MAX_LISTED else ""
-    )
+    more = " or more; the rest are not listed" if len(occurrences) == MAX_LISTED else ""
+    yield f"Matches: {len(occurrences)}{more}"
     yield from (f"  {occurrence_text(occurrence)}" for occurrence in occurrences)
 
 

@@ -1,4 +1,3 @@
-import io
 import os
 import pickle
 import threading
@@ -67,8 +66,8 @@ def test_a_bad_manifest_is_refused_at_once(tmp_path, text, error):
 @given(st.text("ab/=#* \n\r\0", max_size=20))
 def test_any_manifest_is_read_or_refused(text):
     with suppress(InputError):
-        for line in parse_manifest(io.BytesIO(text.encode()), "m"):
-            (again,) = parse_manifest(io.BytesIO(format_line(line.stem, line.label).encode()), "m")
+        for line in parse_manifest(text.encode(), "m"):
+            (again,) = parse_manifest(format_line(line.stem, line.label).encode(), "m")
             assert again.label == line.label
 
 

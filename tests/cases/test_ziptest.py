@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from harness.cases.case import Case, Expected, Invocation
-from harness.cases.ziptest import Layout, write_zip_tests
+from harness.cases.layout import Layout
+from harness.cases.ziptest import write_zip_tests
 from harness.errors import InputError
 from harness.graph.model import Graph, Model, Quantization, Signature
 from tests.cases.samples import add_model, labels, listed, load, pack, tensor, zip_test

@@ -7,9 +7,9 @@ import pytest
 from harness.cases.case import Recipe
 from harness.cases.kind import family_of
 from harness.errors import InputError
-from harness.generate import suite, tensorflow_extra
+from harness.generate import suite, tensorflow_models
 from harness.generate.tensorflow_models import convert
-from harness.generate.write import Route, for_tensorflow, write_tests
+from harness.generate.write import Via, for_tensorflow, write_tests
 from harness.judge import reference
 from harness.judge.node_bounds import Criteria
 from harness.judge.prepare import prepare
@@ -52,7 +52,7 @@ def test_the_direct_builders_compute_what_tensorflow_computes(tf, families):
 def test_converted_cases_agree_with_tensorflow_and_nothing_is_logged(tf, families, tmp_path, capfd):
     labels = [families[name][-1] for name in ("concat", "conv", "lstm", "mean", "strided_slice", "sub")]
     capfd.readouterr()
-    written = write_tests([suite.recipes(label)[0] for label in labels], tmp_path, via=Route.TENSORFLOW)
+    written = write_tests([suite.recipes(label)[0] for label in labels], tmp_path, via=Via.TENSORFLOW)
     assert (written.cases, written.left_out, capfd.readouterr()) == (6, {}, ("", ""))
     for recipe in listed(tmp_path):
         case = recipe.load()
@@ -85,12 +85,12 @@ def test_code_in_a_keras_file_is_not_run(tf, tmp_path):
 
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(tensorflow_extra, "find_spec", lambda name: None)
+    monkeypatch.setattr(tensorflow_models, "find_spec", lambda name: None)
     (tmp_path / "saved_model.pb").touch()
     with pytest.raises(InputError, match=r"nnapi-harness\[tensorflow\]"):
         listed(tmp_path, convert=convert)
     with pytest.raises(InputError, match=r"nnapi-harness\[tensorflow\]"):
-        write_tests([], tmp_path, via=Route.TENSORFLOW)
+        write_tests([], tmp_path, via=Via.TENSORFLOW)
 
 
 def test_only_aosp_labels_go_through_tensorflow(families):

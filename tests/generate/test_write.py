@@ -5,7 +5,7 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter
 from typer.testing import CliRunner
 
-from harness.cases.ziptest import Layout
+from harness.cases.layout import Layout
 from harness.cli.app import app
 from harness.generate import suite
 from harness.generate.write import write_tests
