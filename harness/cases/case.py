@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from harness.cases.kind import CaseKind, family_of
+from harness.cases.npz import Samples
 from harness.cases.ports import invoked_graph
 from harness.errors import InputError
 from harness.graph.model import Array, Graph, Model
@@ -46,6 +47,10 @@ class Case:
     """The signature to run. None is the main graph."""
     seeded: bool = False
     """The model came without inputs, so these were drawn at random."""
+    samples: Samples | None = None
+    """Set if the model came with many samples. `invocations` then holds only the first few."""
+    left_out: dict[int, str] = field(default_factory=dict)
+    """The custom operators that were taken out, by their node's index. The flatbuffer has stand-ins for them."""
 
     @classmethod
     def of(cls, label: str, model: Model, invocations: list[Invocation]) -> Case:
@@ -55,7 +60,11 @@ class Case:
 
     @cached_property
     def model(self) -> Model:
-        return read_tflite(self.flatbuffer, self.label)
+        model = read_tflite(self.flatbuffer, self.label)
+        for index, op in self.left_out.items():
+            node = invoked_graph(model, self.signature).nodes[index]
+            node.op, node.custom_options = op, b""
+        return model
 
     @property
     def graph(self) -> Graph:

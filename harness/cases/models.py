@@ -1,28 +1,26 @@
 """People's own models as cases: on the inputs in `NAME.npz`, or else on seeded ones."""
 
-import io
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
-from tokenize import TokenError
 from urllib.parse import quote
 
-import numpy as np
-
 from harness.cases import output
-from harness.cases.archives import Zip
 from harness.cases.case import Case, Invocation, Recipe
+from harness.cases.custom_operators import leave_out_custom_operators
 from harness.cases.kind import CaseKind
+from harness.cases.npz import Samples, array_names, fits, misfit
 from harness.cases.ports import MAX_INPUT_ELEMENTS, Ports, count_elements, ports
 from harness.cases.seeded import INVOCATIONS, seeded_invocations
 from harness.errors import InputError
 from harness.files import read_bytes
-from harness.graph.model import Array, DType, Model, Shape, Tensor
+from harness.graph.model import DType, Model, Shape
 from harness.graph.tflite_reader import MAX_MODEL_BYTES, read_tflite
+from harness.graph.tflite_writer import write_tflite
 
-MAX_NPZ_BYTES = 1 << 30
 _SHOWN_INPUTS = 20
 
 
@@ -64,8 +62,8 @@ class ModelFiles:
             self._unused = [shaped for shaped in self._unused if shaped not in inputs.positions]
             self._some_inputs = list(dict.fromkeys([*self._some_inputs, *inputs.names]))[:_SHOWN_INPUTS]
             _input_shapes(inputs, self.shapes, full)
-            if alone and npz.exists():
-                _given_inputs(npz, model, inputs, self.shapes)
+            if alone and npz.exists() and (samples := _given_inputs(npz, model, inputs, self.shapes)):
+                next(iter(samples))
             found.append(Recipe.stored(full, partial(load, full, signature), origin, CaseKind.MODEL, digest))
         return found
 
@@ -96,14 +94,23 @@ class _ModelCase:
         for name, tensor in zip(inputs.names, inputs.tensors, strict=True):
             if tensor.dtype.numpy.hasobject and tensor.dtype is not DType.STRING:
                 raise InputError(f"{label}: input {name!r} is {tensor.dtype}, which cannot be fed. Use another type.")
-        if self.npz.exists() and (arrays := _given_inputs(self.npz, case.model, inputs, self.shapes)) is not None:
-            case.invocations = [Invocation(arrays)]
-            return case
-        shapes = _input_shapes(inputs, self.shapes, label)
-        if INVOCATIONS * count_elements(shapes) > MAX_INPUT_ELEMENTS:
-            limit = MAX_INPUT_ELEMENTS // INVOCATIONS
-            raise InputError(f"{label}: its inputs have more than the limit of {limit:,} elements. Use smaller shapes.")
-        case.invocations, case.seeded = seeded_invocations(case.model, case.graph, shapes, self.seed), True
+        samples = _given_inputs(self.npz, case.model, inputs, self.shapes) if self.npz.exists() else None
+        shapes = [column.shape for column in samples.columns] if samples else _input_shapes(inputs, self.shapes, label)
+        model, graph = case.model, case.graph
+        if left_out := leave_out_custom_operators(model, graph, label):
+            case = Case(label, write_tflite(model), [], signature, left_out=left_out)
+            shapes += [tensor.shape for tensor in graph.inputs[len(shapes) :]]
+        if not samples or left_out:
+            if INVOCATIONS * count_elements(shapes) > MAX_INPUT_ELEMENTS:
+                limit = MAX_INPUT_ELEMENTS // INVOCATIONS
+                raise InputError(
+                    f"{label}: its inputs have more than the limit of {limit:,} elements. Use smaller shapes."
+                )
+            case.invocations, case.seeded = seeded_invocations(model, graph, shapes, self.seed), not samples
+        if samples:
+            seeded = case.invocations[0].inputs[len(samples.columns) :] if left_out else []
+            case.invocations = [Invocation([*given, *seeded]) for given in islice(samples, INVOCATIONS)]
+            case.samples = samples if len(samples) > INVOCATIONS else None
         return case
 
 
@@ -126,85 +133,35 @@ def _signatures(model: Model) -> list[str | None]:
     return list(dict.fromkeys(signature.key for signature in model.signatures))
 
 
-def _fits(shape: Shape, tensor: Tensor) -> bool:
-    declared = tensor.shape_signature or tensor.shape
-    return len(shape) == len(declared) and all(
-        size >= 0 and wanted in (-1, size) for size, wanted in zip(shape, declared, strict=True)
-    )
-
-
-def _misfit(shape: Shape, tensor: Tensor) -> str:
-    declared = tensor.shape_signature or tensor.shape
-    free = "where only -1 may change" if -1 in declared else "with no dynamic size"
-    return f"the shape {list(shape)}, but the model declares {list(declared)}, {free}"
-
-
 def _input_shapes(inputs: Ports, chosen: Mapping[str, Shape], label: str) -> list[Shape]:
     shapes = [tensor.shape for tensor in inputs.tensors]
     for name, shape in chosen.items():
         if (index := inputs.positions.get(name)) is not None:
-            if not _fits(shape, inputs.tensors[index]):
-                raise InputError(
-                    f"{label}: --shape gives {name!r} {_misfit(shape, inputs.tensors[index])}. Correct it."
-                )
+            if not fits(shape, inputs.tensors[index]):
+                raise InputError(f"{label}: --shape gives {name!r} {misfit(shape, inputs.tensors[index])}. Correct it.")
             shapes[index] = tuple(shape)
     return shapes
 
 
-def _given_inputs(npz: Path, model: Model, inputs: Ports, chosen: Mapping[str, Shape]) -> list[Array] | None:
+def _given_inputs(npz: Path, model: Model, inputs: Ports, chosen: Mapping[str, Shape]) -> Samples | None:
     """None where the file is all for the model's other signatures."""
-    archive = Zip(npz)
-    members = {name.removesuffix(".npy"): name for name in archive}
+    present = array_names(npz)
     known = {name for signature in _signatures(model) for name in ports(model, signature)[0].positions}
-    if extra := [name for name in members if name not in known]:
+    if extra := [name for name in present if name not in known]:
         raise InputError(f"{npz}: {extra[0][:80]!r} is not an input of the model. Name the arrays: {inputs}.")
-    own = [name for name in members if name in inputs.positions]
-    if members and not own:
+    own = [name for name in present if name in inputs.positions]
+    if present and not own:
         return None
-    arrays: dict[int, Array] = {}
-    room = MAX_NPZ_BYTES
+    names: dict[int, str] = {}
     for name in own:
-        if (index := inputs.positions[name]) in arrays:
+        if (index := inputs.positions[name]) in names:
             raise InputError(f"{npz}: it holds input {inputs.names[index]!r} under two names. Remove {name!r}.")
-        data = archive.read(members[name], room)
-        room -= len(data)
-        arrays[index] = _array(data, inputs.tensors[index], f"{npz}: {name!r}")
+        names[index] = name
     for index, name in enumerate(inputs.names):
-        if index not in arrays:
+        if index not in names:
             raise InputError(f"{npz}: input {name!r} is missing. Add it, or remove the file to get seeded inputs.")
+    samples = Samples.open(npz, [names[index] for index in sorted(names)], inputs.tensors)
     for name, shape in chosen.items():
-        if name in inputs.positions and (held := arrays[inputs.positions[name]].shape) != tuple(shape):
+        if name in inputs.positions and (held := samples.columns[inputs.positions[name]].shape) != tuple(shape):
             raise InputError(f"{npz}: {name!r} has the shape {list(held)}, not that of --shape. Drop one of the two.")
-    return [arrays[index] for index in range(len(arrays))]
-
-
-def _array(data: bytes, tensor: Tensor, subject: str) -> Array:
-    try:
-        array = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
-    except (ValueError, TypeError, SyntaxError, TokenError, EOFError, MemoryError, OverflowError, RecursionError):
-        raise InputError(
-            f"{subject} is corrupt, or holds pickled objects. Save an array of numbers or strings with numpy.savez."
-        ) from None
-    if not _fits(array.shape, tensor):
-        raise InputError(f"{subject} has {_misfit(array.shape, tensor)}. Reshape the array.")
-    if count_elements([array.shape]) > MAX_INPUT_ELEMENTS:
-        raise InputError(f"{subject} has more than the limit of {MAX_INPUT_ELEMENTS:,} elements. Use a smaller one.")
-    if (converted := _converted(array, tensor.dtype)) is None:
-        hint = " Quantize them first." if tensor.quantization and array.dtype.kind == "f" else " Convert the array."
-        raise InputError(f"{subject} holds {array.dtype} values that the input's type, {tensor.dtype}, cannot.{hint}")
-    return converted
-
-
-def _converted(array: Array, dtype: DType) -> Array | None:
-    """NumPy's default float64 and int64 are taken where no more than float rounding is lost."""
-    kind = array.dtype.kind
-    if dtype is DType.STRING:
-        encoded = np.strings.encode(array, errors="replace") if kind == "U" else array
-        return np.asarray(encoded).astype(object) if kind in "SU" else None
-    if dtype.numpy.hasobject or kind not in {"f": "fiub", "c": "cfiub"}.get(dtype.numpy.kind, "iub"):
-        return None
-    with np.errstate(over="ignore"):
-        converted = array.astype(dtype.numpy, order="C", copy=False)
-    if dtype.numpy.kind in "fc":
-        return converted if np.array_equal(np.isfinite(converted), np.isfinite(array)) else None
-    return converted if np.array_equal(converted, array) else None
+    return samples

@@ -179,6 +179,7 @@ class Transcript:
     def _invoked(self, milliseconds: float) -> None:
         execution = self.execution
         execution.outputs.append(self._outputs)
+        execution.invocations_ms.append(milliseconds)
         execution.invoke_ms = milliseconds if execution.invoke_ms is None else min(execution.invoke_ms, milliseconds)
         self._outputs = []
 

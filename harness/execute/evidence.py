@@ -1,4 +1,4 @@
-"""What a run keeps of a failing case: the zip test, the outputs that came back, and the log."""
+"""The files that a run keeps: of a failing case the zip test, outputs and log, and of a model its details."""
 
 from __future__ import annotations
 
@@ -6,13 +6,17 @@ import io
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from harness.cases.case import Case, Expected
 from harness.cases.ziptest import Layout, write_zip_tests
 from harness.errors import InputError
+from harness.files import safe_name
 from harness.graph.model import Array
+from harness.judge.details import ModelDetails
 from harness.judge.judgement import Attempt
+from harness.judge.outcome import Result
 from harness.judge.prepared import Prepared
 
 CASE = "case.zip"
@@ -23,7 +27,30 @@ LOG = "log.txt"
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
-    """What is kept of one failing case."""
+    """The files that go with one result."""
+
+    failure: FailureFiles | None = None
+    details: ModelDetails | None = None
+
+    @classmethod
+    def of(cls, prepared: Prepared, attempt: Attempt, details: ModelDetails | None = None) -> Evidence:
+        return cls(FailureFiles.of(prepared, attempt) if attempt.judgement.outcome.faulty else None, details)
+
+    def save(self, run: Path, result: Result) -> None:
+        """Writes the files into the run's folder, and notes in the result where they are."""
+        name = "/".join(map(safe_name, (*result.target.split("/", 1), result.case)))
+        if self.failure:
+            result.evidence = f"failures/{name}"
+            self.failure.write(run / result.evidence)
+        if self.details:
+            result.details = f"details/{name}.json"
+            (run / result.details).parent.mkdir(parents=True, exist_ok=True)
+            (run / result.details).write_bytes(msgspec.json.encode(self.details))
+
+
+@dataclass(frozen=True, slots=True)
+class FailureFiles:
+    """What is kept of a failing case."""
 
     case: Case
     """With the reference's outputs as its expected values."""
@@ -31,7 +58,7 @@ class Evidence:
     log: str
 
     @classmethod
-    def of(cls, prepared: Prepared, attempt: Attempt) -> Evidence:
+    def of(cls, prepared: Prepared, attempt: Attempt) -> FailureFiles:
         case, execution = prepared.whole.case, attempt.execution
         invocations = [
             replace(invocation, expected={i: Expected(b.expected.ravel(), b.expected.shape) for i, b in enumerate(row)})

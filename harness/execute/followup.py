@@ -7,13 +7,18 @@ from functools import cache, partial
 from msgspec.structs import replace
 
 from harness.delegates import Delegate
+from harness.errors import InputError
 from harness.execute.batches import prepare_again
+from harness.execute.details import model_details
 from harness.execute.executor import Executor
+from harness.execute.oracle import Oracle
+from harness.execute.samples import Scan, scan_samples
+from harness.judge.details import ModelDetails
 from harness.judge.judgement import Attempt, judge
-from harness.judge.outcome import Outcome
+from harness.judge.outcome import Outcome, Result
 from harness.judge.prepared import Criteria, Prepared
 from harness.options import Backend
-from harness.workers.pool import Workers
+from harness.workers.pool import Failure, Workers, deferred
 
 MAX_OF_A_KIND = 20
 """Searches and comparisons for each target: each costs several more runs of a case."""
@@ -21,6 +26,7 @@ LOOK_BACK = 32
 """How many of the cases before a failure may be what set it off."""
 _CONFIRMATIONS = 4
 """Each way. A coin-toss flake looks like a dependence on order once in 256 times or less."""
+_prepare = deferred("harness.judge.prepare", "prepare")
 _RIGHT = (Outcome.PASS, Outcome.PARTIAL)
 
 Toggled = Callable[[], Prepared | None]
@@ -32,7 +38,23 @@ class FollowUps:
 
     def __init__(self, executor: Executor, backend: Backend, criteria: Criteria, workers: Workers) -> None:
         self._executor, self._backend, self._criteria, self._workers = executor, backend, criteria, workers
+        self._oracle = Oracle(executor, backend, criteria, workers)
         self._searches = self._comparisons = 0
+        self._scans: dict[str, Scan] = {}
+
+    def on_worst_samples(self, prepared: Prepared | Failure) -> Prepared | Failure:
+        """Runs all samples of a model that has many, and prepares the worst. Any other case is returned as it is."""
+        if isinstance(prepared, Failure) or not prepared.whole.case.samples:
+            return prepared
+        try:
+            scan = self._scans[prepared.label] = scan_samples(self._oracle, prepared.whole.case)
+        except InputError as error:
+            return Failure(str(error))
+        return self._workers.call(partial(_prepare, self._criteria), scan.worst)
+
+    def details(self, prepared: Prepared, attempt: Attempt, result: Result) -> ModelDetails:
+        """For a user's model. Nothing else may be running on the device, since the model is timed."""
+        return model_details(self._oracle, prepared, attempt, self._scans.pop(result.case, None))
 
     def earlier_cause(self, prepared: Prepared, outcome: Outcome, before: Sequence[Prepared]) -> str:
         """The label of the case after which this one fails, though it does not alone. Empty if there is none."""

@@ -16,7 +16,7 @@ import msgspec
 from harness.errors import InputError, LabError
 from harness.execute.evidence import Evidence
 from harness.execute.folder import INFO, RESULTS, Run
-from harness.files import safe_name, write_atomically
+from harness.files import write_atomically
 from harness.graph.outline import OUTLINES
 from harness.judge.outcome import Result
 from harness.judge.prepared import Prepared
@@ -131,9 +131,7 @@ class Recorder:
         """The line is the last thing written, so a result that is there has its evidence."""
         with _writing(self.run.path):
             if evidence:
-                parts = (*result.target.split("/", 1), result.case)
-                result.evidence = "/".join(["failures", *map(safe_name, parts)])
-                evidence.write(self.run.path / result.evidence)
+                evidence.save(self.run.path, result)
             line = memoryview(self._encoder.encode(result) + b"\n")
             while line:
                 line = line[self._results.write(line) :]

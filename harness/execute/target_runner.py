@@ -84,7 +84,8 @@ class TargetRunner:
     def test(self, batch: Sequence[PreparedRecipe]) -> Iterator[tuple[Result, Evidence | None]]:
         """A result for each case, with its evidence, as soon as it is final, unless the target is stopped first."""
         pending = []
-        for recipe, prepared in batch:
+        for recipe, given in batch:
+            prepared = given if self.stopped else self._follow_ups.on_worst_samples(given)
             if not isinstance(prepared, Failure):
                 pending.append(PendingCase(recipe, prepared, self._follow_ups.toggled(prepared)))
             elif not self.stopped:
@@ -92,7 +93,9 @@ class TargetRunner:
                 yield self._result(recipe, judgement, [judgement]), None
         while pending and not self.stopped:
             suspects: list[PendingCase] = []
-            yield from self._first_attempts(pending, suspects)
+            models: list[PendingCase] = []
+            yield from self._first_attempts(pending, suspects, models)
+            yield from map(self._finish, models)
             pending = [case for case in pending if len(case.judgements) < self._policy.repeat]
             if self._hangs and self._hangs % HANGS_BEFORE_PROBE == 0:
                 self._stop_if_unresponsive(pending)
@@ -101,9 +104,12 @@ class TargetRunner:
             yield from map(self._settle_fault, faults)
 
     def _first_attempts(
-        self, pending: list[PendingCase], suspects: list[PendingCase]
+        self, pending: list[PendingCase], suspects: list[PendingCase], models: list[PendingCase]
     ) -> Iterator[tuple[Result, Evidence | None]]:
-        """Those that need the device again go to `suspects`. It ends early when they call for a decision."""
+        """Unexpected results go to `suspects`, and other models to `models`: both need the device again.
+
+        It ends early when the suspects call for a decision.
+        """
         repeat = self._policy.repeat
         queue = [case for case in pending for _ in range(repeat - len(case.judgements))]
         prepared = [case.prepared for case in queue]
@@ -117,7 +123,10 @@ class TargetRunner:
                     continue
                 settled = case.outcome in (Outcome.PASS, Outcome.INVALID)
                 if settled or not self._decide(case.recipe, case.judgements).red:
-                    yield self._finish(case)
+                    if case.recipe.kind is CaseKind.MODEL:
+                        models.append(case)
+                    else:
+                        yield self._finish(case)
                 else:
                     case.before = prepared[max(0, position - LOOK_BACK) : position]
                     suspects.append(case)
@@ -147,7 +156,7 @@ class TargetRunner:
         """A driver that is restarting declines everything. There can be thousands, so they are retried together."""
         for position, attempt in self._executor.attempts([case.prepared for case in pending], self._backend):
             pending[position].add(attempt)
-            yield self._finish(pending[position])
+        yield from map(self._finish, pending)
 
     def _settle_fault(self, case: PendingCase) -> tuple[Result, Evidence | None]:
         """An unexpected failure is run again alone before it is believed."""
@@ -184,8 +193,9 @@ class TargetRunner:
             result.reason = f"it fails only after {after}"
         if result.outcome is Outcome.MISMATCH and result.red:
             result.fits_fp16 = self._follow_ups.fits_fp16(case.toggled, attempt)
-        evidence = Evidence.of(case.prepared, attempt) if result.outcome.faulty else None
-        return result, evidence
+        is_model = case.recipe.kind is CaseKind.MODEL
+        details = self._follow_ups.details(case.prepared, attempt, result) if is_model else None
+        return result, Evidence.of(case.prepared, attempt, details)
 
     def _decide(self, recipe: Recipe, judgements: list[Judgement]) -> Decision:
         entry = self._expectations.lookup(recipe.label, recipe.kind, recipe.origin)

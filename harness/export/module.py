@@ -14,7 +14,7 @@ from harness.cases.output import open_folder
 from harness.delegates import Delegate
 from harness.devices.runtime import TFLITE
 from harness.errors import InputError
-from harness.execute.batches import prepare_cases, preparing_workers
+from harness.execute.batches import prepare_again, prepare_cases, preparing_workers
 from harness.execute.selection import select
 from harness.export import data, soong
 from harness.export.allowances import allowance
@@ -132,6 +132,9 @@ def _tests(
     criteria = Criteria(info.policy.tolerance, header.backend.fp16)
     expectations = [Expectations.load(Path(info.policy.lists), target) for target in info.targets]
     for recipe, result in prepare_cases(recipes, criteria, workers):
+        if isinstance(result, Prepared) and result.whole.case.samples:
+            # With no device to show which samples are the worst, it takes the first ones.
+            result = prepare_again(result, criteria, workers) or Failure("TFLite's CPU cannot run its first samples")
         prepared = result if isinstance(result, Prepared) else None
         allowances = [allowance(recipe, prepared.nodes if prepared else 0, each) for each in expectations]
         excuses, cause_cuts = plan_excuses(prepared, [each.causes for each in allowances], criteria, workers)

@@ -128,6 +128,12 @@ def filled(like: Array, byte: int) -> Array:
     return np.broadcast_to(np.full(like.itemsize, byte, np.uint8).view(like.dtype)[0], like.shape)
 
 
+def sample(values: Array | float) -> Array:
+    """Up to about a thousand elements, evenly spread. Arrays of one shape give the same ones, and a number itself."""
+    array = np.asarray(values)
+    return array.ravel()[:: array.size >> 10 | 1]
+
+
 def finite_magnitudes(values: Array) -> Array:
     """|values|, with 0 for a NaN or an infinity."""
     magnitudes = np.abs(np.asarray(values, np.result_type(values.dtype, np.float32)))

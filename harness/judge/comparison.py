@@ -18,6 +18,7 @@ from harness.judge.bounds import (
     finite_magnitudes,
     largest,
     root_mean_square,
+    sample,
     signed_difference,
 )
 from harness.judge.error_size import GROSS, NO_ERRORS, ErrorSize, pairs
@@ -64,12 +65,29 @@ def is_weak(
     bounds: Sequence[Sequence[Bounds]], outputs: Sequence[Sequence[Array]], earlier: ErrorSize = NO_ERRORS
 ) -> bool:
     """Whether some output would also pass as zeros, the fill pattern, half its value or another invocation's result."""
+    columns = zip(zip(*bounds, strict=True), zip(*outputs, strict=True), strict=True)
     with np.errstate(all="ignore"):
         return not bounds[0] or any(
             not any(_deviation(*each, earlier, (0, 0)) for each in zip(column, fake, [None, *fake], strict=False))
-            for column, values in zip(zip(*bounds, strict=True), zip(*outputs, strict=True), strict=True)
+            for column, values in columns
+            if not _is_clearly_strong(column)
             for fake in _plainly_wrong(list(values), column[0].zero_point or 0)
         )
+
+
+def _is_clearly_strong(column: Sequence[Bounds]) -> bool:
+    """A quick answer from a few elements, for the output of one node in two invocations."""
+    if len(column) != 2 or any(b.spread or b.keys or b.needs_small_errors for b in column):
+        return False
+    first, second = column
+    if first.expected.dtype.kind not in "fiu" or first.expected.shape != second.expected.shape:
+        return False
+    values, others = (sample(bounds.expected).astype(np.float64) for bounds in column)
+    widths = (difference(*map(sample, bounds.span)) for bounds in column if bounds.span)
+    limit = sample(first.slack) + sample(second.slack) + sum(widths) + (first.expected.dtype.kind != "f")
+    fill = filled(first.expected, FILL_BYTE).flat[:1]
+    distances = np.abs([values, values - fill, (values - (first.zero_point or 0)) / 2, values - others])
+    return bool((distances > limit).any(1).all())
 
 
 def rounding_bias(bounds: Sequence[Sequence[Bounds]], outputs: Sequence[Sequence[Array]]) -> tuple[float, int]:

@@ -9,6 +9,7 @@ from harness.judge.cts import cts_bounds, limits_for
 from harness.judge.error_size import NO_ERRORS, UNLIMITED, UNMEASURED, ErrorSize, measure
 from harness.judge.outcome import Judgement, NodeRef, Outcome, Worst, WrongPart
 from harness.judge.prepared import Prepared, Trial
+from harness.text import first_few
 
 _NAMED = 8
 _OUTCOMES = {
@@ -113,6 +114,12 @@ def _judge_compilation(prepared: Prepared, execution: Execution, cuts: Mapping[i
     return Attempt(judgement, execution, cuts, deviation)
 
 
+def has_outputs(trial: Trial, execution: Execution) -> bool:
+    """Whether it finished, with every output, and at least in part on the accelerator."""
+    is_delegated = any(plan.partitions for plan in execution.plans.values())
+    return execution.ending is Ending.FINISHED and is_delegated and _is_complete(trial, execution)
+
+
 def _is_complete(trial: Trial, execution: Execution) -> bool:
     return list(map(len, execution.outputs)) == list(map(len, trial.bounds))
 
@@ -182,8 +189,7 @@ def _compare(
     nodes = tuple(number for number, indices in parts.items() if len(indices) == 1)
     comparison = _Comparison(prepared, {index: NO_ERRORS if index in on_cpu else UNMEASURED for index in nodes})
     for number, ran in cuts.items():
-        trial, plan = prepared.cuts.get(number), ran.plans.get(0)
-        if trial and ran.ending is Ending.FINISHED and plan and plan.partitions and _is_complete(trial, ran):
+        if (trial := prepared.cuts.get(number)) and has_outputs(trial, ran):
             comparison.add_cut(parts[number], trial, ran)
     if judgement.nodes == 1:
         comparison.add_node((), prepared.whole, execution)
@@ -206,6 +212,11 @@ def _compare(
         judgement.outcome = Outcome.PARTIAL
         named, more = ", ".join(map(str, judgement.cpu_nodes[:_NAMED])), len(judgement.cpu_nodes) - _NAMED
         judgement.message = f"on the CPU: {named}" + (f" and {more} more" if more > 0 else "")
+        if left_out := prepared.whole.case.left_out:
+            nodes_left_out = first_few(
+                [str(NodeRef(op, index, prepared.graph)) for index, op in left_out.items()], _NAMED
+            )
+            judgement.message = f"left out, as TFLite has no kernel for it: {nodes_left_out}; {judgement.message}"
     return None
 
 

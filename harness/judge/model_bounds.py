@@ -84,13 +84,15 @@ def _alone(
     case: Case, cut: Cut, node: Node, index: int, values: Values, criteria: Criteria
 ) -> tuple[Step, Trial] | None:
     """None for a node that the host cannot run alone, such as one that reads a resource."""
-    if not cut.outputs or not all(tensor in values for tensor in (*cut.inputs, *cut.outputs)):
+    if index in case.left_out or not cut.outputs or not all(tensor in values for tensor in (*cut.inputs, *cut.outputs)):
         return None
     alone = _case_of(case, cut, values)
     try:
         runner, expected = reference.start(alone)
     except Unrunnable:
         return None
+    if (quick := reference.trusted_kernels(alone.model, quick=True)[0]) is not runner.kernels:
+        runner = Reference(alone, quick)
     bounds = node_bounds(alone, expected, criteria)
     columns = {tensor: [row[position] for row in bounds] for position, tensor in enumerate(cut.outputs)}
     return Step(node, index, cut.inputs, runner, columns), Trial(alone, bounds)

@@ -22,6 +22,7 @@ from harness.judge.bounds import (
     finite_magnitudes,
     largest,
     largest_alike,
+    sample,
     span_of,
 )
 from harness.judge.cts import cts_bounds, limits_for
@@ -36,7 +37,6 @@ HYBRID_OF_ROW = 0.02
 """For other hybrid nodes: a share of the largest output in the row."""
 
 _STEPS = {"RESIZE_BILINEAR": 2}
-_SAMPLE = 1024
 
 
 def is_hybrid(node: Node) -> bool:
@@ -106,9 +106,9 @@ def forbid_unwritten(column: Sequence[Bounds], doubts: Sequence[Array | float]) 
 
 
 def _any_beyond(bounds: Bounds, values: Array, limit: Array | float) -> bool:
-    if not (bounds.keys or bounds.span) and values.size > _SAMPLE:  # A few elements nearly always settle it.
-        some = (slice(4),) * values.ndim
-        if (difference(values[some], bounds.expected[some]) > np.broadcast_to(limit, values.shape)[some]).any():
+    if not (bounds.keys or bounds.span):  # A few elements nearly always settle it.
+        some = values.flat[:1] if not any(values.strides) else sample(values)
+        if (difference(sample(bounds.expected), some) > sample(limit)).any():
             return True
     return bool((bounds.distance(values) > limit).any())
 
@@ -180,7 +180,7 @@ class _NodeBounds:
         if self._deviations:
             extra = HYBRID_DEVIATIONS * self._deviations[invocation][position]
         elif self._hybrid:
-            extra = HYBRID_OF_ROW * finite_magnitudes(values).max(-1, keepdims=True)
+            extra = HYBRID_OF_ROW * np.broadcast_to(finite_magnitudes(values).max(-1, keepdims=True), values.shape)
         if terms.is_opaque(node) and others:
             # One variant's elements are a sample of the error, not its limits.
             moved = np.maximum.reduce([finite_magnitudes(other - values) for other in others])
@@ -213,12 +213,13 @@ def _float_bounds(
 ) -> Bounds:
     """`sizes` is Σ|terms|, of `count` terms each. `extra` is slack for another reason than rounding."""
     magnitudes = finite_magnitudes(values)
+    sizes = np.broadcast_to(sizes, values.shape) if np.ndim(sizes) else sizes
     slack = np.asarray(p.of_value * magnitudes + (p.of_terms * sizes + p.floor), magnitudes.dtype)
     # Rounding errors partly cancel. The unit is about six times the error of a kernel that rounds only its operands.
-    usual = p.rounding * (4 * _some(magnitudes, slack) + 1.5 / math.sqrt(count) * _some(sizes, slack)) + p.floor
+    usual = p.rounding * (4 * sample(magnitudes) + 1.5 / math.sqrt(count) * sample(sizes)) + p.floor
     if extra is not None:
-        slack, usual = slack + extra, usual + _some(extra, slack) / 3
-    share = 0.0 if values.dtype.kind == "c" else _share(usual, _some(slack, slack))
+        slack, usual = slack + extra, usual + sample(extra) / 3
+    share = 0.0 if values.dtype.kind == "c" else _share(usual, sample(slack))
     for other in others:  # In fp16 an infinite operand can make a NaN.
         if (undefined := np.isnan(other) & ~np.isnan(values)).any():
             slack = np.where(undefined, np.float32(np.inf), slack)
@@ -233,13 +234,6 @@ def _with_overflowing_terms(bounds: Bounds, sizes: Array | float) -> Bounds:
     magnitudes = finite_magnitudes(bounds.expected)
     undefined = (sizes + magnitudes > 2 * FP16_MOST) & (sizes > 1.01 * magnitudes)
     return replace(bounds, slack=np.where(undefined, np.float32(np.inf), bounds.slack))
-
-
-def _some(values: Array | float, like: Array) -> Array | float:
-    """The same few elements of any array that broadcasts to the shape of `like`."""
-    if like.size <= _SAMPLE or np.ndim(values) == 0:
-        return values
-    return np.broadcast_to(values, like.shape).flat[:: like.size // _SAMPLE | 1]
 
 
 def _share(part: Array | float, whole: Array | float) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,7 +20,9 @@ from harness.judge.script_check import check_script
 
 
 def prepare_recipe(criteria: Criteria, recipe: Recipe) -> Prepared:
-    return prepare(criteria, recipe.load())
+    """A model with many samples gets no bounds yet, since a device must first show which of them are the worst."""
+    case = recipe.load()
+    return _prepared(criteria, Trial(case, []), Cuts()) if case.samples else prepare(criteria, case)
 
 
 def prepare(criteria: Criteria, case: Case, *, as_whole: bool = False) -> Prepared:
@@ -36,20 +39,17 @@ def prepare(criteria: Criteria, case: Case, *, as_whole: bool = False) -> Prepar
         else:
             whole, cuts = model_trials(case, criteria, windows=not as_whole)
         check_script(case, whole.bounds)
-    model = case.model
+    expected = [[each.expected for each in row] for row in whole.bounds]
+    weak = bool(case.left_out) or is_weak(whole.bounds, expected)
+    return replace(_prepared(criteria, whole, cuts), weak=weak, cuts_on_demand=as_whole)
+
+
+def _prepared(criteria: Criteria, whole: Trial, cuts: Cuts) -> Prepared:
+    case, model = whole.case, whole.case.model
     start = model.graphs.index(case.graph)
     ops = {index: [node.op for node in model.graphs[index].nodes] for index in reachable_graphs(model, start)}
-    return Prepared(
-        whole,
-        cuts,
-        graph=start,
-        ops=ops,
-        dtype=compute_type(model),
-        weak=is_weak(whole.bounds, [[each.expected for each in row] for row in whole.bounds]),
-        outline=outline_line(case.label, model),
-        criteria=criteria,
-        cuts_on_demand=as_whole,
-    )
+    outline = outline_line(case.label, model)
+    return Prepared(whole, cuts, start, ops, compute_type(model), weak=False, outline=outline, criteria=criteria)
 
 
 def recipe_type(recipe: Recipe) -> str:

@@ -20,6 +20,8 @@ MAX_TENSOR_BYTES = 4 << 30
 """For all of a model's run-time tensors together."""
 
 _PLAIN_KERNELS_MAX_PRODUCTS = 20_000_000
+_QUICK_MAX_PRODUCTS = 100_000
+"""For float models, whose kernels differ only by rounding, and where a step more or less does not matter."""
 _WEIGHTED = operators_with(Trait.WEIGHTED)
 
 
@@ -34,12 +36,13 @@ class Unrunnable(InputError):
     """TFLite's CPU cannot run the case."""
 
 
-def trusted_kernels(model: Model) -> list[Kernels]:
+def trusted_kernels(model: Model, quick: bool = False) -> list[Kernels]:
     """The kernels to take as the reference, best first."""
     # The plain kernel's window is one element short.
     if any(node.op == "LOCAL_RESPONSE_NORMALIZATION" for node in model.nodes()):
         return [Kernels.OPTIMIZED]
-    if _products(model) > _PLAIN_KERNELS_MAX_PRODUCTS:
+    quick = quick or not any(tensor.quantization for node in model.nodes() for tensor in node.operands)
+    if _products(model) > (_QUICK_MAX_PRODUCTS if quick else _PLAIN_KERNELS_MAX_PRODUCTS):
         return [Kernels.OPTIMIZED, Kernels.PLAIN]
     return [Kernels.PLAIN, Kernels.OPTIMIZED]
 
@@ -57,6 +60,7 @@ class Reference:
     """One model on one set of kernels."""
 
     def __init__(self, case: Case, kernels: Kernels, *, intermediates: bool = False) -> None:
+        self.kernels = kernels
         self._subgraph = case.model.graphs.index(case.graph)
         indices = {tensor: index for index, tensor in enumerate(case.graph.tensors())}
         self._itemsizes = {index: t.dtype.numpy.itemsize for t, index in indices.items() if t.data is None}
@@ -151,7 +155,8 @@ def start(case: Case, *, intermediates: bool = False) -> tuple[Reference, list[l
             failure = error
     if custom and "custom op" in str(failure):
         raise Unrunnable(
-            f"TFLite has no kernel for its custom operator {', '.join(custom)}. Cut that out of the model."
+            f"TFLite has no kernel for its custom operator {', '.join(custom)}. Only one in the main graph of a "
+            "model file can be left out. Export the model without it."
         )
     raise failure
 

@@ -99,6 +99,8 @@ def other_terms(node: Node, operands: list[Array], expected: Array, precision: P
     """For a node that is not a sum."""
     if is_opaque(node):
         return opaque_terms(expected)
+    if node.op in ("SIN", "COS"):  # The angle is reduced, or shifted by a quarter turn, and rounded.
+        return 1 + finite_magnitudes(operands[0]) / 2
     if Trait.ABSOLUTE_ERROR in operator(node.op).traits:
         return 1.0
     if not all(operand.size and not operand.dtype.hasobject for operand in operands):

@@ -11,7 +11,7 @@ import numpy as np
 
 from harness.analysis.results import Blame, Flake
 from harness.errors import LabError
-from harness.execute.evidence import CASE, LOG, OUTPUTS, Evidence
+from harness.execute.evidence import CASE, LOG, OUTPUTS, FailureFiles
 from harness.execute.oracle import Observation
 from harness.graph.model import Array, Graph, Tensor
 from harness.judge.record import DeviceKind, Target
@@ -42,7 +42,7 @@ def write_report(reduced: ReducedCase, folder: Path) -> None:
     """`folder` is missing or empty."""
     assert reduced.failure
     try:
-        Evidence.of(reduced.failure.prepared, reduced.failure.attempt).write(folder)
+        FailureFiles.of(reduced.failure.prepared, reduced.failure.attempt).write(folder)
         with (folder / REPORT).open("x", encoding="utf-8", errors="replace") as file:
             file.writelines(f"{line}\n" for line in _lines(reduced, reduced.failure, folder))
     except OSError as error:

@@ -43,6 +43,13 @@ def test_npz_inputs_go_by_any_name_and_take_the_models_type(tmp_path, names):
     assert {array.dtype for array in invocation.inputs} == {np.dtype(np.float32)}
 
 
+@pytest.mark.parametrize("stored", [(5, 1, 2), (5, 2)])
+def test_an_array_with_a_leading_axis_holds_samples_and_the_others_are_shared(tmp_path, stored):
+    left = np.arange(10).reshape(stored)
+    case = load(model_file(tmp_path, add_model(shape=(1, 2)), left=left, right=PAIR[None]))
+    assert list(map(lists, case.samples)) == [[[[2 * n, 2 * n + 1]], [PAIR.tolist()]] for n in range(5)]
+
+
 def test_npz_strings_become_bytes(tmp_path):
     path = model_file(tmp_path, add_model(DType.STRING, ()), left=np.array("é"), right=np.array(b"x"))
     assert lists(load(path).invocations[0].inputs) == ["é".encode(), b"x"]
@@ -54,7 +61,10 @@ def test_npz_strings_become_bytes(tmp_path):
         ("float32", {"left": PAIR}, "input 'right' is missing"),
         ("float32", {"left": PAIR, "right": PAIR, "extra": PAIR}, "'extra' is not an input.*'left', 'right'"),
         ("float32", {"left": PAIR, "a": PAIR}, "under two names"),
-        ("float32", {"left": PAIR[None], "right": PAIR}, r"shape \[1, 2\], but the model declares \[2\]"),
+        ("float32", {"left": PAIR[:, None], "right": PAIR}, r"shape \[2, 1\], but the model declares \[2\]"),
+        ("float32", {"left": np.ones((3, 2)), "right": np.ones((4, 2))}, "3 and 4 samples"),
+        ("float32", {"left": np.ones((0, 2)), "right": PAIR}, "holds 0 samples"),
+        ("float32", {"left": np.ones((2, 3)).T, "right": PAIR}, "Fortran order"),
         ("float32", {"left": PAIR.astype(object), "right": PAIR}, "pickled objects"),
         ("float32", {"left": np.array([1e300, 0]), "right": PAIR}, "holds float64 values"),
         ("int8", {"left": PAIR, "right": PAIR}, "holds float32 values"),
@@ -86,9 +96,13 @@ def test_each_signature_is_a_case(data):
 
 @pytest.mark.parametrize(("folder", "count"), [("models", 24), ("real-faults", 9), ("int16-goldens", 12)])
 def test_every_public_model_loads_and_runs(data, folder, count):
-    cases = [recipe.load() for recipe in listed(data / folder)]
-    assert len(cases) == count
-    for case in cases:
+    recipes = listed(data / folder)
+    assert len(recipes) == count
+    for recipe in recipes:
+        if recipe.label.endswith("with_metadata.bin"):
+            with pytest.raises(InputError, match="only the custom operator NPU_OP"):
+                recipe.load()
+            continue
+        case = recipe.load()
         assert case.seeded != (data / folder / case.label).with_suffix(".npz").exists()
-        if not case.label.endswith("with_metadata.bin"):  # It has a custom operator.
-            assert len(reference.outputs(case)) == len(case.invocations)
+        assert len(reference.outputs(case)) == len(case.invocations)

@@ -1,0 +1,100 @@
+"""A model's details, as lines for the terminal."""
+
+from collections.abc import Iterator
+
+from harness.judge.details import APP_PARTITIONS, EXACT_SNR, ModelDetails, NodeDetails, OutputDetails
+from harness.judge.outcome import UNBOUNDED, Result
+from harness.judge.record import DeviceKind
+from harness.text import counted, first_few
+
+_SHOWN = 8
+_NAME_WIDTH = 60
+
+
+def model_lines(result: Result, details: ModelDetails, kind: DeviceKind) -> Iterator[str]:
+    """The first line names the model, and the others are indented. Names come from the model: escape them."""
+    delegated = sum(node.delegated for node in details.nodes)
+    placed = f", {delegated:,} of {counted(len(details.nodes), 'node')} delegated" if details.partitions else ""
+    parts = f" in {counted(details.partitions, 'partition')}" if details.partitions else ""
+    yield f"{result.case} on {result.target}: {result.outcome}{placed}{parts}"
+    lines = (*_wrong(result, details), *_accuracy(result, details), *_reasons(details), *_speed(details, kind))
+    yield from (f"  {line}" for line in lines)
+
+
+def _wrong(result: Result, details: ModelDetails) -> Iterator[str]:
+    if wrong := [node for node in details.nodes if node.wrong and not node.reason]:
+        yield f"{counted(len(wrong), 'wrong node')}:"
+        yield from _some([f"{_name(node)}: {_error(node.error, node.output)}" for node in wrong])
+    if windows := [part for part in result.wrong_parts if len(part.nodes) > 1]:
+        yield "Wrong only together:"
+        yield from _some([f"{part}: error {part.error:.3g}" for part in windows])
+
+
+def _accuracy(result: Result, details: ModelDetails) -> Iterator[str]:
+    if not details.outputs:
+        return
+    samples = counted(details.samples, "seeded sample" if result.seeded else "sample")
+    worst = ", ".join(map(str, details.checked_samples))
+    yield f"Outputs, over {samples}" + (f" (the nodes ran on the worst: {worst}):" if worst else ":")
+    yield from _some(list(map(_output, details.outputs)))
+
+
+def _output(output: OutputDetails) -> str:
+    if output.snr_db >= EXACT_SNR:
+        return f"{_short(output.name)}: the same as the reference"
+    error = "NaN, infinite or of another shape" if output.max_error >= UNBOUNDED else f"{output.max_error:.3g}"
+    top1 = "" if output.top1_agreement is None else f", top-1 agreement {output.top1_agreement:.1%}"
+    return f"{_short(output.name)}: largest error {error}, signal to noise {output.snr_db:.1f} dB{top1}"
+
+
+def _reasons(details: ModelDetails) -> Iterator[str]:
+    alike: dict[tuple[bool, str, str], list[NodeDetails]] = {}
+    for node in details.nodes:
+        if node.reason:
+            alike.setdefault((not node.wrong, node.reason, node.remedy), []).append(node)
+    for (on_cpu, reason, remedy), nodes in sorted(alike.items(), key=lambda item: item[0][0])[:_SHOWN]:
+        named = _name(nodes[0]) if len(nodes) == 1 else first_few([f"{n.op} #{n.index}" for n in nodes], 3)
+        yield f"{'On the CPU' if on_cpu else 'It fails at'}: {named}"
+        yield from (f"  {text}" for text in (reason, remedy) if text)
+    if len(alike) > _SHOWN:
+        yield f"The report has {counted(len(alike) - _SHOWN, 'more reason')}."
+    if details.partitions > APP_PARTITIONS:
+        yield (
+            f"An app gets at most {APP_PARTITIONS} partitions by default, and the rest runs on its CPU. "
+            f"To test that, add --max-partitions {APP_PARTITIONS}."
+        )
+
+
+def _speed(details: ModelDetails, kind: DeviceKind) -> Iterator[str]:
+    latency = details.latency_ms
+    times = (
+        (latency.accelerator, "on the accelerator"),
+        (latency.cpu, "on one CPU thread with XNNPACK"),
+        (latency.compile, "to compile"),
+    )
+    if measured := [f"{time:,.{2 if time < 10 else 0}f} ms {what}" for time, what in times if time is not None]:
+        caveat = "" if kind is DeviceKind.PHONE else f" On {kind.label} these times mean nothing."
+        yield f"Time: {', '.join(measured)}.{caveat}"
+
+
+def _some(lines: list[str]) -> Iterator[str]:
+    yield from (f"  {line}" for line in lines[:_SHOWN])
+    if len(lines) > _SHOWN:
+        yield f"  and {len(lines) - _SHOWN:,} more, in the report"
+
+
+def _name(node: NodeDetails) -> str:
+    place = f" of subgraph {node.graph}" if node.graph else ""
+    return f"{node.op} #{node.index}{place}" + (f" ({_short(node.name)})" if node.name else "")
+
+
+def _short(name: str) -> str:
+    """The converter joins the names of all the layers that it fused."""
+    first = name.partition(";")[0]
+    return first if len(first) <= _NAME_WIDTH else "..." + first[3 - _NAME_WIDTH :]
+
+
+def _error(error: float | None, output: str) -> str:
+    if error is None or error >= UNBOUNDED:
+        return "NaN, infinite or of another shape"
+    return f"{100 * error:.3g}% off" if output.startswith("float") else f"{counted(round(error), 'step')} off"
