@@ -1,17 +1,15 @@
 """People's own models as cases: on the inputs in `NAME.npz`, or else on seeded ones."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from urllib.parse import quote
 
 from harness.cases import output
 from harness.cases.case import Case, Invocation, Recipe
 from harness.cases.custom_operators import leave_out_custom_operators
-from harness.cases.kind import CaseKind
+from harness.cases.kind import CaseKind, as_label
 from harness.cases.npz import Samples, array_names, fits, misfit
 from harness.cases.ports import MAX_INPUT_ELEMENTS, Ports, count_elements, ports
 from harness.cases.seeded import INVOCATIONS, seeded_invocations
@@ -22,15 +20,6 @@ from harness.graph.tflite_reader import MAX_MODEL_BYTES, read_tflite
 from harness.graph.tflite_writer import write_tflite
 
 _SHOWN_INPUTS = 20
-
-
-def as_label(name: str) -> str:
-    """Percent-encodes what a list's line would take for a separator, a comment or a wildcard."""
-    return re.sub(
-        r"[\s#*%]|[^ -~]",
-        lambda m: m[0] if m[0].isalnum() else quote(m[0], safe="", errors="surrogatepass"),
-        name,
-    )
 
 
 class ModelFiles:

@@ -10,7 +10,8 @@ import msgspec
 import numpy as np
 
 from harness.cases.case import Case, Expected
-from harness.cases.ziptest import Layout, write_zip_tests
+from harness.cases.layout import Layout
+from harness.cases.ziptest import write_zip_tests
 from harness.errors import InputError
 from harness.files import safe_name
 from harness.graph.model import Array
