@@ -40,8 +40,12 @@ def summarize_night(result: NightResult) -> NightSummary:
 def print_night(summary: NightSummary) -> None:
     lines = [f"Night {summary.night}, seed {summary.seed}. What changed is in {summary.index}"]
     for device in summary.devices:
-        state = f"tested as {device.name}" if device.state is DeviceState.PRESENT else device.state
-        lines.append(f"  {device.id}: {state}: {device.reason}" if device.reason else f"  {device.id}: {state}")
+        if device.state is DeviceState.PRESENT:
+            lines.append(f"  {device.id}: tested as {device.name}")
+        elif any(device.id in text and device.reason in text for text in summary.stopped):
+            lines.append(f"  {device.id}: {device.state}")  # The run's summary, below, gives the reason.
+        else:
+            lines.append(f"  {device.id}: {device.state}: {device.reason}")
     lines += [f"  Reduced on {each.target}: {each.folder}" for each in summary.reductions]
     if summary.deleted:
         lines.append(f"  Deleted old nights: {', '.join(summary.deleted)}")

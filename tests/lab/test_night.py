@@ -19,6 +19,7 @@ from harness.judge.record import LabDevice
 from harness.lab import candidates, device_worker, nights, scheduler
 from harness.lab.inventory import latest_names
 from harness.lab.night import Start, run_lab
+from harness.lab.summary import print_night, summarize_night
 from harness.lists.update import plan_update
 from tests.adbd import wait_until
 from tests.lab.support import (
@@ -129,6 +130,15 @@ def test_a_missing_device_exits_3_stops_no_other_and_blocks_no_later_night(tmp_p
     resumed = run_lab(config, start=Start.RESUME).run
     assert resumed.path == second.run.path and resumed.info.finished and len(resumed.info.targets) == 2
     assert_each_case_once(resumed, [recipe.label for recipe in run_recipes(second.run)])
+
+
+def test_an_incomplete_night_prints_each_devices_reason_once(tmp_path, monkeypatch, capsys):
+    stand_in(monkeypatch, B=["virtual", lost_after(1)])
+    night = run_lab(write_config(tmp_path, devices=["A", "B"], inputs=labels(30), health={"reconnect_seconds": 0}))
+    print_night(summarize_night(night))
+    printed = " ".join(capsys.readouterr().out.split())
+    assert states(night.run) == {"A": "missing", "B": "set-aside"}
+    assert [printed.count(device.reason) for device in night.run.info.night.devices] == [1, 1]
 
 
 def test_a_night_with_no_device_is_recorded_and_is_not_green(tmp_path, monkeypatch):
