@@ -209,7 +209,7 @@ class Propagation:
         uncertain = [each for each in step.inputs if each in self._depths]
         if not all(each in self.bounds for each in uncertain):
             return None
-        limits = {each: list(map(_limits, self.bounds[each])) for each in uncertain}
+        limits = {each: list(map(_USUAL_ERRORS.limits, self.bounds[each])) for each in uncertain}
         if own[0].keys:
             data, axis = step.node.operands[:2]
             if uncertain != [data] or (axes := axis.values) is None:
@@ -313,16 +313,6 @@ def _with_clamped(expected: Array, move: Array) -> Array:
     if not smallest.size:
         return move
     return np.maximum(move, zeros * np.median(moves[smallest[: smallest.size // 10 + 1]]))
-
-
-def _limits(bounds: Bounds) -> tuple[Array, Array]:
-    """The lowest and highest value that a tensor may have, while the errors before it are of the usual size."""
-    allowed = bounds.slack + (_USUAL_ERRORS.element_limits(bounds.spread) if bounds.spread else 0)
-    dtype, (low, high) = bounds.expected.dtype, bounds.edges
-    if dtype.kind == "f":
-        return np.asarray(low - allowed, dtype), np.asarray(high + allowed, dtype)
-    least, most, steps = np.iinfo(dtype).min, np.iinfo(dtype).max, np.floor(np.asarray(allowed, np.float64))
-    return np.asarray(np.clip(low - steps, least, most), dtype), np.asarray(np.clip(high + steps, least, most), dtype)
 
 
 def _any_number(bounds: Bounds) -> Bounds:

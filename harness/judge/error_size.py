@@ -52,6 +52,19 @@ class ErrorSize:
     def element_limits(self, spread: Spread) -> Array:
         return spread.elements * np.float32(ELEMENT_MARGIN * self.growth)
 
+    def limits(self, bounds: Bounds) -> tuple[Array, Array]:
+        """The lowest and highest value that each element may have."""
+        allowed = bounds.slack + (self.element_limits(bounds.spread) if bounds.spread else 0)
+        dtype, (low, high) = bounds.expected.dtype, bounds.edges
+        if dtype.kind == "f":
+            low = np.where(np.isinf(allowed), -np.inf, low - allowed)
+            high = np.where(np.isinf(allowed), np.inf, high + allowed)
+        else:
+            least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+            steps = np.floor(np.asarray(allowed, np.float64))
+            low, high = np.clip(low - steps, least, most), np.clip(high + steps, least, most)
+        return np.asarray(low, dtype), np.asarray(high, dtype)
+
     def overall_limit(self, spread: Spread) -> float:
         return OVERALL_MARGIN * (max(self.rms, LEAST_RMS) * spread.random + self.bias * spread.leaning)
 

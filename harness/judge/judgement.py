@@ -1,7 +1,7 @@
 """From what a device returned to an outcome. These functions are pure."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from harness.cases.execution import Ending, Execution
 from harness.judge.comparison import Deviation, find_deviation, is_weak, rounding_bias
@@ -29,6 +29,10 @@ class Attempt:
     execution: Execution
     cuts: Mapping[int, Execution]
     deviation: Deviation | None = None
+    node_errors: ErrorSize = NO_ERRORS
+    """What the limits on the whole model were drawn from."""
+    from_cache: bool = False
+    """It is the second compilation, from the compilation cache."""
 
 
 def describe(worst: Worst, expected: str = "expected", actual: str = "got") -> str:
@@ -80,7 +84,7 @@ def judge(prepared: Prepared, execution: Execution, cuts: Mapping[int, Execution
     if not cached.judgement.outcome.faulty and cached.judgement.delegated >= attempt.judgement.delegated:
         return attempt
     cached.judgement.message = f"compiled from the cache: {cached.judgement.message}"
-    return cached
+    return replace(cached, from_cache=True)
 
 
 def _judge_compilation(prepared: Prepared, execution: Execution, cuts: Mapping[int, Execution]) -> Attempt:
@@ -99,7 +103,6 @@ def _judge_compilation(prepared: Prepared, execution: Execution, cuts: Mapping[i
         compile_ms=execution.compile_ms,
         invoke_ms=execution.invoke_ms,
     )
-    deviation = None
     if execution.ending is not Ending.FINISHED:
         judgement.outcome, judgement.message = _OUTCOMES[execution.ending], execution.message
         if not execution.plans and judgement.outcome is not Outcome.UNSUPPORTED:
@@ -110,8 +113,8 @@ def _judge_compilation(prepared: Prepared, execution: Execution, cuts: Mapping[i
     elif not _is_complete(prepared.whole, execution):
         judgement.outcome, judgement.message = Outcome.ERROR, "the device did not return every output"
     else:
-        deviation = _compare(prepared, execution, cuts, judgement)
-    return Attempt(judgement, execution, cuts, deviation)
+        return _compare(prepared, execution, cuts, judgement)
+    return Attempt(judgement, execution, cuts)
 
 
 def has_outputs(trial: Trial, execution: Execution) -> bool:
@@ -181,9 +184,7 @@ def _size(trial: Trial, ran: Execution, deviation: Deviation | None) -> ErrorSiz
     return UNLIMITED if deviation and deviation.unwritten else measure(trial.bounds, ran.outputs)
 
 
-def _compare(
-    prepared: Prepared, execution: Execution, cuts: Mapping[int, Execution], judgement: Judgement
-) -> Deviation | None:
+def _compare(prepared: Prepared, execution: Execution, cuts: Mapping[int, Execution], judgement: Judgement) -> Attempt:
     """Completes the judgement of a model that ran, at least in part, on the accelerator."""
     on_cpu, parts = _on_cpu(prepared, judgement.cpu_nodes), prepared.cuts.parts
     nodes = tuple(number for number, indices in parts.items() if len(indices) == 1)
@@ -191,6 +192,7 @@ def _compare(
     for number, ran in cuts.items():
         if (trial := prepared.cuts.get(number)) and has_outputs(trial, ran):
             comparison.add_cut(parts[number], trial, ran)
+    earlier = NO_ERRORS
     if judgement.nodes == 1:
         comparison.add_node((), prepared.whole, execution)
     else:
@@ -207,7 +209,7 @@ def _compare(
 
     if comparison.wrong:
         _record_mismatch(comparison, judgement)
-        return comparison.wrong[0][1]
+        return Attempt(judgement, execution, cuts, comparison.wrong[0][1], earlier)
     if judgement.cpu_nodes:
         judgement.outcome = Outcome.PARTIAL
         named, more = ", ".join(map(str, judgement.cpu_nodes[:_NAMED])), len(judgement.cpu_nodes) - _NAMED
@@ -217,7 +219,7 @@ def _compare(
                 [str(NodeRef(op, index, prepared.graph)) for index, op in left_out.items()], _NAMED
             )
             judgement.message = f"left out, as TFLite has no kernel for it: {nodes_left_out}; {judgement.message}"
-    return None
+    return Attempt(judgement, execution, cuts, None, earlier)
 
 
 def _record_mismatch(comparison: _Comparison, judgement: Judgement) -> None:

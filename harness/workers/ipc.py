@@ -51,9 +51,13 @@ def pack(value: object) -> Packed:
         return type(owner), (), owner.state_without_file()
 
     pickler = pickle.Pickler(SimpleNamespace(write=packed.pieces.append), pickle.HIGHEST_PROTOCOL)
-    pickler.dispatch_table = {**copyreg.dispatch_table, **dict.fromkeys(HasFile.__subclasses__(), without_file)}
+    pickler.dispatch_table = {**copyreg.dispatch_table, **dict.fromkeys(_subclasses(HasFile), without_file)}
     pickler.dump((value, packed.with_files))  # The list is complete by the time that its turn comes.
     return packed
+
+
+def _subclasses(base: type) -> list[type]:
+    return [each for child in base.__subclasses__() for each in (child, *_subclasses(child))]
 
 
 def send(pipe: IO[bytes], packed: Packed) -> None:

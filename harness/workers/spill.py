@@ -77,7 +77,7 @@ class SpillStore(HasFile, Mapping[int, V]):
                 _discard(self._file)
 
     def state_without_file(self) -> dict[str, Any]:
-        return {"size": self.size, "_values": self._values, "_file_size": self._file_size}
+        return {name: value for name, value in vars(self).items() if name not in ("_file", "_folder", "_lock")}
 
     def send_file(self, pipe: IO[bytes]) -> None:
         for start in range(0, self._file_size, _COPY_BYTES):

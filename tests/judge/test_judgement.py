@@ -1,3 +1,4 @@
+import io
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from harness.judge.judgement import cuts_to_run, judge
 from harness.judge.outcome import NodeRef, Outcome
 from harness.judge.prepare import prepare
 from harness.judge.prepared import Criteria
+from harness.workers import ipc, spill
 
 DELEGATED = Plan(1, ())
 INPUTS = ([0.5, 1.25, 2.0, 3.5], [4.0, 0.75, 1.5, 2.25])
@@ -135,3 +137,12 @@ def test_a_zip_test_that_contradicts_the_cpu_cannot_be_judged(claim):
     )
     with pytest.raises(InputError, match="contradicts"):
         prepare(Criteria(), replace(case, invocations=[replace(case.invocations[0], expected={0: claim})]))
+
+
+def test_cuts_that_lie_on_disk_come_whole_from_a_worker(monkeypatch):
+    monkeypatch.setattr(spill, "MAX_HELD_BYTES", 0)
+    sent = prepare(Criteria(), chain("EXP", "SQRT", "NEG"))
+    ipc.send(pipe := io.BytesIO(), ipc.pack(sent))
+    received = ipc.receive(io.BytesIO(pipe.getvalue())).value
+    assert received.cuts.parts == sent.cuts.parts != {}
+    assert judged(received, ran(sent.whole)).unjudged == 0
