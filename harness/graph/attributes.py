@@ -68,8 +68,9 @@ def attributes(node: Node, wiring: Editor | None = None) -> dict[str, Value]:
     if wiring:
         fed = [tensor for tensor in operands if tensor.data is None and not tensor.variable]
         found["model_input"] = not all(map(wiring.writer, fed))
-        found["model_output"] = any(map(wiring.is_output, node.outputs))
-        found["readers"] = max([len(wiring.readers(tensor)) for tensor in node.outputs], default=0)
+        results = list(filter(wiring.is_output, node.outputs))
+        found["model_output"] = bool(results)
+        found["readers"] = max([len(wiring.readers(tensor)) for tensor in results or node.outputs], default=0)
     return found
 
 

@@ -15,6 +15,7 @@ OF_VALUES = ("output_magnitude", "input_magnitude", "input_maximum", "own_values
 _SIZES = ("channels", "output_channels", "height", "width", "batch", "size", "axis_size", "kernel")
 _FIRST = ("dtype", "quantized", "stride", "kernel", "dilation", "broadcast", "activation", "per_channel", "rank")
 _PLACES = {name: place for place, name in enumerate(dict.fromkeys((*_FIRST, *DERIVED, *OF_VALUES)))}
+_LARGE_VALUE = 7
 _BEAM = 8
 _MAX_CONDITIONS = 6
 _MAX_BOUNDS = 48
@@ -150,8 +151,11 @@ def _conditions(name: str, own: Value, failed: list[Value], seen: list[Value]) -
     if len(numbers) > _MAX_BOUNDS:
         numbers = numbers[: _MAX_BOUNDS // 2] + numbers[-_MAX_BOUNDS // 2 :]
     for number in numbers:
-        yield Condition(name, Relation.AT_LEAST, (number,)), 0.62
-        yield Condition(name, Relation.AT_MOST, (number,)), 0.75
+        # An ordinary magnitude is no limit of a driver's: a TANH that saturates at 1 fails because of its input.
+        if name not in OF_VALUES or number >= _LARGE_VALUE:
+            yield Condition(name, Relation.AT_LEAST, (number,)), 0.62
+        if name not in OF_VALUES or number <= 1 / _LARGE_VALUE:
+            yield Condition(name, Relation.AT_MOST, (number,)), 0.75
     for modulus in (2, 4, 8, 16) if name in _SIZES else ():
         yield Condition(name, Relation.IS_NOT, (0,), modulus), 1.0
         yield from ((Condition(name, Relation.IS, (rest,), modulus), 1.2) for rest in range(min(modulus, 4)))
