@@ -171,12 +171,14 @@ def fully_connected(
     bias: bool = True,
     keep_dims: bool = False,
     gain: float = 1,
+    axis: int = -1,
 ) -> Tensor:
-    reach = gain * REACH[activation]
-    matrix, offsets = weights_and_bias(g, x, (units, x.shape[-1]), 0, weights, reach)
+    """The axes from `axis` on make up one row of the input."""
+    reach, width = gain * REACH[activation], math.prod(x.shape[axis:])
+    matrix, offsets = weights_and_bias(g, x, (units, width), 0, weights, reach)
     if not bias:
         g.feeds.pop(offsets, None)
-    shape = (*x.shape[:-1], units) if keep_dims else (x.size // x.shape[-1], units)
+    shape = (*x.shape[:-1], units) if keep_dims else (x.size // width, units)
     options = activated(around_zero(1.3 * reach), activation, x.dtype)
     return g.op(
         "FULLY_CONNECTED", x, matrix, offsets if bias else None, shape=shape, keep_num_dims=keep_dims, **options

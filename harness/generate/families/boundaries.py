@@ -18,6 +18,7 @@ _LENGTHS = (PAST_64K, PAST_16K, PAST_4K, PAST_1K)
 # Where nothing is added up along the axis, a few elements past the power of two show a fault.
 _JUST_PAST = (65_543, 16_411, 4099, 1031)
 _MOST_ELEMENTS = 71_000
+_ON_LONG_SIGNALS = ("ADD", "AVERAGE_POOL_2D", "CONV_2D", "DEPTHWISE_CONV_2D", "MAX_POOL_2D")
 _DIVIDING = ("BATCH_TO_SPACE_ND", "DEPTH_TO_SPACE", "SPACE_TO_BATCH_ND", "SPACE_TO_DEPTH", "SPLIT")
 
 
@@ -44,19 +45,24 @@ def _shapes(op: str, dtype: DType) -> Iterator[Row]:
         return
     # Models seldom apply these to images, and each element takes eight bytes to push.
     rare = dtype is DType.INT32 or (op in COMPARISONS and dtype.is_float)
-    for axis in range(last + 1):
+    for axis in [last] if op in COMPARISONS and dtype is DType.INT32 else range(last + 1):
         if axis == last:
             shape = _long(least, axis, PAST_1K if op == "LOCAL_RESPONSE_NORMALIZATION" else _MOST_ELEMENTS)
+        elif last == 3 and (axis, dtype) in ((1, DType.UINT8), (2, DType.INT8)) and math.prod(least) == 1:
+            # Bytes are cheap to push, so one 8-bit type has the longest height, and the other the longest width.
+            shape = _long(least, axis, _MOST_ELEMENTS)
         elif rare or (axis == 0 and last == 3):
             shape = _long(least, axis, PAST_4K * math.prod(least))
         else:
             shape = _long(least, axis, _MOST_ELEMENTS // 2)
         yield {"shape": _at_least(shape, least) if op in _DIVIDING else shape}
+    if op in _ON_LONG_SIGNALS:
+        yield from ({"shape": with_size((1, 1, 1, 1), axis, _JUST_PAST[0])} for axis in (1, 2))
     if TABLE[op].ranks == (4,):
         yield {"shape": _at_least((1, 259, 263, 1) if math.prod(least) == 1 else (1, 131, 259, 2), least)}
-    elif last == 3 and dtype is not DType.INT32 and op not in COMPARISONS:
+    elif last == 3 and settings and dtype is not DType.INT32 and op not in COMPARISONS:
         yield {"shape": _at_least((2, 67, PAST_64, 1), least)}
-    if "axis" in settings and op not in ("SQUEEZE", "EXPAND_DIMS", "UNPACK", "EMBEDDING_LOOKUP"):
+    if "axis" in settings and op not in ("SQUEEZE", "EXPAND_DIMS", "UNPACK", "EMBEDDING_LOOKUP", "FULLY_CONNECTED"):
         # The operator's axis is long with another after it, and then short with a long one after it.
         yield {"shape": (PAST_4K + 1, 2), "axis": 0}
         yield {"shape": (1, 2, PAST_4K), "axis": 1}

@@ -8,7 +8,7 @@ from harness.generate.families.grids import NUMBERS
 from harness.generate.registry import Row, listed_family
 from harness.generate.shapes import with_size
 from harness.generate.sweep.graphs import operator_graph
-from harness.generate.sweep.kinds import COMPARISONS, RECURRENT, REPEATING, changes_type
+from harness.generate.sweep.kinds import COMPARISONS, RECURRENT, REPEATING, STEP_FUNCTIONS, changes_type
 from harness.generate.sweep.table import TABLE, small_shape
 from harness.graph.model import DType
 
@@ -21,8 +21,8 @@ _WITH_RANK_5 = """
 """.split()
 # The families of these have both axes of a matrix already.
 _WITH_MATRICES = """
-    ARG_MAX ARG_MIN CONCATENATION GATHER MEAN MIRROR_PAD PAD PADV2 REDUCE_ANY REDUCE_MAX REDUCE_MIN REDUCE_PROD
-    REVERSE_V2 SPLIT SPLIT_V SUM TILE TRANSPOSE
+    ARG_MAX ARG_MIN CONCATENATION FULLY_CONNECTED GATHER MEAN MIRROR_PAD PAD PADV2 REDUCE_ANY REDUCE_MAX
+    REDUCE_MIN REDUCE_PROD REVERSE_V2 SPLIT SPLIT_V SUM TILE TRANSPOSE
 """.split()
 # The operators that are most common in phones' models. Each of the first is tested before each of the second.
 _FIRST = "ADD CONCATENATION CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED MAX_POOL_2D MUL PAD RESHAPE TRANSPOSE".split()
@@ -55,7 +55,7 @@ _OTHER_PAIRS = {
 }
 
 
-def _ranks(op: str) -> Iterator[Row]:
+def _ranks(op: str, dtype: DType) -> Iterator[Row]:
     """Each rank, and each axis or permutation of it."""
     entry = TABLE[op]
     for rank in entry.ranks:
@@ -70,9 +70,16 @@ def _ranks(op: str) -> Iterator[Row]:
             # The delegate does not map the last axis of UNPACK, or a new last axis of PACK.
             axes = rank + (op == "EXPAND_DIMS") - (op == "UNPACK")
             yield from ({"shape": shape, "axis": axis} for axis in range(axes))
-        elif op in ("BATCH_MATMUL", "EMBEDDING_LOOKUP", "FULLY_CONNECTED", "RESHAPE", "SELECT", "TOPK_V2"):
+        elif op in ("BATCH_MATMUL", "EMBEDDING_LOOKUP", "RESHAPE", "SELECT", "TOPK_V2"):
             # The families of the other operators have every rank already.
             yield {"shape": shape}
+    if {"axis", "axes"} <= set(entry.settings):
+        # Several axes at once. The families of the reductions have the usual ones of rank 4.
+        for rank in (3, 4) if op in ("MEAN", "SUM") and dtype.is_float else (3,):
+            for count in range(2, rank + 1):
+                yield from (
+                    {"shape": _SIZES[-rank:], "axes": axes} for axes in itertools.combinations(range(rank), count)
+                )
     if op in _WITH_RANK_5:
         yield {"shape": (2, 3, 2, 4, 6)}
 
@@ -107,12 +114,16 @@ def _broadcast_types(op: str, usual: Sequence[DType], number: int) -> Sequence[D
 def _places(op: str, dtype: DType) -> Iterator[Row]:
     """The other families have each operator as the first and the last node."""
     keeps_type = not changes_type(op, dtype)
-    values = {"values": "whole"} if op in COMPARISONS else {}
+    if op in ("ARG_MAX", "ARG_MIN"):
+        yield {"first": "QUANTIZE" if dtype in QUANTIZED else "DEQUANTIZE"}
+        return
     yield {"readers": 2, "reread": True, "tap": True}
+    if op in STEP_FUNCTIONS:
+        return
     if dtype in QUANTIZED:
-        yield {"first": "QUANTIZE", **values} | ({"then": "DEQUANTIZE"} if keeps_type else {"readers": 1})
+        yield {"first": "QUANTIZE"} | ({"then": "DEQUANTIZE"} if keeps_type else {"readers": 1})
     elif dtype is DType.FLOAT32:
-        yield {"first": "DEQUANTIZE", "readers": 1, **values}
+        yield {"first": "DEQUANTIZE", "readers": 1}
     if keeps_type and op != "TOPK_V2":
         yield {"then": op} | ({"axis": 1} if op in ("MEAN", "REDUCE_MAX", "REDUCE_MIN", "SUM") else {})
     if op in REPEATING:
@@ -141,12 +152,22 @@ def _pairs() -> Iterator[Row]:
                 yield {"op": op, "dtype": dtype, "shape": small_shape(op), "then": then}
 
 
+def _narrow_pairs() -> Iterator[Row]:
+    """A model starts on three channels, and often ends on one or two classes."""
+    for op in ("ADD", "DIV", "MUL", "RESIZE_BILINEAR", "SUB"):
+        for dtype in (dtype for dtype in FLOAT_AND_QUANTIZED if dtype in TABLE[op].dtypes):
+            yield {"op": op, "dtype": dtype, "shape": (1, 5, 6, 3), "then": "CONV_2D"}
+    for op, dtype in itertools.product(("CONV_2D", "FULLY_CONNECTED"), FLOAT_AND_QUANTIZED):
+        for classes, then in ((1, "LOGISTIC"), (2, "SOFTMAX")):
+            yield {"op": op, "dtype": dtype, "shape": small_shape(op), "filters": classes, "then": then}
+
+
 def rows() -> Iterator[Row]:
     for op, entry in TABLE.items():
         # int32 data is mostly shapes and indices, which have a low rank and few neighbours.
         usual = [dtype for dtype in entry.dtypes if dtype in FLOAT_AND_QUANTIZED] or entry.dtypes
         for dtype in usual:
-            yield from ({"op": op, "dtype": dtype, **row} for row in _ranks(op))
+            yield from ({"op": op, "dtype": dtype, **row} for row in _ranks(op, dtype))
         if "other" in entry.settings:
             for number, row in enumerate(_broadcasts(op)):
                 yield from ({"op": op, "dtype": dtype, **row} for dtype in _broadcast_types(op, usual, number))
@@ -154,6 +175,7 @@ def rows() -> Iterator[Row]:
             for dtype in usual:
                 yield from ({"op": op, "dtype": dtype, "shape": small_shape(op), **row} for row in _places(op, dtype))
     yield from _pairs()
+    yield from _narrow_pairs()
 
 
 listed_family("form", rows)(operator_graph)

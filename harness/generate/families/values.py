@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from harness.generate.registry import Row, listed_family
 from harness.generate.sweep.graphs import operator_graph
-from harness.generate.sweep.kinds import has_long_sums, kinds_of_values
+from harness.generate.sweep.kinds import kinds_of_values, special_kinds
 from harness.generate.sweep.table import TABLE, small_shape
+from harness.graph.model import DType
 from harness.graph.operators import Trait, operator
 
 # The first of each has sums past 16 bits, and the second past 24 bits.
@@ -26,11 +27,13 @@ def rows() -> Iterator[Row]:
             # These kinds make no difference to an operator that only moves values.
             same = ("one_sign", "whole") if dtype.is_float else ("small",)
             needless = same if operator(op).traits & Trait.MOVES else ()
-            for values in kinds_of_values(op, dtype):
+            for values in (*kinds_of_values(op, dtype), *special_kinds(op, dtype)):
                 if values not in needless:
-                    yield {"op": op, "dtype": dtype, "shape": small_shape(op), "values": values}
-            if has_long_sums(op, dtype):
-                yield from ({"op": op, "dtype": dtype, "values": "long_sums", **row} for row in _LONG_SUMS[op])
+                    sizes = _LONG_SUMS[op] if values == "long_sums" else [{"shape": small_shape(op)}]
+                    yield from ({"op": op, "dtype": dtype, "values": values, **row} for row in sizes)
+    # Drivers have special code for these constant exponents.
+    for exponent, values in ((2, "whole"), (2, "past_fp16"), (3, "whole"), (0.5, "large"), (-1, "large")):
+        yield {"op": "POW", "dtype": DType.FLOAT32, "shape": small_shape("POW"), "values": values, "exponent": exponent}
 
 
 listed_family("values", rows)(operator_graph)

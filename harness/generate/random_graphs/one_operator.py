@@ -40,7 +40,8 @@ _NUMBERS = ("filters", "count", "block", "margin", "step")
 
 def generate_around_operator(s: PartialGraph, dtype: DType, nodes: int) -> list[Tensor]:
     """Adds exactly this many nodes, and returns the graph's outputs."""
-    candidates = [op for op in _OPERATORS if dtype in TABLE[op].dtypes and (nodes == 1 or op not in kinds.RECURRENT)]
+    left_out = () if nodes == 1 else (*kinds.RECURRENT, *kinds.STEP_FUNCTIONS)
+    candidates = [op for op in _OPERATORS if dtype in TABLE[op].dtypes and op not in left_out]
     while True:
         op = s.draws.choice(candidates)
         # The operator is kept for many attempts, or those with strict rules for their sizes would be rare.
@@ -70,7 +71,6 @@ def _with_neighbours(s: PartialGraph, op: str, dtype: DType, others: int) -> Par
     parameters["repeat"] = op in kinds.REPEATING and s.chance(0.5)
     if s.chance(0.4):
         parameters["first"] = "QUANTIZE" if dtype in QUANTIZED else "DEQUANTIZE"
-        parameters["values"] = "whole" if op in kinds.COMPARISONS else "plain"
         others -= 1
     if others and not kinds.changes_type(op, dtype) and s.chance(0.7):
         twice = op not in ("TOPK_V2", "REDUCE_PROD") and not parameters["repeat"] and s.chance(0.4)
@@ -102,7 +102,8 @@ def _sized(s: PartialGraph, op: str, most: int) -> Parameters:
     parameters: Parameters = {key: sizes[key] for key in _NUMBERS if key in sizes}
     parameters |= {key: (sizes[f"{key}0"], sizes[f"{key}1"]) for key in _PAIRS if f"{key}0" in sizes}
     if "axis" in entry.settings and op != "EMBEDDING_LOOKUP":
-        parameters["axis"] = s.between(0, rank - 1 - (op == "UNPACK"))
+        # Android's own uint8 kernel is wrong where FULLY_CONNECTED makes one row of several batches.
+        parameters["axis"] = s.between(int(op == "FULLY_CONNECTED"), rank - 1 - (op == "UNPACK"))
     _fit_together(s, op, shape, parameters)
     need(_LEAST_ELEMENTS <= math.prod(shape) <= 2 * _MOST_ELEMENTS)
     return parameters | {"shape": tuple(shape)}

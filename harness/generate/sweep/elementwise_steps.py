@@ -71,14 +71,17 @@ def divide(op: str, new: Inputs, x: Tensor, other: Shape | None = None) -> Tenso
     return g.op(op, x, divisor, shape=broadcast(x.shape, divisor.shape), fused_activation_function="NONE")
 
 
-def power(op: str, new: Inputs, x: Tensor, other: Shape | None = None) -> Tensor:
+def power(op: str, new: Inputs, x: Tensor, other: Shape | None = None, exponent: float | None = None) -> Tensor:
     g = new.g
-    exponent = new.factor(x, other, (-1, 1) if new.values in ("large", "small") else (-1.5, 2), 0.25)
     if new.values == "whole":
         # A negative base has a power only if the exponent is whole.
         g.refill(x, np.copysign(g.feeds[x], g.draws.units(g.feeds[x].shape) - 0.5))
-        g.refill(exponent, np.rint(1.5 * g.feeds[exponent]))
-    return g.op(op, x, exponent, shape=broadcast(x.shape, exponent.shape))
+    if exponent is not None:
+        return g.op(op, x, g.given([exponent], x.dtype, name="exponent"))
+    exponents = new.factor(x, other, (-1, 1) if new.values in ("large", "small") else (-1.5, 2), 0.25)
+    if new.values == "whole":
+        g.refill(exponents, np.rint(1.5 * g.feeds[exponents]))
+    return g.op(op, x, exponents, shape=broadcast(x.shape, exponents.shape))
 
 
 def squared_difference(op: str, new: Inputs, x: Tensor, other: Shape | None = None) -> Tensor:

@@ -14,7 +14,7 @@ from harness.generate.labels import spell_value
 from harness.generate.layers import Sampling
 from harness.generate.shapes import Axes, Count, Padding, Window
 from harness.generate.sweep.inputs import Inputs, Values
-from harness.generate.sweep.kinds import has_long_sums, kinds_of_values
+from harness.generate.sweep.kinds import kinds_of_values, special_kinds
 from harness.generate.sweep.table import ANY_RANK, TABLE, Entry
 from harness.graph.model import DType, Node, Quantization, Tensor
 
@@ -54,6 +54,7 @@ def operator_graph(
     margin: Count | None = None,
     step: Count | None = None,
     to: DType | None = None,
+    exponent: float | None = None,
 ) -> list[Tensor]:
     """`op` on data of this type and shape, after the operator `first` and before the operator `then`.
 
@@ -91,7 +92,7 @@ def _checked(op: str, dtype: DType, values: Values = "plain", settings: dict[str
     entry = TABLE[op]
     require(dtype in entry.dtypes, f"{op} is not built in tf.{dtype}. Use one of {spell_value(entry.dtypes)}.")
     if values != "plain":
-        kinds = ["plain", *kinds_of_values(op, dtype), *["long_sums"] * has_long_sums(op, dtype)]
+        kinds = ["plain", *kinds_of_values(op, dtype), *special_kinds(op, dtype)]
         require(values in kinds, f"values='{values}' do not suit {op} in tf.{dtype}. Use one of {spell_value(kinds)}.")
     for key in settings or ():
         require(key in entry.settings, f"{op} has no '{key}'. Its settings are: {', '.join(entry.settings) or 'none'}.")

@@ -27,6 +27,8 @@ Values = Literal[
     "overflowing",
     "channels_apart",
     "long_sums",
+    "past_fp16",
+    "lowest_mask",
 ]
 """The kinds of values. docs/families.md describes each."""
 
@@ -117,6 +119,11 @@ class Inputs:
                 return np.rint(plain)
             case "mask":
                 return np.where(self._units(x) < 0.4, _MASK, plain)
+            case "lowest_mask":
+                masked = (self._units(x) < 0.4) | _first_row(x)
+                return np.where(masked, np.finfo(np.float32).min, plain)
+            case "past_fp16":
+                return np.where(_first_row(x), 2**15 * (np.abs(plain) + 0.5), plain)
             case "one_sign":
                 return _each_invocation(x, -1, 1) * (0.9 * np.abs(plain) + 0.1 * domain.span[1])
             case "small":
@@ -139,6 +146,10 @@ class Inputs:
 
     def _units(self, x: Tensor) -> Array:
         return self.g.draws.units((INVOCATIONS, *x.shape))
+
+
+def _first_row(x: Tensor) -> Array:
+    return (np.arange(x.size) < math.prod(x.shape[-1:])).reshape(x.shape)
 
 
 def _each_invocation(x: Tensor, *numbers: float) -> Array:

@@ -13,13 +13,15 @@ RECURRENT = """
 """.split()
 REPEATING = "ADD BATCH_MATMUL CONCATENATION LOGICAL_AND LOGICAL_OR MAXIMUM MINIMUM MUL PACK POW SELECT".split()
 """The operators whose result still depends on the input if one tensor is all of their operands."""
+STEP_FUNCTIONS = (*COMPARISONS, "ARG_MAX", "ARG_MIN", "CAST", "FLOOR")
+"""A legal error before one of these can change its result, and all that follows, by any amount."""
 _ORDERING = (*COMPARISONS, *"ARG_MAX ARG_MIN MAXIMUM MAX_POOL_2D MINIMUM REDUCE_MAX REDUCE_MIN TOPK_V2".split())
 _ARITHMETIC = ("ADD", "MUL", "SUB")
 _SOFTMAXES = ("LOG_SOFTMAX", "SOFTMAX")
 
 
 def kinds_of_values(op: str, dtype: DType) -> list[Values]:
-    """The kinds, other than `plain` and `long_sums`, on which the operator has one right answer that shows a fault."""
+    """The kinds, other than the special ones, on which the operator has one right answer that shows a fault."""
     signed = TABLE[op].domain.span[0] < 0
     suits: dict[Values, bool]
     if dtype in QUANTIZED:
@@ -44,8 +46,9 @@ def kinds_of_values(op: str, dtype: DType) -> list[Values]:
         suits = {"large": True, "far": op in (*_ORDERING, "ADD", "SUB")}
     elif dtype is DType.FLOAT32:
         suits = {
-            "large": True,
-            "small": op not in ("CAST", "REDUCE_PROD"),
+            # The delegate computes COS as the sine of π/2 minus the input, which rounds a large angle too much.
+            "large": op != "COS",
+            "small": op not in ("CAST", "COS", "REDUCE_PROD"),
             "one_sign": signed,
             "far": op in (*_ORDERING, *_SOFTMAXES, "MEAN", "SUB"),
             "whole": True,
@@ -57,8 +60,14 @@ def kinds_of_values(op: str, dtype: DType) -> list[Values]:
     return [kind for kind, wanted in suits.items() if wanted]
 
 
-def has_long_sums(op: str, dtype: DType) -> bool:
-    return dtype in QUANTIZED and op in (*WEIGHTED, "AVERAGE_POOL_2D", "MEAN")
+def special_kinds(op: str, dtype: DType) -> list[Values]:
+    """The kinds that random graphs do not draw: they need a certain shape, or one row is out of fp16's range."""
+    suits: dict[Values, bool] = {
+        "long_sums": dtype in QUANTIZED and op in (*WEIGHTED, "AVERAGE_POOL_2D", "MEAN"),
+        "past_fp16": dtype.is_float and op in ("ADD", "MEAN", "MUL", "POW", "RELU", "RESHAPE", "SUM"),
+        "lowest_mask": dtype.is_float and op == "SOFTMAX",
+    }
+    return [kind for kind, wanted in suits.items() if wanted]
 
 
 def changes_type(op: str, dtype: DType) -> bool:

@@ -83,9 +83,10 @@ def transpose_conv(
     return _weighted(new, layers.transpose_conv(new.g, x, filters or _filters(x), *sliding, weights=kind, gain=gain))
 
 
-def fully_connected(op: str, new: Inputs, x: Tensor, filters: int | None = None) -> Tensor:
+def fully_connected(op: str, new: Inputs, x: Tensor, filters: int | None = None, axis: int = -1) -> Tensor:
+    axis = shapes.axis_of(axis, len(x.shape))
     units = filters or (8 if x.size // x.shape[-1] < 1000 else 2)
-    return _weighted(new, layers.fully_connected(new.g, x, units, gain=_gain(new, x)))
+    return _weighted(new, layers.fully_connected(new.g, x, units, gain=_gain(new, x), axis=axis))
 
 
 def batch_matmul(op: str, new: Inputs, x: Tensor, filters: int | None = None) -> Tensor:

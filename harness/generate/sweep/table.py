@@ -61,8 +61,7 @@ TABLE: dict[str, Entry] = {
     "CAST": Entry(elementwise.cast, FLOAT_AND_INT, Domain(largest_integer=60_000)),
     "CONCATENATION": Entry(moving.concatenate),
     "CONV_2D": Entry(layer.conv, domain=_SUMS, least=_ROWS, ranks=_IMAGE),
-    # The delegate computes the sine of π/2 minus the input, which rounds a larger angle too much.
-    "COS": Entry(elementwise.function, FLOAT, Domain(largest=28)),
+    "COS": Entry(elementwise.function, FLOAT),
     "DEPTHWISE_CONV_2D": Entry(layer.conv, domain=_SUMS, least=_ROWS, ranks=_IMAGE),
     "DEPTH_TO_SPACE": Entry(moving.space_and_depth, least=(1, 1, 1, 4), ranks=_IMAGE),
     "DEQUANTIZE": Entry(elementwise.dequantize, QUANTIZED, Domain(quantized=(0.02, 30_000))),
