@@ -1,4 +1,4 @@
-"""A reduced case as a folder for a vendor: the zip test, the outputs, the log and a report in Markdown.
+"""A reduced case as a folder for a vendor: the zip test, the outputs, the log, repro.c and a report in Markdown.
 
 The terminal gets the same words in brief.
 """
@@ -17,8 +17,13 @@ from harness.graph.model import Array, Graph, Tensor
 from harness.judge.record import DeviceKind, Target
 from harness.options import Tolerance
 from harness.reduce.blame import CPU
+from harness.reduce.nnapi_model import NnapiModel, NoNnapiModel, record_nnapi_model
 from harness.reduce.reducer import ReducedCase, Reduction
+from harness.reduce.repro import REPRO, compiler, operand_values, repro_source
 from harness.report.commands import PROGRAM, quote, target_options
+from harness.text import printable
+from harness.virtual.kernels import DEFINITIONS
+from harness.virtual.protocol import Build
 
 REPORT = "report.md"
 
@@ -41,10 +46,18 @@ _LOG_LINES = 12
 def write_report(reduced: ReducedCase, folder: Path) -> None:
     """`folder` is missing or empty."""
     assert reduced.failure
+    nnapi, source, missing = None, "", ""
+    try:
+        nnapi = record_nnapi_model(reduced.failure.case, reduced.target, reduced.runtime)
+        source = repro_source(nnapi, reduced.failure, reduced.target, _repeats(reduced.reduction))
+    except NoNnapiModel as why:
+        missing = str(why)
     try:
         FailureFiles.of(reduced.failure.prepared, reduced.failure.attempt).write(folder)
         with (folder / REPORT).open("x", encoding="utf-8", errors="replace") as file:
-            file.writelines(f"{line}\n" for line in _lines(reduced, reduced.failure, folder))
+            file.writelines(f"{line}\n" for line in _lines(reduced, reduced.failure, folder, nnapi, missing))
+        if source:
+            (folder / REPRO).write_bytes(source.encode())
     except OSError as error:
         raise LabError(f"{folder}: cannot write there ({error.strerror}). Give another --out.") from None
     reduced.reduction.folder = str(folder)
@@ -82,9 +95,12 @@ def _privacy_statement(reduction: Reduction) -> str:
     return f"The original's {' and '.join(reduction.private)} REMAIN in this case, as do its {structure}."
 
 
-def _lines(reduced: ReducedCase, failure: Observation, folder: Path) -> Iterator[str]:
+def _lines(
+    reduced: ReducedCase, failure: Observation, folder: Path, nnapi: NnapiModel | None, missing: str
+) -> Iterator[str]:
+    """`missing` says why there is no repro.c, if there is none."""
     reduction, judgement = reduced.reduction, failure.attempt.judgement
-    yield f"# {_text(_title(reduction))}: {reduction.outcome} on {_text(reduced.target.backend.name)}"
+    yield f"# {_text(_title(reduction))}: {reduction.outcome} on {_text(reduced.target.name)}"
     yield from _block([f"{judgement.phase}: {judgement.message}" if judgement.phase else judgement.message])
     if reduction.within_cts is not None:
         yield f"**CTS.** {_CTS[reduction.within_cts]} (`within_cts`: {str(reduction.within_cts).lower()})\n"
@@ -97,6 +113,9 @@ def _lines(reduced: ReducedCase, failure: Observation, folder: Path) -> Iterator
     yield from (f"- {name}: {_text(value)}" for name, value in _device(reduced.target) if value)
     yield "\n## Model"
     yield from _block(list(_model(failure.case.graph)))
+    if nnapi:
+        yield "## The same model in NNAPI"
+        yield from _block(list(_nnapi_model(nnapi.build)))
     if values := list(_values(failure)):
         yield "## Values"
         yield from _block(values)
@@ -107,6 +126,13 @@ def _lines(reduced: ReducedCase, failure: Observation, folder: Path) -> Iterator
     yield from _block([_command(reduced, folder)])
     outputs = f", `{OUTPUTS}` what came back," if (folder / OUTPUTS).exists() else ""
     yield f"`{CASE}` is a TFLite zip test with the expected values{outputs} and `{LOG}` the whole log."
+    if missing:
+        yield f"\nThere is no `{REPRO}`: {_text(missing)}."
+    else:
+        yield f"\n`{REPRO}` holds the same model and data, and needs only NNAPI. Build and run it with the NDK:"
+        clang = f"$NDK/toolchains/llvm/prebuilt/linux-x86_64/bin/{compiler(reduced.target)}"
+        build = f"{clang} {REPRO} -lneuralnetworks -o repro"
+        yield from _block([build, "adb push repro /data/local/tmp/ && adb shell /data/local/tmp/repro"])
     yield "\n## Data\n"
     yield _privacy_statement(reduction)
 
@@ -131,8 +157,8 @@ def _model(graph: Graph) -> Iterator[str]:
         text = f"t{numbers[tensor]}: {'' if tensor.data is None else 'const '}{tensor.dtype} {list(tensor.shape)}"
         if steps := tensor.quantization:
             each = f", scale {steps.scales[0]:.9g}, zero point {steps.zero_points[0]}"
-            text += each if len(steps.scales) == 1 else f", a scale for each index of axis {steps.axis}"
-        return text + (f" = {_some(tensor.values)}" if tensor.values is not None else "")
+            text += each if len(steps.scales) == 1 else _channel_scales(steps.axis, np.float32(steps.scales))
+        return text + (f"; values {_some(tensor.values)}" if tensor.values is not None else "")
 
     for node in graph.nodes[:_NODES_SHOWN]:
         yield " ".join([node.op, *(f"{name}={value}" for name, value in node.options.items())])
@@ -140,6 +166,35 @@ def _model(graph: Graph) -> Iterator[str]:
         yield from (f"  out {describe(tensor)}" for tensor in node.outputs)
     if len(graph.nodes) > _NODES_SHOWN:
         yield f"... and {len(graph.nodes) - _NODES_SHOWN} more nodes"
+
+
+def _nnapi_model(build: Build) -> Iterator[str]:
+    def describe(index: int) -> str:
+        operand = build.operands[index]
+        text = f"{index}: {operand.lifetime.name.lower()} {operand.type.name}"
+        if operand.shape:
+            text += f" {list(operand.shape)}"
+        if operand.channel_scales:
+            text += _channel_scales(operand.channel_axis, np.frombuffer(operand.channel_scales, np.float32))
+        elif operand.scale:
+            text += f", scale {operand.scale:.9g}, zero point {operand.zero_point}"
+        return text + (f"; values {_some(operand_values(operand, operand.value))}" if operand.value else "")
+
+    for operation in build.operations[:_NODES_SHOWN]:
+        yield f"ANEURALNETWORKS_{DEFINITIONS[operation.code].name}"
+        yield from (f"  in  {describe(index)}" for index in operation.inputs)
+        yield from (f"  out {describe(index)}" for index in operation.outputs)
+    if len(build.operations) > _NODES_SHOWN:
+        yield f"... and {len(build.operations) - _NODES_SHOWN} more operations"
+
+
+def _channel_scales(axis: int, scales: Array) -> str:
+    return f", scales along axis {axis} ({_some(scales)})"
+
+
+def _repeats(reduction: Reduction) -> int:
+    """How many attempts show the failure. Few attempts give a rough rate of a flake, so this allows for half of it."""
+    return Flake(reduction.failed, 2 * reduction.attempts).repeats if reduction.failed < reduction.attempts else 1
 
 
 def _values(failure: Observation) -> Iterator[str]:
@@ -170,17 +225,16 @@ def _command(reduced: ReducedCase, folder: Path) -> str:
         words += ["--tolerance", reduced.tolerance]
     if reduced.runtime:
         words += ["--runtime", str(reduced.runtime)]
-    if reduced.reduction.failed < reduced.reduction.attempts:
-        # Few attempts give a rough rate, so this allows for half of it.
-        words += ["--repeat", str(Flake(reduced.reduction.failed, 2 * reduced.reduction.attempts).repeats)]
+    if (repeats := _repeats(reduced.reduction)) > 1:
+        words += ["--repeat", str(repeats)]
     return f"{PROGRAM} run {' '.join(map(quote, words))}"
 
 
 def _block(lines: Sequence[str]) -> list[str]:
     """Indented, so that nothing in it can end the block."""
-    return ["", *(f"    {part}" for line in lines for part in line.splitlines()), ""]
+    return ["", *(f"    {printable(part)}" for line in lines for part in line.splitlines()), ""]
 
 
 def _text(text: str) -> str:
     """An underscore inside a word is not markup."""
-    return re.sub(r"[\\`*\[\]<>&#|~]|\b_|_\b", r"\\\g<0>", " ".join(text.split()))
+    return re.sub(r"[\\`*\[\]<>&#|~]|\b_|_\b", r"\\\g<0>", printable(" ".join(text.split())))

@@ -6,6 +6,7 @@ A request is its size and a MessagePack array. A reply is a status, a size, and 
 import struct
 from pathlib import Path
 
+import msgspec
 from msgspec import Struct
 
 from harness.errors import InputError
@@ -13,6 +14,9 @@ from harness.virtual.model import Operand, Operation
 
 BROKEN_DEFECT_FILE = "broken-defect.txt"
 """The service writes it in its folder, before it replies, when a Python defect has a mistake."""
+
+RECORDING_FILE = "recording.jsonl"
+"""If it is in the service's folder when a client connects, each request and its answer are appended to it."""
 
 REQUEST_HEAD = struct.Struct("<Q")
 REPLY_HEAD = struct.Struct("<qQ")
@@ -92,6 +96,15 @@ def check_defects(folder: Path) -> None:
         raise InputError(report.read_text(encoding="utf-8"))
 
 
+def record(path: Path, request: Request, answer: bytes) -> None:
+    with path.open("ab") as file:
+        file.write(msgspec.json.encode((request, answer)) + b"\n")
+
+
+def read_recording(path: Path) -> list[tuple[Request, bytes]]:
+    return msgspec.json.Decoder(tuple[Request, bytes]).decode_lines(path.read_bytes())
+
+
 def is_awaited(request: Request) -> bool:
     return request.awaited if isinstance(request, Compile) else not isinstance(request, Release)
 
@@ -99,3 +112,13 @@ def is_awaited(request: Request) -> bool:
 def pack_output(shape: tuple[int, ...], data: bytes) -> bytes:
     """One part of the answer to Execute."""
     return struct.pack(f"<II{len(shape)}I", len(data), len(shape), *shape) + data
+
+
+def unpack_outputs(answer: bytes) -> list[bytes]:
+    """The data of each output in the answer to Execute."""
+    outputs, start = [], 0
+    while start < len(answer):
+        size, rank = struct.unpack_from("<II", answer, start)
+        start += 8 + 4 * rank + size
+        outputs.append(answer[start - size : start])
+    return outputs

@@ -21,7 +21,15 @@ from harness.files import write_atomically
 from harness.virtual.driver import Driver
 from harness.virtual.model import NnapiError, Status
 from harness.virtual.profile import Profile
-from harness.virtual.protocol import BROKEN_DEFECT_FILE, REPLY_HEAD, REQUEST_HEAD, Request, is_awaited
+from harness.virtual.protocol import (
+    BROKEN_DEFECT_FILE,
+    RECORDING_FILE,
+    REPLY_HEAD,
+    REQUEST_HEAD,
+    Request,
+    is_awaited,
+    record,
+)
 from harness.virtual.python_defects import BrokenDefect
 from harness.virtual.session import Session
 
@@ -31,6 +39,8 @@ _DECODER = msgspec.msgpack.Decoder(Request)
 def serve_client(driver: Driver, connection: socket.socket, report: Path | None = None) -> None:
     """Answers one client until it goes away. A mistake in a Python defect is written to `report`."""
     session = Session(driver, partial(_pause, connection))
+    recording = report.with_name(RECORDING_FILE) if report else None
+    is_recorded = recording is not None and recording.exists()
     with connection, connection.makefile("rb") as requests, suppress(ConnectionError):
         while len(head := requests.read(REQUEST_HEAD.size)) == REQUEST_HEAD.size:
             (size,) = REQUEST_HEAD.unpack(head)
@@ -38,6 +48,8 @@ def serve_client(driver: Driver, connection: socket.socket, report: Path | None 
                 return
             request = _DECODER.decode(message)
             status, body = _reply(session, request, report)
+            if recording and is_recorded:
+                record(recording, request, body if status is Status.OK else b"")
             if is_awaited(request):
                 connection.sendall(REPLY_HEAD.pack(status, len(body)) + body)
 
