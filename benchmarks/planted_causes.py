@@ -1,4 +1,4 @@
-"""Plants defects in the virtual device, runs the suite on it, and checks that the analyzer names each one exactly.
+"""Plants defects in the virtual device, runs the suite on it, and checks that mining alone names each one exactly.
 
 python -m benchmarks.planted_causes [--seed S] [--families-share 4]
 
@@ -53,7 +53,7 @@ class Defect:
 def run_with(defects, inputs, folder):
     profile = folder / "profile.toml"
     profile.write_text("\n".join(defect.toml() for defect in defects))
-    policy = api.Policy(lists=str(folder / "no-lists"))
+    policy = api.Policy(lists=str(folder / "no-lists"), probe_seconds=0)
     return api.run(*inputs, device=f"virtual:{profile}", out=folder / "run", policy=policy)
 
 

@@ -103,8 +103,8 @@ class Comparison:
         if failing:
             self.probed.append((finding, set(failing), set(passing)))
 
-    def findings(self) -> list[tuple[float, Finding]]:
-        """The probed causes, and what mining finds in the other failures. Each comes with the log of its p-value."""
+    def findings(self) -> list[Finding]:
+        """The probed causes, and what mining finds in the other failures."""
         corpus, failed = self.corpus, self.corpus.marks(self.open_parts)
         suspects = ~failed[corpus.node_case]
         suspects[[node for parts in self.open_parts.values() for part in parts for node in part]] = True
@@ -125,7 +125,7 @@ class Comparison:
             among = Counts(len(own) + others.failing, len(passing) + others.passing)
             log_ps.append(test.log_p(Counts(len(own), len(passing)), among))
         return [
-            (log_p, self._with_evidence(finding, own, len(passing), others, log_p))
+            self._with_evidence(finding, own, len(passing), others, log_p)
             for log_p, (finding, own, passing) in zip(log_ps, holders, strict=True)
         ]
 

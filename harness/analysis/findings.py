@@ -84,7 +84,7 @@ def _analyze_sets(corpus: Corpus, counts: list[int], analysis: Analysis, max_len
     side = np.repeat(np.arange(len(counts)), counts)
     failed, passed, in_suite = side == _FAILING, side == _PASSING, side == _SUITE
     analysis.failing, analysis.passing = counts[:2]
-    analysis.findings = [finding for _, finding in Comparison(corpus, failed, passed).findings()]
+    analysis.findings = sorted(Comparison(corpus, failed, passed).findings(), key=lambda finding: finding.rank)
     explained = {name for finding in analysis.findings for name in finding.cases}
     analysis.unexplained = [Unexplained(case=name) for name in corpus.labels[: counts[0]] if name not in explained]
     analysis.tables = [tabulate(corpus, failed, passed, Baseline.PASSING, max_length)]

@@ -66,12 +66,12 @@ class Mining:
 
     def analysis(self, earlier: Sequence[Finding] = (), table_length: int | None = None) -> Analysis:
         """Probing and blame need the device, so they come from `earlier` findings. `table_length` adds the tables."""
-        ranked, unexplained, tables = [], [], []
+        findings, unexplained, tables = [], [], []
         for comparison, ((target, outcome), failures) in zip(self.comparisons, self._failures.items(), strict=True):
             before = [finding for finding in earlier if (finding.target, finding.outcome) == (target, outcome)]
             found = comparison.with_probed(before).findings()
-            ranked += [(log_p, replace(finding, blame=_earlier_blame(finding, before))) for log_p, finding in found]
-            explained = {label for _, finding in found for label in finding.cases}
+            findings += [replace(finding, blame=_earlier_blame(finding, before)) for finding in found]
+            explained = {label for finding in found for label in finding.cases}
             unexplained += [
                 Unexplained(case=result.case, target=target, outcome=outcome, culprit=result.culprit)
                 for result in failures
@@ -82,8 +82,8 @@ class Mining:
                     comparison.corpus, comparison.failed, comparison.passed, Baseline.PASSING, table_length
                 )
                 tables.append(replace(table, target=target, outcome=outcome))
-        ranked.sort(key=lambda entry: (entry[1].lead, bool(entry[1].within_cts), entry[0]))
-        return replace(self._totals, findings=[each for _, each in ranked], unexplained=unexplained, tables=tables)
+        findings.sort(key=lambda finding: finding.rank)
+        return replace(self._totals, findings=findings, unexplained=unexplained, tables=tables)
 
 
 def _earlier_blame(finding: Finding, earlier: Sequence[Finding]) -> Blame | None:

@@ -104,6 +104,11 @@ class Finding(msgspec.Struct, kw_only=True):
         return cls(ops=ops, when=_when(pattern.nodes[-1].conditions), pattern=str(pattern), **evidence)
 
     @property
+    def rank(self) -> tuple[bool, bool, float, int]:
+        """The key by which `Analysis.findings` is sorted."""
+        return self.lead, bool(self.within_cts), self.p_value, -self.failing
+
+    @property
     def title(self) -> str:
         pattern = parse_pattern(self.pattern)
         *first, last = pattern.nodes

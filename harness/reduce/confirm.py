@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +14,7 @@ from typing import TypeVar
 from harness.analysis.comparison import Comparison, wrong_parts
 from harness.analysis.mining import Mining
 from harness.analysis.results import Finding
-from harness.analysis.stored import store_analysis, stored_findings
+from harness.analysis.stored import stored_analysis, update_analysis
 from harness.cases.case import Case, Recipe
 from harness.errors import InputError
 from harness.execute.executor import Executor
@@ -25,6 +24,7 @@ from harness.graph.patterns import Relation, Value, parse_pattern
 from harness.judge import reference
 from harness.judge.outcome import Outcome, Result
 from harness.judge.prepared import Criteria
+from harness.lists.verdict import is_flake
 from harness.reduce.blame import blame_findings
 from harness.reduce.failures import stored_recipe
 from harness.reduce.generalizing import is_connected, known_examples, merged, pattern_of, widened
@@ -35,7 +35,6 @@ from harness.workers.pool import Failure, Workers
 
 T = TypeVar("T")
 
-_STORING = threading.Lock()
 _TRIES = 2
 """A lead is left as it is after this many of its cases gave no cause."""
 _TINY = 4
@@ -49,26 +48,36 @@ def confirm_causes(
 
     What was found is stored also when the device is lost. Threads may call this for different targets.
     """
-    policy, backends = run.info.policy, {target.name: target.backend for target in run.info.targets}
-    findings = [finding for finding in stored_findings(run) if finding.target in targets]
-    mining = Mining.of(run)
-    comparisons = [
-        each for each in mining.comparisons if each.target in targets and each.outcome is not Outcome.TIMEOUT
-    ]
-    end = min(deadline, time.monotonic() + policy.probe_seconds)
+    analysis = stored_analysis(run)
+    findings = [finding for finding in analysis.findings if finding.target in targets]
+    end = min(deadline, time.monotonic() + run.info.policy.probe_seconds)
+    if time.monotonic() < end:
+        mining = Mining.of(run)
+        try:
+            _probe_targets(
+                run, executor, workers, [c for c in mining.comparisons if c.target in targets], findings, end
+            )
+        finally:
+            analysis = mining.analysis(findings)
+            update_analysis(run, analysis, targets)
     try:
-        for index, comparison in enumerate(comparisons):
-            now, backend = time.monotonic(), backends[comparison.target]
-            share = now + (end - now) / (len(comparisons) - index)
-            oracle = Oracle(executor, backend, Criteria(policy.tolerance, backend.fp16), workers, share)
-            own = [each for each in findings if (each.target, each.outcome) == (comparison.target, comparison.outcome)]
-            _probe_failures(run, oracle, comparison.with_probed(own), own, findings)
-        findings = [finding for finding in mining.analysis(findings).findings if finding.target in targets]
-        blame_findings(run, executor, workers, findings, deadline)
+        blame_findings(run, executor, workers, [each for each in analysis.findings if each.target in targets], deadline)
     finally:
-        with _STORING:
-            others = [finding for finding in stored_findings(run) if finding.target not in targets]
-            store_analysis(run, mining.analysis([*others, *findings]))
+        update_analysis(run, analysis, targets)
+
+
+def _probe_targets(
+    run: Run, executor: Executor, workers: Workers, comparisons: list[Comparison], findings: list[Finding], end: float
+) -> None:
+    """Each comparison gets an equal share of the time that is left. A hang would cost a timeout for each variant."""
+    backends = {target.name: target.backend for target in run.info.targets}
+    comparisons = [each for each in comparisons if each.outcome is not Outcome.TIMEOUT]
+    for index, comparison in enumerate(comparisons):
+        now, backend = time.monotonic(), backends[comparison.target]
+        share = now + (end - now) / (len(comparisons) - index)
+        oracle = Oracle(executor, backend, Criteria(run.info.policy.tolerance, backend.fp16), workers, share)
+        own = [each for each in findings if (each.target, each.outcome) == (comparison.target, comparison.outcome)]
+        _probe_failures(run, oracle, comparison.with_probed(own), own, findings)
 
 
 def _probe_failures(
@@ -124,7 +133,13 @@ def _find_cause(run: Run, oracle: Oracle, comparison: Comparison, number: int) -
         first = int(comparison.corpus.graph_starts[number][case.model.graphs.index(case.graph)])
         nodes = frozenset(node - first for node in _smallest_part(comparison, number))
     predicate = partial(_fails_like, result)
-    isolated = isolate(oracle, case, nodes, predicate)
+    isolated = isolate(
+        oracle,
+        case,
+        nodes,
+        predicate,
+        maybe_rare=result.attempts.count(result.outcome) < 2 or is_flake(result.attempts),
+    )
     if not isolated or not is_connected(isolated.case.graph):
         return None
     graph = isolated.case.graph

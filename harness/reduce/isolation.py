@@ -34,9 +34,14 @@ class Isolated:
     flake: Flake | None
 
 
-def isolate(oracle: Oracle, case: Case, nodes: Nodes, predicate: Predicate) -> Isolated | None:
-    """`nodes` are thought to fail together. None if they do not, or if too many of them are needed."""
-    start, flake = _measure(oracle, case, nodes, predicate)
+def isolate(
+    oracle: Oracle, case: Case, nodes: Nodes, predicate: Predicate, maybe_rare: bool = False
+) -> Isolated | None:
+    """`nodes` are thought to fail together. None if they do not, or if too many of them are needed.
+
+    With `maybe_rare` they get many attempts before that is believed.
+    """
+    start, flake = _measure(oracle, case, nodes, predicate, maybe_rare)
     if not start:
         return None
     copies, case = flake.repeats if flake else 1, start.case
@@ -65,7 +70,9 @@ def isolate(oracle: Oracle, case: Case, nodes: Nodes, predicate: Predicate) -> I
     return Isolated(prepared.whole.case, origin, flake)
 
 
-def _measure(oracle: Oracle, case: Case, nodes: Nodes, predicate: Predicate) -> tuple[Observation | None, Flake | None]:
+def _measure(
+    oracle: Oracle, case: Case, nodes: Nodes, predicate: Predicate, maybe_rare: bool
+) -> tuple[Observation | None, Flake | None]:
     """An attempt that fails, and how often they do unless it is every time."""
     (prepared,) = oracle.prepare(case, [partial(subgraph, nodes)], 0)
     first, failed, attempts = None, 0, 0
@@ -78,7 +85,7 @@ def _measure(oracle: Oracle, case: Case, nodes: Nodes, predicate: Predicate) -> 
                 first, failed, attempts = first or (seen if shown else None), failed + shown, attempts + 1
                 if failed == _ENOUGH_FAILURES:
                     break
-        if failed == attempts:
+        if failed == attempts or not (failed or maybe_rare):
             return first, None
     return first, Flake(failed, attempts) if failed else None
 

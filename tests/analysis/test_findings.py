@@ -12,7 +12,7 @@ from harness.errors import InputError
 from harness.graph.model import DType
 from harness.graph.patterns import parse_pattern
 from harness.graph.tflite_writer import write_tflite
-from harness.judge.outcome import NodeRef, Outcome, Result, Verdict
+from harness.judge.outcome import NodeRef, Outcome, Result, Verdict, WrongPart
 from harness.report.findings import analysis_lines
 from tests.graphs import chain, occurs, random_graph
 from tests.support import cli
@@ -81,7 +81,7 @@ def test_a_finding_counts_its_cases_and_reads_as_one_line(models):
         str(finding) == f"CONV_2D, uint8, stride 2: all {count} such cases fail, and none of the other {900 - count}."
     )
     finding.blame = Blame.DRIVER
-    assert str(finding).endswith("others; the driver")
+    assert str(finding).endswith(". Blame: the driver.")
     assert len(models[finding.examples[0]].main.nodes) == 1
 
 
@@ -103,7 +103,7 @@ def run(*groups, known=False, **options):
     for number, (count, model, outcome, fields) in enumerate(groups):
         for label in (f"{number}-{index}" for index in range(count)):
             fields = {"target": "phone/npu", "delegated": 1, "verdict": Verdict.UNEXPECTED, **fields}
-            results.append(Result(case=label, outcome=outcome, attempts=(), **fields))
+            results.append(Result(case=label, outcome=outcome, **{"attempts": (), **fields}))
             recipes.append(Recipe(label, partial(Case.of, label, model, []), label))
     return Mining(results, lambda: recipes, known=known).analysis(**options)
 
@@ -189,3 +189,25 @@ def test_folders_that_cannot_be_compared_are_refused(folders, tmp_path):
         (other / name).touch()
         with pytest.raises(InputError, match=fact):
             analyze_folders(failing, other)
+
+
+def test_failures_beyond_the_limits_of_cts_come_first_and_are_the_examples():
+    mild, grave = {"within_cts": True}, {"within_cts": False}
+    groups = [(20, "ADD", mild), (6, "TANH", mild), (3, "TANH", grave)]
+    first, second = run(PASSING, *((n, chain(op), Outcome.MISMATCH, fields) for n, op, fields in groups)).findings
+    assert (first.pattern, first.within_cts, first.examples) == ("TANH", False, ("3-0", "3-1", "3-2"))
+    assert str(second).endswith("Within CTS's limits.")
+
+
+def test_every_wrong_part_of_a_model_can_be_the_cause():
+    parts = (WrongPart((NodeRef("RELU", 0), NodeRef("TANH", 1)), 1.0),)
+    passing = [(20, chain(op), Outcome.PASS, {}) for op in ("RELU", "TANH")]
+    analysis = run(*passing, (9, chain("RELU", "TANH", "NEG"), Outcome.MISMATCH, {"wrong_parts": parts}))
+    assert [finding.pattern for finding in analysis.findings] == ["RELU > TANH"]
+
+
+@pytest.mark.parametrize(("attempts", "words"), [("mismatch", "This is a lead"), ("pass", "It is a flake: 24%")])
+def test_a_finding_whose_cases_mostly_pass_is_a_lead_or_a_flake(attempts, words):
+    failing = (9, chain("TANH"), Outcome.MISMATCH, {"attempts": (Outcome.MISMATCH, Outcome(attempts))})
+    (finding,) = run((200, *PASSING[1:]), (20, chain("TANH"), Outcome.PASS, {}), failing).findings
+    assert finding.lead and "only 9 of 29 such cases fail" in str(finding) and words in str(finding)

@@ -65,12 +65,12 @@ def test_another_delegate_is_blamed_when_the_cpu_is_right(cpu, expected):
 
 
 def test_a_failure_that_the_devices_cpu_shares_is_tflites(tmp_path):
-    """The CTS rule has no room for the order of a sum, and only the host's reference adds from left to right."""
-    model = wire("y=FULLY_CONNECTED(x,w)", shape=(1, 1024), y={"keep_num_dims": False})
+    """The CTS rule has little room for the order of a sum, and only the host's reference adds from left to right."""
+    model = wire("y=FULLY_CONNECTED(x,w)", shape=(1, 32768), y={"keep_num_dims": False})
     graph = model.main
-    graph.inputs.pop().data, graph.outputs[0].shape = np.ones(1024, np.float32).tobytes(), (1, 1)
+    graph.inputs.pop().data, graph.outputs[0].shape = np.ones(32768, np.float32).tobytes(), (1, 1)
     graph.nodes[0].inputs.append(Tensor("bias", DType.FLOAT32, (1,), bytes(4)))
-    np.savez(tmp_path / "sum.npz", x=np.float32([[2**24, *[1] * 1023]]))
+    np.savez(tmp_path / "sum.npz", x=np.float32([[2**24, *[1] * 32767]]))
     found = reduce(save(tmp_path / "sum.tflite", model), device="virtual", tolerance="cts", out=tmp_path / "out")
     assert (found.outcome, found.blame, found.checks["cpu"]) == ("mismatch", "tflite", "mismatch")
     assert "the device's CPU fails too" in (tmp_path / "out" / "report.md").read_text()
@@ -80,7 +80,7 @@ def run_two_causes(home):
     for number in range(36):
         text = "a=EXP(x)" if number < 6 else "a=MUL(x,y)" if number < 12 else "a=NEG(x)"
         save(home / "models" / f"{number}.tflite", text)
-    return api.run(home / "models", device=device_spec(home), out=home / "run")
+    return api.run(home / "models", device=device_spec(home), out=home / "run", policy=api.Policy(probe_seconds=0))
 
 
 def test_a_run_stores_each_findings_blame_and_keeps_it_when_published_again(tmp_path):

@@ -21,4 +21,6 @@ def test_the_delegates_own_faults_reduce_and_are_never_blamed_on_the_driver(data
         pytest.skip("NNAPI_HARNESS_ANDROID_ROOT is not set")
     found = reduce(data / "real-faults" / f"{name}.tflite", device=device, out=tmp_path)
     # Under qemu there is no nnapi-reference to ask.
-    assert (found.ops, found.outcome, found.blame) == ((op,), outcome, "nnapi" if device == "virtual" else "unknown")
+    # Without nnapi-reference, only an error that no driver saw has a known blame.
+    blame = "nnapi" if device == "virtual" or outcome == "error" else "unknown"
+    assert (found.ops, found.outcome, found.blame) == ((op,), outcome, blame)

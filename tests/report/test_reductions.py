@@ -20,7 +20,7 @@ def run(tmp_path_factory):
     texts = ["a=SIN(x) b=EXP(a)"] * 8 + ["a=SIN(x) b=NEG(a)"] * 30 + ["a=MUL(x,y) b=NEG(a)"]
     for number, text in enumerate([*texts, "a=NEG(x) b=ELU(a)", "a=ELU(x) b=SIN(a)"]):
         save(home / "models" / f"{number}.tflite", text)
-    run = api.run(home / "models", device=device_spec(home), out=home / "run")
+    run = api.run(home / "models", device=device_spec(home), out=home / "run", policy=api.Policy(probe_seconds=0))
     shutil.rmtree(home / "models")
     return run
 
