@@ -23,9 +23,9 @@ def as_label(name: str) -> str:
 
 def family_of(label: str, kind: CaseKind = CaseKind.GENERATED) -> str:
     """The name that groups a case: `conv` for `conv/conv_k=v` and `out/zips/conv_k=v`. A model's is its folder."""
-    head, equals, _ = (label, "", "") if kind is CaseKind.MODEL else label.partition("=")
+    head = label if kind is CaseKind.MODEL else label.partition("=")[0]
     folder, _, name = head.rpartition("/")
     family = folder.rpartition("/")[2]
-    if equals and not name.startswith(family + "_"):
+    if head != label and not name.startswith(family + "_"):
         return name.partition("_")[0]
     return family or name

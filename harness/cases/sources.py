@@ -118,7 +118,7 @@ class _Source:
     def manifest(self, path: Path) -> Iterator[Recipe]:
         lines = read_manifest(path)
         packed = [path.with_name(name) for name in AOSP_ARCHIVES if name in Folder(path.parent)]
-        places = [Folder(path.parent), *(open_archive(each) for each in packed[:1] if not each.is_dir())]
+        places: list[Files] = [Folder(path.parent), *(open_archive(each) for each in packed[:1] if not each.is_dir())]
         prefixes = _prefixes(path.name)
 
         def select(line: ManifestEntry) -> Iterable[Recipe]:

@@ -20,17 +20,6 @@ from harness.errors import InputError
 from harness.files import decode_text, safe_name
 from harness.graph.tflite_reader import MAX_MODEL_BYTES
 
-__all__ = [
-    "Layout",
-    "ZipTest",
-    "encode",
-    "load_zip_test",
-    "loaded_models",
-    "write_encoded",
-    "write_zip_tests",
-    "zip_test_digest",
-]
-
 MODEL, SCRIPT, EXAMPLES = ".bin", "_tests.txt", ".inputs"
 MAX_SCRIPT_BYTES = 1 << 30
 MAX_NAME = 245

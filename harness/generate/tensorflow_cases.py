@@ -15,7 +15,7 @@ from harness.generate.tensorflow_models import brief
 from harness.graph.model import Array
 
 
-class _Definition:
+class _TensorFlowCase:
     def __init__(self, label: str) -> None:
         if not suite.is_aosp(label):
             raise InputError(f"{label}: only AOSP's families and parameters are defined in TensorFlow.")
@@ -33,7 +33,7 @@ class _Definition:
 
 def eager_outputs(label: str) -> list[list[Array]]:
     """What the label's direct build should give, for each of its invocations."""
-    definition = _Definition(label)
+    definition = _TensorFlowCase(label)
     state: dict[str, Value] = {}
     return [[np.asarray(definition(invocation.inputs, state))] for invocation in definition.direct.invocations]
 
@@ -43,7 +43,7 @@ def through_converter(label: str) -> tuple[Case, list[list[Array]]]:
 
     The converter makes no TFLite state of a cell's, so here each invocation starts from zeros.
     """
-    definition = _Definition(label)
+    definition = _TensorFlowCase(label)
     direct = definition.direct
     specs = [tf.TensorSpec(tensor.shape, tensor.dtype.value, tensor.name) for tensor in direct.graph.inputs]
     module = tf.Module()

@@ -10,7 +10,7 @@ from harness.errors import InputError
 from harness.graph import schema
 from harness.graph.attributes import DERIVED, UNKNOWN_DTYPE, attributes, has_rank
 from harness.graph.editing import Editor
-from harness.graph.model import Graph, Model, Node, Quantization, Shape, Tensor
+from harness.graph.model import Graph, Model, Quantization, Shape, Tensor
 from harness.graph.patterns import ANY_OP, Pattern, Value
 
 
@@ -72,14 +72,11 @@ def summarize(model: Model) -> ModelSummary:
 
 def _graph(graph: Graph, tensors: dict[Tensor, TensorSummary]) -> GraphSummary:
     editor = Editor(graph)
-
-    def describe(node: Node) -> NodeSummary:
+    nodes = []
+    for node in graph.nodes:
         inputs = [tensors[tensor] if tensor else None for tensor in node.inputs]
-        return NodeSummary(
-            node.op, node.name, inputs, [tensors[tensor] for tensor in node.outputs], attributes(node, editor)
-        )
-
-    nodes = list(map(describe, graph.nodes))
+        outputs = [tensors[tensor] for tensor in node.outputs]
+        nodes.append(NodeSummary(node.op, node.name, inputs, outputs, attributes(node, editor)))
     return GraphSummary(graph.name, [tensors[t] for t in graph.inputs], [tensors[t] for t in graph.outputs], nodes)
 
 

@@ -12,7 +12,8 @@ I2, I4, I8, I16, I32, I64 = DType.INT2, DType.INT4, DType.INT8, DType.INT16, DTy
 U4, U8, U16, U32 = DType.UINT4, DType.UINT8, DType.UINT16, DType.UINT32
 BOOL, STRING = DType.BOOL, DType.STRING
 
-Criteria = tuple[int, Callable[[Node], object]]
+VersionRule = tuple[int, Callable[[Node], object]]
+"""A version, and whether a node needs it."""
 
 
 def lowest_version(node: Node) -> int:
@@ -42,7 +43,7 @@ def _scales(node: Node, index: int = 0) -> tuple[float, ...]:
     return tensor.quantization.scales if tensor and tensor.quantization else ()
 
 
-def _types(versions: dict[DType, int], index: int = 0, float8: int = 0) -> list[Criteria]:
+def _types(versions: dict[DType, int], index: int = 0, float8: int = 0) -> list[VersionRule]:
     if float8:
         versions = versions | {DType.FLOAT8_E4M3FN: float8, DType.FLOAT8_E5M2: float8}
     return [(version, _has_type(dtype, index)) for dtype, version in versions.items()]
@@ -70,7 +71,7 @@ def _mix(data: DType, weights: DType, index: int = 1, option: str = "") -> Calla
     )
 
 
-def _hybrid(index: int, plain: int, asymmetric: int) -> list[Criteria]:
+def _hybrid(index: int, plain: int, asymmetric: int) -> list[VersionRule]:
     return [(asymmetric, _mix(F32, I8, index, "asymmetric_quantize_inputs")), (plain, _mix(F32, I8, index))]
 
 
@@ -103,7 +104,7 @@ _INT8 = _types({I8: 2})
 _INT8_INT16 = _types({I8: 2, I16: 3})
 
 # For each operator, the first rule that applies gives the version.
-_SHARED_RULES: dict[str, list[Criteria]] = {
+_SHARED_RULES: dict[str, list[VersionRule]] = {
     "DEPTH_TO_SPACE GREATER L2_NORMALIZATION LESS_EQUAL LOG_SOFTMAX SPACE_TO_DEPTH SQUARED_DIFFERENCE SUM": _INT8,
     "AVERAGE_POOL_2D GREATER_EQUAL LESS LOGISTIC MAX_POOL_2D MEAN MIRROR_PAD": _INT8_INT16,
     "REDUCE_MAX REDUCE_MIN RELU6 RSQRT TANH": _INT8_INT16,
