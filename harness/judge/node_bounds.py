@@ -23,11 +23,11 @@ from harness.judge.bounds import (
     largest,
     largest_alike,
     sample,
-    signed_difference,
     span_of,
 )
 from harness.judge.cts import cts_bounds, limits_for
 from harness.judge.prepared import Criteria
+from harness.judge.steady import shows_steady_errors
 from harness.judge.terms import FP16, FP32, Precision
 from harness.judge.variants import FP16_MOST, Results
 from harness.options import Tolerance
@@ -156,7 +156,7 @@ class _NodeBounds:
             return Bounds(values, zero_point=zero)
         stored = [quantization.quantize(o, tensor.dtype) if o.dtype.kind == "f" else o for o in others]
         steps, span = _STEPS.get(node.op, 1), span_of([values, *stored])
-        steady = values.itemsize == 1 and _shows_steady_errors(node, values, stored)
+        steady = values.itemsize == 1 and shows_steady_errors(node, self._operands(invocation), values, stored)
         return Bounds(values, steps, span, zero_point=zero, unit_share=1 / steps, check_steady=steady)
 
     def under_tolerance(self, bounds: Bounds, invocation: int) -> Bounds:
@@ -204,14 +204,6 @@ class _NodeBounds:
         keys = keys_in_rows(self._node, data, axis)
         rounded = [variants.to_fp16(keys), variants.to_clamped_fp16(keys)] if self._criteria.fp16 else []
         return span_of([keys, *rounded]) or (keys, keys)
-
-
-def _shows_steady_errors(node: Node, values: Array, others: list[Array]) -> bool:
-    """Whether a correct driver is never a whole step from the reference in nearly all of these values."""
-    if any(abs(signed_difference(other, values).mean()) > 0.2 for other in others):
-        return False
-    # Android's own int8 kernel, from which CTS takes its values, rounds each negative result up.
-    return node.op != "RESIZE_BILINEAR" or (np.unique(values) >= 0).mean() > 0.25
 
 
 def _precision(values: Array, criteria: Criteria) -> Precision:

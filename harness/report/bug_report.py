@@ -157,7 +157,7 @@ def _model(graph: Graph) -> Iterator[str]:
         text = f"t{numbers[tensor]}: {'' if tensor.data is None else 'const '}{tensor.dtype} {list(tensor.shape)}"
         if steps := tensor.quantization:
             each = f", scale {steps.scales[0]:.9g}, zero point {steps.zero_points[0]}"
-            text += each if len(steps.scales) == 1 else _channel_scales(steps.axis, np.float32(steps.scales))
+            text += each if len(steps.scales) == 1 else _channel_scales(steps.axis, np.array(steps.scales, np.float32))
         return text + (f"; values {_some(tensor.values)}" if tensor.values is not None else "")
 
     for node in graph.nodes[:_NODES_SHOWN]:

@@ -56,7 +56,7 @@ def pack(value: object) -> Packed:
     return packed
 
 
-def _subclasses(base: type) -> list[type]:
+def _subclasses(base: type[Any]) -> list[type[Any]]:
     return [each for child in base.__subclasses__() for each in (child, *_subclasses(child))]
 
 

@@ -133,6 +133,11 @@ def test_rounding_down_is_legal_and_is_measured(tmp_path):
     assert (judgement.outcome, judgement.bias) == (Outcome.PASS, pytest.approx(-0.5, abs=0.1))
 
 
+def test_rounding_down_is_legal_where_it_lowers_every_value(tmp_path):
+    judgement = judged(tmp_path, models.quantized("QUANTIZE", 1.001), rounding="down")
+    assert (judgement.outcome, judgement.bias) == (Outcome.PASS, pytest.approx(-1, abs=0.01))
+
+
 def test_a_loop_with_unread_outputs_is_judged(tmp_path):
     assert judged(tmp_path, models.loop()).outcome is Outcome.PARTIAL
     assert judged(tmp_path, models.loop(), defect("TANH", "scale", 1.001)).outcome is Outcome.MISMATCH
