@@ -13,6 +13,8 @@ OF_VALUES = ("output_magnitude", "input_magnitude", "input_maximum", "own_values
 """Attributes that describe the values in a case. No pattern can test them."""
 
 _SIZES = ("channels", "output_channels", "height", "width", "batch", "size", "axis_size", "kernel")
+_PRODUCTS = ("size", "output_size", "weights_size", "fan_in", "kernel_size")
+"""One value of such an attribute most likely stands for one value of each of its factors."""
 _FIRST = ("dtype", "quantized", "stride", "kernel", "dilation", "broadcast", "activation", "per_channel", "rank")
 _PLACES = {name: place for place, name in enumerate(dict.fromkeys((*_FIRST, *DERIVED, *OF_VALUES)))}
 _LARGE_VALUE = 7
@@ -142,7 +144,9 @@ def _conditions(name: str, own: Value, failed: list[Value], seen: list[Value]) -
         yield Condition(name, Relation.AT_MOST, (0,)), 1.0
         return
     if name not in OF_VALUES:
-        yield from ((Condition(name, Relation.IS, (value,)), 0.6) for value in _members([own]))
+        yield from (
+            (Condition(name, Relation.IS, (value,)), 2.5 if name in _PRODUCTS else 0.6) for value in _members([own])
+        )
         if len(only_passing) <= 8 or name == "ratio":
             yield from ((Condition(name, Relation.IS_NOT, (value,)), 0.7) for value in only_passing)
     numbers = [value for value in failing if isinstance(value, int | float) and not isinstance(value, bool)]
