@@ -17,7 +17,7 @@ from harness.errors import HarnessError, InputError, LabError
 from harness.execute.folder import INFO, Run
 from harness.execute.progress import Progress
 from harness.judge.outcome import Outcome, Result, Verdict
-from harness.options import Backend, Policy, Preference, Selection, Tolerance
+from harness.options import Backend, Jobs, Policy, Preference, Selection, Tolerance
 
 if TYPE_CHECKING:
     from harness.analysis.results import Analysis
@@ -151,11 +151,16 @@ def run(
     )
 
 
-def resume(folder: str | Path, *, device: str | None = None, progress: Progress | None = None) -> Run:
-    """Runs the cases that have no result yet, with the run's own options. `device` is for one whose address changed."""
+def resume(
+    folder: str | Path, *, device: str | None = None, jobs: int | None = None, progress: Progress | None = None
+) -> Run:
+    """Runs the cases that have no result yet, with the run's own options.
+
+    `device` is for one whose address changed, and `jobs` replaces the run's own.
+    """
     from harness.single_device import resume_run
 
-    return resume_run(Path(folder), device, _checked_progress(progress))
+    return resume_run(Path(folder), device, checked(jobs, Jobs | None, "jobs"), _checked_progress(progress))
 
 
 def update(

@@ -8,13 +8,13 @@ from harness.graph.elementwise import Stop, elementwise_stops
 from harness.graph.loading import load_model
 from harness.graph.matching import Occurrence, locate
 from harness.graph.patterns import parse_pattern
-from harness.graph.summary import Summary, check_spelling, summarize
+from harness.graph.summary import ModelSummary, check_spelling, summarize
 
 
 class Inspection(msgspec.Struct, omit_defaults=True):
     """The answers about one model. What was not asked for is None."""
 
-    summary: Summary | None = None
+    summary: ModelSummary | None = None
     matches: list[Occurrence] | None = None
     elementwise: list[Stop] | None = None
 

@@ -82,6 +82,11 @@ class Selection(msgspec.Struct, frozen=True, kw_only=True):
     shard: tuple[int, int] | None = None
     """(I, N), counted from 1."""
 
+    @property
+    def named(self) -> frozenset[str]:
+        """The words that may each be one case's label."""
+        return frozenset((*self.inputs, *self.only))
+
     @classmethod
     def of(cls, inputs: Sequence[str | Path | Selection]) -> Selection:
         """From INPUTs, or from a lone Selection."""

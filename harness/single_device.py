@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from harness.devices.device import Device, open_device
 from harness.errors import HarnessError
 from harness.execute.batches import preparing_workers
@@ -45,7 +47,7 @@ def start_run(
                 return _publish(recorder.run, executor, workers)
 
 
-def resume_run(folder: Path, device: str | None, progress: Progress) -> Run:
+def resume_run(folder: Path, device: str | None, jobs: int | None, progress: Progress) -> Run:
     with Recorder(folder) as recorder:
         run, info = recorder.run, recorder.run.info
         if run.complete:
@@ -54,6 +56,7 @@ def resume_run(folder: Path, device: str | None, progress: Progress) -> Run:
             return run
         first, runtime = info.targets[0], Path(info.runtime) if info.runtime else None
         with preparing_workers(first.backend) as workers:
+            info.policy = replace(info.policy, jobs=jobs or info.policy.jobs)
             plan = resumed_plan(run)
             with open_device(device or first.device.spec, runtime) as opened:
                 check_unchanged(opened, info.targets)
@@ -64,9 +67,11 @@ def resume_run(folder: Path, device: str | None, progress: Progress) -> Run:
 
 def _runners(plan: Plan, device: Device, workers: Workers) -> tuple[Executor, list[TargetRunner]]:
     policy = plan.info.policy
-    executor, lists = Executor(device, policy.reconnect), Path(plan.info.directory, policy.lists)
+    executor, lists = Executor(device, policy.reconnect, policy.jobs), Path(plan.info.directory, policy.lists)
+    named = plan.info.selection.named
     runners = [
-        TargetRunner(executor, each, Expectations.load(lists, each), policy, workers) for each in plan.info.targets
+        TargetRunner(executor, each, Expectations.load(lists, each), policy, workers, named)
+        for each in plan.info.targets
     ]
     return executor, runners
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Protocol
 
 from harness.devices.checks import MIN_FREE_BYTES, check_space
-from harness.devices.transport import Health, Process, Transport
+from harness.devices.transport import Capacity, Health, Process, Transport
 from harness.errors import DeviceLost, LabError
 from harness.judge.record import DeviceKind
 
@@ -34,11 +34,12 @@ class Stream(Protocol):
     def read(self, timeout: float) -> bytes:
         """b"" at its end, which may also be a dropped link."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Any thread may call it, and a `read` that is waiting then ends."""
 
 
 class Route(ABC):
-    """How bytes reach adbd. Any method may raise DeviceLost."""
+    """How bytes reach adbd. Any method may raise DeviceLost. Several commands may be open at once."""
 
     @abstractmethod
     def connect(self) -> None: ...
@@ -123,6 +124,9 @@ class AdbTransport(Transport):
         kibibytes = _integer(r"(\d+)\s+\d+%", self._shell("df -k /data/local/tmp"))
         return None if kibibytes is None else kibibytes << 10
 
+    def capacity(self) -> Capacity:
+        return Capacity.parse(self._shell("cat /proc/cpuinfo /proc/meminfo"))
+
     def install(self, file: Path) -> str:
         if file not in self._installed:
             data = file.read_bytes()
@@ -153,10 +157,10 @@ class AdbTransport(Transport):
         if not self._holds(path, data):
             raise LabError(f"{self.spec}: {path} is not what was pushed. Check the cable.")
 
-    def push(self, data: bytes) -> str:
-        self._pushed = True
-        self._send(data, self._batch)
-        return self._batch
+    def push(self, data: bytes, slot: int = 0) -> str:
+        self._pushed, path = True, f"{self._batch}{slot or ''}"
+        self._send(data, path)
+        return path
 
     def clean(self) -> None:
         """What a killed run left goes too."""

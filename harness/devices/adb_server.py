@@ -8,7 +8,7 @@ import struct
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 import adbutils
 
@@ -137,4 +137,6 @@ class _ServerStream:
             return self._socket.recv(1 << 20)
 
     def close(self) -> None:
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)  # Closing alone would not wake a reader.
         self._socket.close()

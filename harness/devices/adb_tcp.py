@@ -4,8 +4,9 @@ import io
 import socket
 import stat
 import struct
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -65,9 +66,15 @@ class _Socket(BaseTransport):  # type: ignore[misc]
         return len(data)
 
     def close(self) -> None:
+        self.shut_down()
         if self._socket:
             self._socket.close()
         self._socket = None
+
+    def shut_down(self) -> None:
+        """Wakes a thread that is reading."""
+        with suppress(OSError):
+            self.open.shutdown(socket.SHUT_RDWR)
 
 
 def _keys() -> list[CryptographySigner]:
@@ -82,25 +89,51 @@ def _keys() -> list[CryptographySigner]:
 
 
 class TcpRoute(Route):
-    """Reaches adbd over one TCP connection."""
+    """Reaches adbd over TCP. Commands that run at once each have a connection, since hanging up on one costs it."""
 
     def __init__(self, spec: str) -> None:
         host, _, port = spec.removeprefix("tcp:").rpartition(":")
         if not (host and port.isdecimal() and len(port) <= 5 and 0 < int(port) < 1 << 16):
             raise InputError(f"{spec}: not an address. Write tcp:HOST:PORT, as in tcp:192.168.1.20:5555.")
-        self._spec, self._socket = spec, _Socket(host.strip("[]"), int(port))
-        self._device = AdbDevice(self._socket, banner="nnapi-harness")
+        self._spec, self._address = spec, (host.strip("[]"), int(port))
+        self._idle: list[_Connection] = []
 
     def connect(self) -> None:
+        self.close()
+        self._idle.append(self._take())
+
+    def open(self, command: str) -> Stream:
+        return _TcpStream(self._take(), command, self._idle.append)
+
+    def send(self, data: bytes, path: str) -> None:
+        connection = self._take()
+        with connection.link(COMMAND_SECONDS):
+            connection.device.push(io.BytesIO(data), path, st_mode=stat.S_IFREG | 0o755, read_timeout_s=_FOREVER)
+        self._idle.append(connection)
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().device.close()
+
+    def _take(self) -> "_Connection":
+        with suppress(IndexError):
+            return self._idle.pop()
+        return _Connection(self._spec, _Socket(*self._address))
+
+
+class _Connection:
+    def __init__(self, spec: str, link: _Socket) -> None:
+        self._spec, self.socket = spec, link
+        self.device = AdbDevice(link, banner="nnapi-harness")
         asked: list[object] = []
         try:
-            self._device.connect(_keys(), read_timeout_s=_FOREVER, auth_callback=asked.append)
+            self.device.connect(_keys(), read_timeout_s=_FOREVER, auth_callback=asked.append)
         except exceptions.DeviceAuthError:
             raise LabError(
                 f"{self._spec}: unauthorized, and there is no adb key. Make one with `adb keygen ~/.android/adbkey`."
             ) from None
         except _FAILURES as error:
-            self.close()
+            self.device.close()
             if asked:
                 raise DeviceLost(
                     f"{self._spec}: unauthorized. Unlock the device and always allow this computer."
@@ -110,52 +143,54 @@ class TcpRoute(Route):
                 "For paired wireless debugging, leave out 'tcp:'."
             ) from None
 
-    def open(self, command: str) -> Stream:
-        self._ensure_connected()
-        return _TcpStream(self, self._device.streaming_shell(command, read_timeout_s=_FOREVER, decode=False))
-
-    def send(self, data: bytes, path: str) -> None:
-        self._ensure_connected()
-        with self.link(COMMAND_SECONDS):
-            self._device.push(io.BytesIO(data), path, st_mode=stat.S_IFREG | 0o755, read_timeout_s=_FOREVER)
-
-    def close(self) -> None:
-        self._device.close()
-
-    def _ensure_connected(self) -> None:
-        if not self._device.available:
-            self.connect()
-
     @contextmanager
     def link(self, timeout: float) -> Iterator[None]:
         """Whatever interrupts an exchange leaves the connection in the middle of a packet, so it is dropped."""
         try:
-            self._socket.open.settimeout(timeout)
+            self.socket.open.settimeout(timeout)
             yield
         except _FAILURES as error:
-            self.close()
+            self.device.close()
             raise DeviceLost(f"{self._spec}: the link failed ({error}). Check the network.") from None
         except BaseException:
-            self.close()
+            self.device.close()
             raise
 
 
 class _TcpStream:
-    def __init__(self, route: TcpRoute, chunks: Iterator[bytes]) -> None:
-        self._route, self._chunks, self._ended = route, filter(None, chunks), False
+    def __init__(self, connection: _Connection, command: str, give_back: Callable[[_Connection], None]) -> None:
+        self._connection, self._give_back = connection, give_back
+        self._chunks = filter(None, connection.device.streaming_shell(command, read_timeout_s=_FOREVER, decode=False))
+        self._ended = self._closed = False
+        self._reading = threading.RLock()
 
     def read(self, timeout: float) -> bytes:
-        with self._route.link(timeout):
-            chunk = next(self._chunks, b"")
-        self._ended = not chunk
-        return chunk
+        with self._reading:
+            if self._closed:
+                return b""
+            with self._connection.link(timeout):
+                chunk: bytes = next(self._chunks, b"")
+            self._ended = not chunk
+            return chunk
 
     def close(self) -> None:
         """adb-shell cannot hang up on one command, so one that does not end by itself costs the connection."""
+        if was_reading := not self._reading.acquire(timeout=_DRAIN_SECONDS):
+            self._connection.socket.shut_down()
+            self._reading.acquire()
+        try:
+            if not self._closed:
+                self._drain()
+                self._closed = True
+                if self._ended and not was_reading:
+                    self._give_back(self._connection)
+                else:
+                    self._connection.device.close()
+        finally:
+            self._reading.release()
+
+    def _drain(self) -> None:
         deadline = time.monotonic() + _DRAIN_SECONDS
         with suppress(DeviceLost):
             while not self._ended and time.monotonic() < deadline:
                 self.read(_DRAIN_SECONDS)
-        if not self._ended:
-            self._route.close()
-        self._ended = True

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import posixpath
 import time
-from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 
 from harness.cases.case import Case
@@ -16,13 +17,14 @@ from harness.delegates import Delegate, check_settings
 from harness.devices import checks
 from harness.devices.batch import compiles_twice, write_batch
 from harness.devices.build import runner_binary
+from harness.devices.company import Company, Share, Turn
 from harness.devices.discovery import connect
 from harness.devices.external import describe_libraries
 from harness.devices.lock import lock_device
 from harness.devices.probes import probes, ran_delegated
-from harness.devices.runner import FalseStart, Ready, Refused, Runner
+from harness.devices.runner import BROKEN, FalseStart, Ready, Refused, Runner, last_of
 from harness.devices.runtime import VERSION, gpu_library, tflite_library
-from harness.devices.transport import Health, Transport
+from harness.devices.transport import Capacity, Health, Transport
 from harness.errors import DeviceLost, InputError, LabError, LostMidCase
 from harness.judge.record import DeviceInfo
 from harness.options import AUTO, Backend
@@ -32,6 +34,7 @@ SERVICE_SECONDS = 30.0
 _DECLINING_SECONDS = 6.0
 """An accelerator that has declined every probe for this long is taken to be alive."""
 _STARTS = 5
+_RECENT = 32
 
 
 def open_device(spec: str | None = None, runtime: Path | None = None) -> Device:
@@ -65,8 +68,9 @@ class Device:
 
     def __init__(self, transport: Transport, runtime: Path | None = None) -> None:
         self._transport, self._aar, self._spec = transport, runtime, transport.spec
-        self._batch: _Batch | None = None
-        self._runner: Runner | None = None
+        self._batches: list[_Batch] = []
+        self._runner: Runner | Company | None = None
+        self._compile_times = defaultdict[tuple[Delegate, str], deque[float]](partial(deque, maxlen=_RECENT))
         self._suspects: dict[str, Backend] = {}
         """By accelerator: those whose driver may be dead or stuck."""
         self._probe_order = deque(range(len(probes())))
@@ -91,6 +95,14 @@ class Device:
     def health(self) -> Health:
         return self._transport.health()
 
+    @cached_property
+    def capacity(self) -> Capacity:
+        return self._transport.capacity()
+
+    def compile_times(self, backend: Backend) -> deque[float]:
+        """In milliseconds, of the last cases that the backend's accelerator took."""
+        return self._compile_times[backend.delegate, backend.accelerator]
+
     def reboot(self) -> None:
         """Returns once the device is going down. `reconnect` waits for it."""
         self._stop_runner()
@@ -99,7 +111,7 @@ class Device:
     def reconnect(self, seconds: float) -> None:
         """Waits until the device is back with all its accelerators working, or raises DeviceLost."""
         self._stop_runner()
-        self._batch = None
+        self._batches = []
         for _ in _attempts(seconds):
             try:
                 return self._reconnect_once()
@@ -126,9 +138,10 @@ class Device:
         position = false_starts = 0
         while position < len(cases):
             # The caller may have run other cases, or reconnected, between two results.
-            if batch is None or batch is not self._batch:
-                library = self._delegate_library(backend)
-                batch = self._push(cases, backend, library)
+            if batch is None or batch not in self._batches:
+                # One service may hold several of a phone's drivers.
+                self._await_drivers(but=backend.accelerator)
+                batch = self._push(cases, backend, self._delegate_library(backend))
             try:
                 if backend.delegate.traits.has_accelerators and backend.accelerator in self._suspects:
                     self._await_driver(batch)
@@ -143,6 +156,21 @@ class Device:
                     raise self._cannot_start(error) from None
                 if compiles_twice(backend):
                     batch = None  # The next case may have filled its cache already.
+
+    def execute_together(self, work: Sequence[tuple[Sequence[Case], Backend, int]]) -> Generator[Turn, None, None]:
+        """Runs each backend's cases with that many jobs, all side by side, and yields them as they end.
+
+        It ends early after a crash or a hang, and when the caller runs other cases between two results.
+        """
+        self._await_drivers()
+        shares = []
+        for slot, (cases, backend, jobs) in enumerate(work):
+            self.require(backend)
+            batch = self._push(cases, backend, self._delegate_library(backend), slot)
+            shares.append(Share(cases, jobs, partial(self._new_runner, batch), partial(self._read, batch)))
+        self._runner = Company(shares, self.capacity.memory // 2)
+        with closing(self._runner) as company:
+            yield from company.turns()
 
     def _prepare(self) -> DeviceInfo:
         transport = self._transport
@@ -193,9 +221,9 @@ class Device:
         self._stop_runner()
         folder = self._transport.install_libraries(files)
         library = _Library(posixpath.join(folder, files[0].name), folder, driver)
-        arguments = self._run_arguments(self._push([], backend, library), range(0))
+        batch = self._push([], backend, library)
         try:
-            with closing(Runner(self._transport, self._program, arguments, folder)) as runner:
+            with closing(self._new_runner(batch, range(0))) as runner:
                 runner.handshake()
         except (Refused, FalseStart) as error:
             fact = str(error).replace(f"{folder}/", "").rstrip(".")
@@ -212,13 +240,14 @@ class Device:
             raise DeviceLost(f"{self._spec}: it came back as another build, {info.fingerprint}. Start a new run.")
         if missing := self._missing(self._ready, AUTO):
             raise DeviceLost(f"{self._spec}: {missing} is gone. Reboot the device.")
-        for backend in list(self._suspects.values()):
-            self._await_driver(self._push([], backend, _Library()))
+        self._await_drivers()
 
     def _describe(self) -> Ready:
         for _ in range(_STARTS):
             try:
-                with self._start("describe", self._library) as runner:
+                with self._start(
+                    partial(Runner, self._transport, self._program, ["describe", self._library])
+                ) as runner:
                     return runner.handshake()
             except FalseStart as error:
                 last = error
@@ -229,11 +258,11 @@ class Device:
         return LabError(f"{self._spec}: the runner cannot work there: {str(error).rstrip('.')}. {advice}")
 
     @contextmanager
-    def _start(self, *arguments: str, libraries: str = "") -> Iterator[Runner]:
+    def _start(self, new_runner: Callable[[], Runner]) -> Iterator[Runner]:
         self._stop_runner()
-        self._runner = Runner(self._transport, self._program, arguments, libraries)
+        self._runner = runner = new_runner()
         try:
-            with closing(self._runner) as runner:
+            with closing(runner):
                 yield runner
         except Refused as error:
             raise self._cannot_start(error) from None
@@ -243,38 +272,42 @@ class Device:
             self._runner.close()
         self._runner = None
 
-    def _push(self, cases: Sequence[Case], backend: Backend, library: _Library) -> _Batch:
+    def _push(self, cases: Sequence[Case], backend: Backend, library: _Library, slot: int = 0) -> _Batch:
+        """The batches in lower slots stay."""
         self._stop_runner()
-        earlier = self._batch
-        self._batch = None
-        if earlier and compiles_twice(earlier.backend):
+        earlier, self._batches = self._batches, self._batches[:slot]
+        if not slot and any(compiles_twice(batch.backend) for batch in earlier):
             self._transport.clean()
         contents = [*cases, *probes()]
-        path = self._transport.push(write_batch(contents, backend))
-        self._batch = _Batch(path, [len(case.invocations) for case in contents], backend, library)
-        return self._batch
+        path = self._transport.push(write_batch(contents, backend), slot)
+        self._batches.append(_Batch(path, [len(case.invocations) for case in contents], backend, library))
+        return self._batches[-1]
 
-    def _run_arguments(self, batch: _Batch, indices: range) -> list[str]:
+    def _new_runner(self, batch: _Batch, indices: range) -> Runner:
         places = self._library, batch.library.path, batch.path, posixpath.dirname(batch.path)
-        return ["run", *places, str(indices.start), str(indices.stop)]
+        arguments = ["run", *places, str(indices.start), str(indices.stop)]
+        return Runner(self._transport, self._program, arguments, batch.library.folder)
 
     def _run(self, batch: _Batch, indices: range) -> Generator[Execution, None, None]:
+        with self._start(partial(self._new_runner, batch, indices)) as runner:
+            yield from self._read(batch, runner, indices)
+
+    def _read(self, batch: _Batch, runner: Runner, indices: range) -> Generator[Execution, None, None]:
         """As many of these cases as one runner lives to finish."""
-        backend = batch.backend
-        with self._start(*self._run_arguments(batch, indices), libraries=batch.library.folder) as runner:
-            ready = runner.handshake()
-            if backend.delegate.traits.has_accelerators and (missing := self._missing(ready, backend.accelerator)):
+        backend, ready = batch.backend, runner.handshake()
+        if backend.delegate.traits.has_accelerators and (missing := self._missing(ready, backend.accelerator)):
+            self._suspect(backend)
+            raise FalseStart(f"{missing} is gone")
+        for index in indices:
+            execution = _execute_one(runner, batch, index)
+            # A signal means that the fault was in the runner's own process, and died with it.
+            if last_of(execution).ending in BROKEN and not last_of(execution).signal:
                 self._suspect(backend)
-                raise FalseStart(f"{missing} is gone")
-            for index in indices:
-                execution = _execute_one(runner, batch, index)
-                last = execution.cached or execution
-                # A signal means that the fault was in the runner's own process, and died with it.
-                if last.ending in (Ending.CRASHED, Ending.TIMED_OUT) and not last.signal:
-                    self._suspect(backend)
-                yield execution
-                if not runner.alive:
-                    return
+            if ran_delegated(execution):
+                self.compile_times(backend).append(execution.compile_ms or 0.0)
+            yield execution
+            if not runner.alive:
+                return
 
     def _suspect(self, backend: Backend) -> None:
         if backend.delegate.traits.has_accelerators:
@@ -283,6 +316,11 @@ class Device:
     def _missing(self, ready: Ready, accelerator: str) -> str:
         wanted = {found.name for found in self.info.accelerators} if accelerator == AUTO else {accelerator}
         return ", ".join(sorted(wanted - {found.name for found in ready.accelerators}))
+
+    def _await_drivers(self, but: str = "") -> None:
+        for accelerator, backend in list(self._suspects.items()):
+            if accelerator != but:
+                self._await_driver(self._push([], backend, _Library()))
 
     def _await_driver(self, batch: _Batch) -> None:
         """Waits until the driver runs a probe.

@@ -5,10 +5,11 @@ import select
 import shutil
 import subprocess
 import tempfile
+import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from harness.devices.transport import Process, Transport
+from harness.devices.transport import Capacity, Process, Transport
 from harness.errors import DeviceLost, LabError
 from harness.judge.record import DeviceKind
 
@@ -50,8 +51,8 @@ class LocalTransport(Transport):
             (folder / file.name).symlink_to(file.absolute())
         return str(folder)
 
-    def push(self, data: bytes) -> str:
-        file = self._scratch / "batch"
+    def push(self, data: bytes, slot: int = 0) -> str:
+        file = self._scratch / f"batch{slot or ''}"
         try:
             self._scratch.mkdir(parents=True, exist_ok=True)
             # A runner that is still dying has the old file mapped.
@@ -67,6 +68,9 @@ class LocalTransport(Transport):
     def start(self, program: str, arguments: Sequence[str], libraries: str = "") -> Process:
         options = self.library_options(libraries) if libraries else []
         return _LocalProcess(self.spec, [*self._launcher, *options, program, *arguments], self._environment)
+
+    def capacity(self) -> Capacity:
+        return Capacity.parse(Path("/proc/cpuinfo").read_text() + Path("/proc/meminfo").read_text())
 
     def library_options(self, folder: str) -> list[str]:
         """What tells the launcher to look for libraries in this folder. These are qemu's words."""
@@ -94,13 +98,17 @@ class _LocalProcess(Process):
             raise LabError(f"{spec}: cannot start {command[0]} ({error.strerror}). Check that it runs.") from None
         assert self._child.stdout
         self._output = self._child.stdout
+        self._reading = threading.Lock()
         self._poll = select.poll()
         self._poll.register(self._output, select.POLLIN)
 
     def read(self, timeout: float) -> bytes:
-        if not self._poll.poll(timeout * 1000):
-            raise DeviceLost(f"{self._spec}: silent for {timeout:.0f} s. Check that the host is not overloaded.")
-        return self._output.read(_READ_BYTES)
+        with self._reading:
+            if self._output.closed:
+                return b""
+            if not self._poll.poll(timeout * 1000):
+                raise DeviceLost(f"{self._spec}: silent for {timeout:.0f} s. Check that the host is not overloaded.")
+            return self._output.read(_READ_BYTES)
 
     def status(self) -> int:
         code = self._child.wait()
@@ -109,4 +117,5 @@ class _LocalProcess(Process):
     def close(self) -> None:
         self._child.kill()
         self._child.wait()
-        self._output.close()
+        with self._reading:
+            self._output.close()

@@ -26,6 +26,7 @@ STARTUP_SECONDS = 30.0
 """The watchdog's own limit, in device/runner/stream.c."""
 GRACE_SECONDS = 15.0
 """Silence this far past the watchdog's limit is the link's fault."""
+BROKEN = (Ending.CRASHED, Ending.TIMED_OUT)
 
 _MAX_NOISE_BYTES = 1 << 16
 _MAX_PRINTED = 300
@@ -64,6 +65,7 @@ class Runner:
         """It can go on to another case."""
 
     def close(self) -> None:
+        """Any thread may call it."""
         self.alive = False
         self._process.close()
 
@@ -129,7 +131,7 @@ class Runner:
         if not transcript.ended or execution.ending is Ending.CRASHED:
             self.close()
         # Before Android 10, a driver that dies leaves its client waiting.
-        if execution.ending in (Ending.CRASHED, Ending.TIMED_OUT):
+        if execution.ending in BROKEN:
             execution.log += self._transport.crash_log()
         return execution
 
@@ -142,6 +144,11 @@ class Runner:
         execution.log = stopped.value("log")
         if not stopped.value("case"):
             execution.phase = ""  # The messages about later phases were lost with the watchdog.
+
+
+def last_of(execution: Execution) -> Execution:
+    """The last compilation's, which is the one that says how the case ended."""
+    return execution.cached or execution
 
 
 def _cause_of_death(stopped: Message) -> tuple[Ending, str, str]:

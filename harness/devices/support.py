@@ -1,5 +1,6 @@
 """Asks an accelerator which kinds of numbers it takes."""
 
+import statistics
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -8,7 +9,11 @@ from harness.cases.execution import Ending, Execution
 from harness.devices.device import Device
 from harness.devices.probes import OPERATORS, probe, ran_delegated, stored_values
 from harness.graph.model import DType
+from harness.judge.record import DeviceKind
 from harness.options import Backend
+
+SLOW_MS = 50.0
+_MOST_JOBS = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +44,26 @@ def ask(device: Device, backend: Backend, dtype: DType) -> Answer | None:
         return None
     # A driver that was restarting declined the first probes for that reason alone.
     return _first_taken(device, backend, dtype) or Answer(answer.op, dtype, answer.execution, relaxed=True)
+
+
+def default_jobs(device: Device, backend: Backend) -> int:
+    """One for each two cores, which leaves room for the other accelerators. A fast driver gains nothing from jobs."""
+    if not _compiles_slowly(device, backend):
+        return 1
+    # The virtual NNAPI driver stands for a phone's, and its delays use none of the host's cores.
+    is_simulated = device.info.kind is DeviceKind.VIRTUAL and backend.delegate.traits.has_accelerators
+    return _MOST_JOBS if is_simulated else max(1, min(device.capacity.cores // 2, _MOST_JOBS))
+
+
+def _compiles_slowly(device: Device, backend: Backend) -> bool:
+    """Whether a compilation takes much longer than starting a process. It runs a probe if it cannot tell yet."""
+    times = device.compile_times(backend)
+    # The first compilation may be slow only because it is the first.
+    while not times or (len(times) == 1 and times[0] >= SLOW_MS):
+        answer = ask(device, backend, DType.FLOAT32) or ask(device, backend, DType.UINT8)
+        if not answer or not ran_delegated(answer.execution):
+            times.append(0.0)
+    return statistics.median_low(times) >= SLOW_MS
 
 
 def _first_taken(device: Device, backend: Backend, dtype: DType) -> Answer | None:

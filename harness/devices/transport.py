@@ -1,5 +1,6 @@
 """All that differs between a phone, an emulator, qemu and the virtual device."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,6 +22,22 @@ class Health:
     """Android's own scale, from 0 (not throttled) to 6 (shutting down)."""
 
 
+@dataclass(frozen=True, slots=True)
+class Capacity:
+    """What a device has for running several cases at once. The defaults are those of a small one."""
+
+    cores: int = 2
+    memory: int = 512 << 20
+    """Bytes that are free, or that the system can free."""
+
+    @classmethod
+    def parse(cls, text: str) -> "Capacity":
+        """From the text of Linux's /proc/cpuinfo and /proc/meminfo."""
+        kibibytes = re.search(r"^MemAvailable:\s*(\d{1,12}) kB", text, re.MULTILINE)
+        cores = len(re.findall(r"^processor\s*:", text, re.MULTILINE))
+        return cls(cores or cls().cores, int(kibibytes[1]) << 10 if kibibytes else cls().memory)
+
+
 class Process(ABC):
     """A program on the device."""
 
@@ -37,13 +54,14 @@ class Process(ABC):
 
     @abstractmethod
     def close(self) -> None:
-        """Stops it if it still runs."""
+        """Stops it if it still runs. Any thread may call it, and a `read` that is waiting then ends."""
 
 
 class Transport(ABC):
     """Copies files to a device and starts programs on it.
 
-    Any method may raise DeviceLost. Paths on the device are strings.
+    Any method may raise DeviceLost. Paths on the device are strings. Several threads may start and read programs
+    at once.
     """
 
     spec: str
@@ -64,8 +82,8 @@ class Transport(ABC):
         raise LabError(f"{self.spec}: a delegate's libraries cannot be put there. Attach the device to this host.")
 
     @abstractmethod
-    def push(self, data: bytes) -> str:
-        """Writes a file into the scratch folder, in place of the last one."""
+    def push(self, data: bytes, slot: int = 0) -> str:
+        """Writes a file into the scratch folder, in place of the last one in that slot."""
 
     @abstractmethod
     def clean(self) -> None:
@@ -88,6 +106,9 @@ class Transport(ABC):
 
     def free_bytes(self) -> int | None:
         return None
+
+    def capacity(self) -> Capacity:
+        return Capacity()
 
     def describe_gpu(self) -> str:
         """What the GPU delegate runs on, if that is not part of the device's build. Raises LabError if nothing."""

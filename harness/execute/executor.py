@@ -1,14 +1,20 @@
 """One attempt at each case of a batch, on a device that may drop away."""
 
-from collections.abc import Generator, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 
 from harness.cases.case import Case
 from harness.cases.execution import Ending, Execution, Plan
 from harness.delegates import Delegate
+from harness.devices.company import Turn
 from harness.devices.device import Device
+from harness.devices.runner import BROKEN, last_of
+from harness.devices.support import default_jobs
 from harness.errors import DeviceLost, LostMidCase
 from harness.judge.judgement import Attempt, cuts_to_run, judge
+from harness.judge.outcome import Outcome
 from harness.judge.prepared import Prepared, Trial
 from harness.options import Backend
 from harness.workers.spill import SpillStore
@@ -17,34 +23,66 @@ MAX_PUSH_BYTES = 64 << 20
 
 _LOSSES_IN_A_ROW = 3
 _OUTSIDE_SIGNALS = ("SIGKILL", "SIGTERM", "SIGHUP", "SIGINT")
+_SLOW_SHARE = 0.1
+"""A case that takes this share of the time limit may make others time out, only by making them wait."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Done:
+    """The execution of the case at `position` among those for the backend numbered `share`."""
+
+    share: int
+    position: int
+    execution: Execution
+    in_company: bool = False
+    incident: str = ""
 
 
 class Executor:
-    """Runs batches of cases on one device. If the link drops, it reconnects and runs the case again, unrecorded."""
+    """Runs batches of cases on one device. If the link drops, it reconnects and runs the case again, unrecorded.
 
-    def __init__(self, device: Device, reconnect: float) -> None:
-        self.device, self._reconnect = device, reconnect
+    `attempts` and `attempts_together` keep up to `jobs` cases in flight on each accelerator, where None suits the
+    device. Every other method has the device to itself, even if it is called between two of their results.
+    `check` is called after each case, and may raise to stop the work.
+    """
+
+    def __init__(
+        self, device: Device, reconnect: float, jobs: int | None = 1, check: Callable[[], None] = lambda: None
+    ) -> None:
+        self.device, self._reconnect, self._jobs, self._check = device, reconnect, jobs, check
+        self.unsafe_in_company: set[Backend] = set()
+        """A case failed in company on these and passed alone, so `attempts` runs one case at a time there."""
+
+    def attempts_together(
+        self, work: Sequence[tuple[Sequence[Prepared], Backend]]
+    ) -> Generator[tuple[int, int, Attempt], None, None]:
+        """Runs several backends' batches side by side. Yields each attempt with its batch's number and its position."""
+        return self._attempts(work, self._jobs, in_order=False)
 
     def attempts(self, batch: Sequence[Prepared], backend: Backend) -> Generator[tuple[int, Attempt], None, None]:
-        """Each with its position in the batch. Models come last, once their nodes have also run alone."""
-        waiting = []
-        with closing(self._execute_trials((prepared.whole for prepared in batch), backend)) as executions:
-            for position, (prepared, execution) in enumerate(zip(batch, executions, strict=True)):
-                if indices := cuts_to_run(prepared, execution):
-                    waiting.append((position, execution, indices))
-                else:
-                    yield position, judge(prepared, execution, {})
-        cuts = (batch[position].cuts[index] for position, _, indices in waiting for index in indices)
-        with closing(self._execute_trials(cuts, backend)) as executions:
-            for position, execution, indices in waiting:
-                alone = SpillStore[Execution]()
-                for index in indices:
-                    alone.put(index, next(executions))
-                yield position, judge(batch[position], execution, alone)
+        """Each with its position, in order. Models come last, once their nodes have also run on their own."""
+        jobs = 1 if backend in self.unsafe_in_company else self._jobs
+        with closing(self._attempts([(batch, backend)], jobs, in_order=True)) as attempts:
+            yield from ((position, attempt) for _, position, attempt in attempts)
 
     def attempt(self, prepared: Prepared, backend: Backend, after: Sequence[Prepared] = ()) -> Attempt:
         """In a process of its own, alone or straight after the given cases."""
-        return dict(self.attempts([*after, prepared], backend))[len(after)]
+        attempts = self._attempts([([*after, prepared], backend)], 1, in_order=True)
+        return {position: attempt for _, position, attempt in attempts}[len(after)]
+
+    def attempt_again(self, prepared: Prepared, backend: Backend, first: Attempt) -> Attempt:
+        """Alone. After a mismatch in company, the parts that were right are not compiled again."""
+        if not first.judgement.in_company or first.judgement.outcome is not Outcome.MISMATCH or not first.cuts:
+            return self.attempt(prepared, backend)
+        (execution,) = self.execute([prepared.whole.case], backend)
+        wrong = {node.index for part in first.judgement.wrong_parts for node in part.nodes}
+        cuts = SpillStore[Execution]()
+        for number in cuts_to_run(prepared, execution):
+            if number in first.cuts and wrong.isdisjoint(prepared.cuts.parts[number]):
+                cuts.put(number, first.cuts[number])
+            else:
+                cuts.put(number, *self.execute([prepared.cuts[number].case], backend))
+        return judge(prepared, execution, cuts)
 
     def execute(self, cases: Sequence[Case], backend: Backend) -> Generator[Execution, None, None]:
         """One execution for each case. Raises DeviceLost only if the device stays away."""
@@ -57,33 +95,200 @@ class Executor:
                             break
                         done += 1
                         yield _placed(execution, cases[done - 1], backend)
+                        self._check()
             except DeviceLost:
                 self.device.reconnect(self._reconnect)
             if done < len(cases):
                 done += 1
-                yield _placed(self._again_alone(cases[done - 1], backend), cases[done - 1], backend)
+                yield self._again_alone(cases[done - 1], backend)
 
-    def _execute_trials(self, trials: Iterable[Trial], backend: Backend) -> Generator[Execution, None, None]:
-        """One batch, unless they are a large model's cuts or its copies."""
-        batch, size = [], 0
-        for trial in trials:
-            batch.append(trial.case)
-            if (size := size + trial.size) >= MAX_PUSH_BYTES:
-                yield from self.execute(batch, backend)
-                batch, size = [], 0
-        yield from self.execute(batch, backend)
+    def _attempts(
+        self, work: Sequence[tuple[Sequence[Prepared], Backend]], jobs: int | None, in_order: bool
+    ) -> Generator[tuple[int, int, Attempt], None, None]:
+        backends = [backend for _, backend in work]
+        waiting: list[list[tuple[_Done, list[int]]]] = [[] for _ in work]
+        wholes = [(prepared.whole for prepared in batch) for batch, _ in work]
+        with closing(self._execute_trials(wholes, backends, jobs)) as results:
+            for whole in _in_order(results) if in_order else results:
+                prepared = work[whole.share][0][whole.position]
+                if numbers := cuts_to_run(prepared, whole.execution):
+                    waiting[whole.share].append((whole, numbers))
+                else:
+                    yield whole.share, whole.position, _judged(prepared, whole, {}, [])
+
+        cuts = [_cuts(batch, models) for (batch, _), models in zip(work, waiting, strict=True)]
+        gathering = [_Gathering(models) for models in waiting]
+        with closing(self._execute_trials(cuts, backends, jobs)) as results:
+            for cut in _in_order(results):
+                if attempt := gathering[cut.share].add(cut, work[cut.share][0]):
+                    yield cut.share, *attempt
+
+    def _execute_trials(
+        self, trials: Sequence[Iterator[Trial]], backends: Sequence[Backend], jobs: int | None
+    ) -> Generator[_Done, None, None]:
+        """One push for each backend, unless they are a large model's cuts or its copies."""
+        counts = [0] * len(trials)
+        while any(cases := [dict(enumerate(_one_push(each), n)) for each, n in zip(trials, counts, strict=True)]):
+            counts = [count + len(own) for count, own in zip(counts, cases, strict=True)]
+            chosen = self._choose_jobs(cases, backends, jobs)
+            if max(chosen) > 1:
+                while any(cases):
+                    yield from self._execute_together(cases, backends, chosen)
+                continue
+            for share, own in enumerate(cases):
+                with closing(self.execute(list(own.values()), backends[share])) as executions:
+                    for position, execution in zip(own, executions, strict=True):
+                        yield _Done(share, position, execution)
+
+    def _choose_jobs(
+        self, cases: Sequence[Mapping[int, Case]], backends: Sequence[Backend], jobs: int | None
+    ) -> list[int]:
+        if sum(map(len, cases)) == 1:
+            return [1] * len(cases)
+        try:
+            return [
+                jobs or default_jobs(self.device, each) if own else 1 for own, each in zip(cases, backends, strict=True)
+            ]
+        except DeviceLost:
+            self.device.reconnect(self._reconnect)
+            return [1] * len(cases)
+
+    def _execute_together(
+        self, cases: Sequence[dict[int, Case]], backends: Sequence[Backend], jobs: Sequence[int]
+    ) -> Generator[_Done, None, None]:
+        """Until all are done or something breaks. It removes from `cases` those that it yields."""
+        shares = [share for share, own in enumerate(cases) if own]
+        positions = [list(cases[share]) for share in shares]
+        work = [(list(cases[share].values()), backends[share], jobs[share]) for share in shares]
+
+        def done(turn: Turn, execution: Execution, incident: str = "") -> _Done:
+            share, position = shares[turn.share], positions[turn.share][turn.index]
+            execution = _placed(execution, cases[share].pop(position), backends[share])
+            return _Done(share, position, execution, turn.in_company and execution is turn.execution, incident)
+
+        held, slowest = [], 0.0
+        try:
+            with closing(self.device.execute_together(work)) as turns:
+                for turn in turns:
+                    slowest = max(slowest, _seconds(turn.execution))
+                    if turn.execution and _is_all_delegated(turn.execution):
+                        yield done(turn, turn.execution)
+                    else:
+                        held.append(turn)  # A neighbour may yet turn out to have killed the driver.
+                    self._check()
+        except DeviceLost:
+            self.device.reconnect(self._reconnect)
+            # If no case was in flight, one goes alone, so that a link that drops at every push ends the run.
+            if not held and (first := cases[shares[0]]):
+                held.append(Turn(0, positions[0].index(min(first)), None, 0, 0, False))
+
+        broken = [turn for turn in held if turn.broke]
+        since = min((turn.began for turn in broken), default=float("inf"))
+        for turn in held:
+            if turn.execution and (turn.ended < since or _is_own_fault(turn, broken)):
+                yield done(turn, turn.execution)
+        # Other declines and errors stay for the next round. What broke runs alone, and only that attempt counts.
+        doubtful = [turn for turn in broken if not _is_own_fault(turn, broken)]
+        alone = [self._again_alone(work[turn.share][0][turn.index], work[turn.share][1]) for turn in doubtful]
+        was_slow = max([slowest, *map(_seconds, alone)]) > _SLOW_SHARE * work[0][1].timeout
+        is_explained = any(last_of(execution).ending in BROKEN for execution in alone)
+        unexplained = [] if is_explained else [turn for turn in doubtful if _needs_a_cause(turn, was_slow)]
+        incident = next((work[turn.share][0][turn.index].label for turn in unexplained), "")
+        for turn, execution in zip(doubtful, alone, strict=True):
+            yield done(turn, execution, incident if turn in unexplained else "")
 
     def _again_alone(self, case: Case, backend: Backend) -> Execution:
-        """The case that was in flight. If the same happens again, it is the cause."""
+        """A case that was in flight when something broke. If the same happens again, it is the cause."""
+        self._check()
         for _ in range(_LOSSES_IN_A_ROW):
             try:
                 (execution,) = self.device.execute([case], backend)
-                return execution
+                return _placed(execution, case, backend)
             except DeviceLost as error:
                 self.device.reconnect(self._reconnect)
                 if isinstance(loss := error, LostMidCase):
                     return Execution(Ending.CRASHED, message="it takes the device down, also alone", log=str(loss))
         raise loss
+
+
+class _Gathering:
+    """Collects the executions of models' cuts, which come in order, and judges each model when it has them all."""
+
+    def __init__(self, models: Iterable[tuple[_Done, list[int]]]) -> None:
+        self._models = iter(models)
+        self._next_model()
+
+    def add(self, cut: _Done, batch: Sequence[Prepared]) -> tuple[int, Attempt] | None:
+        assert self._model
+        whole, numbers = self._model
+        self._executions.put(numbers[len(self._executions)], cut.execution)
+        self._marks.append((cut.in_company, cut.incident))
+        if len(self._executions) < len(numbers):
+            return None
+        attempt = _judged(batch[whole.position], whole, self._executions, self._marks)
+        self._next_model()
+        return whole.position, attempt
+
+    def _next_model(self) -> None:
+        self._model, self._executions = next(self._models, None), SpillStore[Execution]()
+        self._marks: list[tuple[bool, str]] = []
+
+
+def _judged(
+    prepared: Prepared, whole: _Done, cuts: Mapping[int, Execution], marks: Sequence[tuple[bool, str]]
+) -> Attempt:
+    attempt = judge(prepared, whole.execution, cuts)
+    attempt.judgement.in_company = whole.in_company or any(in_company for in_company, _ in marks)
+    attempt.judgement.incident = whole.incident or next((incident for _, incident in marks if incident), "")
+    return attempt
+
+
+def _cuts(batch: Sequence[Prepared], models: Iterable[tuple[_Done, list[int]]]) -> Iterator[Trial]:
+    return (batch[whole.position].cuts[number] for whole, numbers in models for number in numbers)
+
+
+def _one_push(trials: Iterator[Trial]) -> Iterator[Case]:
+    size = 0
+    for trial in trials:
+        yield trial.case
+        if (size := size + trial.size) >= MAX_PUSH_BYTES:
+            return
+
+
+def _in_order(results: Iterable[_Done]) -> Iterator[_Done]:
+    """Each backend's, by position."""
+    early: dict[tuple[int, int], _Done] = {}
+    counts = Counter[int]()
+    for result in results:
+        early[result.share, result.position] = result
+        while ready := early.pop((result.share, counts[result.share]), None):
+            counts[result.share] += 1
+            yield ready
+
+
+def _is_own_fault(turn: Turn, broken: Sequence[Turn]) -> bool:
+    """It crashed while nothing else broke, or it hung with the device to itself."""
+    if list(broken) != [turn] or not turn.execution or _was_killed(turn.execution):
+        return False
+    return last_of(turn.execution).ending is Ending.CRASHED or not turn.in_company
+
+
+def _needs_a_cause(turn: Turn, was_slow: bool) -> bool:
+    """Whether it shows a fault of the driver. A lost link, a kill or a wait behind slow cases does not."""
+    if not turn.execution or _was_killed(turn.execution):
+        return False
+    return last_of(turn.execution).ending is Ending.CRASHED or not was_slow
+
+
+def _is_all_delegated(execution: Execution) -> bool:
+    last = last_of(execution)
+    return last.ending is Ending.FINISHED and not any(plan.cpu_nodes for plan in last.plans.values())
+
+
+def _seconds(execution: Execution | None) -> float:
+    if not execution or last_of(execution).ending is not Ending.FINISHED:
+        return 0.0
+    return ((execution.compile_ms or 0) + (execution.invoke_ms or 0) * len(execution.outputs)) / 1000
 
 
 def _placed(execution: Execution, case: Case, backend: Backend) -> Execution:
@@ -95,5 +300,5 @@ def _placed(execution: Execution, case: Case, backend: Backend) -> Execution:
 
 def _was_killed(execution: Execution) -> bool:
     """By someone else, or by the low-memory killer."""
-    last = execution.cached or execution
+    last = last_of(execution)
     return last.ending is Ending.CRASHED and last.signal in _OUTSIDE_SIGNALS

@@ -14,12 +14,12 @@ import filelock
 import msgspec
 
 from harness.errors import InputError, LabError
+from harness.execute.batches import Variants
 from harness.execute.evidence import Evidence
 from harness.execute.folder import INFO, RESULTS, Run
 from harness.files import write_atomically
 from harness.graph.outline import OUTLINES
 from harness.judge.outcome import Result
-from harness.judge.prepared import Prepared
 from harness.judge.record import RunInfo
 from harness.workers.pool import Failure
 
@@ -136,11 +136,11 @@ class Recorder:
             while line:
                 line = line[self._results.write(line) :]
 
-    def record_outline(self, prepared: Prepared | Failure) -> None:
+    def record_outline(self, variants: Variants) -> None:
         """Saves the analyzer from building the case again."""
-        if isinstance(prepared, Prepared):
+        if not isinstance(variants, Failure):
             with _writing(self.run.path):
-                self._outlines.write(prepared.outline)
+                self._outlines.write(next(iter(variants.values())).outline)
 
     def sync(self) -> None:
         """A killed process loses nothing without this; a power cut would."""

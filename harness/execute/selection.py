@@ -10,8 +10,8 @@ import msgspec
 
 from harness.cases import sources
 from harness.cases.case import Case, Recipe
-from harness.cases.kind import CaseKind
-from harness.cases.models import ModelFiles, as_label
+from harness.cases.kind import CaseKind, as_label
+from harness.cases.models import ModelFiles
 from harness.cases.wildcard import matches
 from harness.errors import InputError
 from harness.execute.folder import Run

@@ -1,16 +1,21 @@
 """Runs the cases that have no result yet on one device, and concludes a run."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from harness.cases.case import Recipe
 from harness.errors import LabError
-from harness.execute.batches import batches, prepare_variants, variant
+from harness.execute.batches import PreparedRecipe, Variants, batches, prepare_variants, variant
+from harness.execute.folder import Run
 from harness.execute.plan import Plan
 from harness.execute.progress import Progress
 from harness.execute.recorder import Recorder, now
-from harness.execute.target_runner import TargetRunner
-from harness.execute.targets import criteria_of, vanished_problems
+from harness.execute.target_runner import TargetRunner, run_side_by_side
+from harness.execute.targets import vanished_problems
+from harness.files import safe_name
+from harness.judge.outcome import Outcome, Result, Verdict
+from harness.text import first_few
 from harness.workers.pool import Workers
 
 
@@ -23,21 +28,16 @@ def run_remaining(
     done = run.finished_labels()
     remaining = unfinished(recipes, [done[runner.target.name] for runner in runners])
     progress.started(run, sum(len(recipes) - len(done[runner.target.name]) for runner in runners))
-    criteria = [criteria_of(runner.target, run.info.policy) for runner in runners]
+    criteria = [runner.criteria for runner in runners]
     reasons = []
     try:
         for batch in batches(prepare_variants(remaining, criteria, workers)):
             for _, variants in batch:
-                recorder.record_outline(variant(variants, criteria[0]))
-            for runner, wanted in zip(runners, criteria, strict=True):
-                own = [
-                    (recipe, variant(each, wanted))
-                    for recipe, each in batch
-                    if recipe.label not in done[runner.target.name]
-                ]
-                for result, evidence in runner.test(own):
-                    recorder.record(result, evidence)
-                    progress.recorded(result)
+                recorder.record_outline(variants)
+            work = [(runner, _own(batch, runner, done[runner.target.name])) for runner in runners]
+            for result, evidence in run_side_by_side(work):
+                recorder.record(result, evidence)
+                progress.recorded(result)
             recorder.sync()
             if all(runner.stopped for runner in runners):
                 break
@@ -47,6 +47,10 @@ def run_remaining(
         reasons.append("The run was interrupted.")
     stopped = [f"{runner.target.name}: {runner.stopped}." for runner in runners if runner.stopped]
     conclude(recorder, [*reasons, *stopped])
+
+
+def _own(batch: Iterable[tuple[Recipe, Variants]], runner: TargetRunner, done: set[str]) -> list[PreparedRecipe]:
+    return [(recipe, variant(variants, runner.criteria)) for recipe, variants in batch if recipe.label not in done]
 
 
 def unfinished(recipes: Sequence[Recipe], done: Sequence[set[str]]) -> Sequence[Recipe]:
@@ -65,9 +69,43 @@ def conclude(
     info.problems = (
         *vanished_problems(Path(info.directory, info.policy.lists), info.targets),
         *(f"{name}: it ran nothing. No case was delegated to it." for name in complete if is_idle),
+        *_incidents(run),
+        *_lost_float32(run),
         *problems,
     )
     is_complete = len(complete) == len(info.targets)
     info.stopped = (*missing, *(() if is_complete else reasons))
     info.finished = now() if is_complete and not missing else None
     recorder.save()
+
+
+def _incidents(run: Run) -> Iterator[str]:
+    """Crashes and hangs in company that no case can be blamed for. They are faults of the driver all the same."""
+    incidents = defaultdict[tuple[str, str], list[Result]](list)
+    for result in run.results():
+        if result.incident:
+            incidents[result.device, result.incident].append(result)
+    for results in incidents.values():
+        if not any({Outcome.CRASH, Outcome.TIMEOUT}.intersection(result.attempts) for result in results):
+            targets = ", ".join(dict.fromkeys(result.target for result in results))
+            yield (
+                f"{targets}: the driver crashed or hung while several cases ran at once, and none of them does that "
+                f"alone: {first_few([result.case for result in results], 4, ' and ')}. "
+                "To look for a flake, run them with --jobs 1 --repeat 50. If the driver cannot serve several "
+                "processes, always give --jobs 1."
+            )
+
+
+def _lost_float32(run: Run) -> Iterator[str]:
+    """Lists from before a target became +fp16 must show that it declined float32 then too."""
+    for target in run.info.targets:
+        home = Path(run.info.directory, run.info.policy.lists, safe_name(target.device.name))
+        old, new = (home / safe_name(name) for name in (target.backend.accelerator, target.backend.name))
+        if target.relaxed and old.is_dir() and not new.exists():
+            own = (result for result in run.results() if result.target == target.name)
+            verdicts = {result.verdict for result in own if result.dtype == "float32" and result.delegated}
+            if verdicts and Verdict.FIXED not in verdicts:
+                yield (
+                    f"{target.name}: it takes float32 only with fp16 allowed, but the lists in {old} do not say that "
+                    "it declines float32. If the driver has not lost that support, run `update`, which renames them."
+                )

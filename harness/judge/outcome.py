@@ -112,6 +112,8 @@ class Judgement(msgspec.Struct, kw_only=True):
     invoke_ms: float | None = None
     in_company: bool = False
     """Other cases ran on the device at the same time, so the times are not latency."""
+    incident: str = ""
+    """Names a crash or hang of the driver during this case and others, which none of them repeated alone."""
 
 
 class Result(Judgement, kw_only=True):
@@ -134,8 +136,6 @@ class Result(Judgement, kw_only=True):
     """The case that must run before this one for it to fail."""
     only_in_company: bool = False
     """It failed beside other cases, and never alone."""
-    incident: str = ""
-    """Names a crash or hang of the driver during this case and others, which none of them repeated alone."""
     named: bool = False
     """An INPUT or --only gave exactly this label, so a listed failure is shown too."""
     right_on: tuple[str, ...] = ()

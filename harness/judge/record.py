@@ -74,6 +74,11 @@ class Target(msgspec.Struct, frozen=True):
         """`<device>/<accelerator>`, as in results.jsonl."""
         return f"{self.device.name}/{self.backend.name}"
 
+    @property
+    def requested(self) -> Backend:
+        """The backend as the run's options gave it."""
+        return msgspec.structs.replace(self.backend, fp16=False) if self.relaxed else self.backend
+
 
 class DeviceState(StrEnum):
     """Whether a lab could use a device."""

@@ -16,7 +16,7 @@ from msgspec import Meta, Struct, field, inspect
 from harness.delegates import CHOICES, Delegate, check_settings
 from harness.errors import InputError
 from harness.files import decode_text, read_bytes
-from harness.options import AUTO, Backend, Policy, Preference, Selection, Tolerance
+from harness.options import AUTO, Backend, Jobs, Policy, Preference, Selection, Tolerance
 
 MAX_CONFIG_BYTES = 1 << 20
 MAX_DEVICES = 256
@@ -45,6 +45,7 @@ class Options(Struct, frozen=True):
     strict: bool = False
     repeat: Annotated[int, Meta(ge=1, le=1000)] = 1
     probe_seconds: Seconds = Policy().probe_seconds
+    jobs: Jobs | None = None
     runtime: Text | None = None
     only: tuple[Text, ...] = ()
     dtypes: tuple[Text, ...] = ()

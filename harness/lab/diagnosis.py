@@ -49,7 +49,8 @@ def _examine(run: Run, group: DeviceGroup, member: OpenDevice, workers: Workers,
     targets, out = [target.name for target in group.targets], run.path / REDUCED / safe_name(member.record.name)
     shutil.rmtree(out, ignore_errors=True)  # What an interrupted night left.
     with member.in_use:
-        executor = Executor(member.device, run.info.policy.reconnect)
+        policy, is_unsafe = run.info.policy, any(result.only_in_company for result in run.results())
+        executor = Executor(member.device, policy.reconnect, 1 if is_unsafe else policy.jobs)
         confirm_causes(run, executor, workers, targets=targets, deadline=deadline)
         seconds = deadline - time.monotonic()
         done = reduce_run(run, out=out, device=member.device, targets=targets, new_only=True, seconds=seconds)

@@ -37,6 +37,8 @@ from harness.report.pages import write_trend
 from harness.report.publish import publish
 
 RESUME_WITHIN = timedelta(hours=12)
+_MAY_CHANGE = {"reconnect": 0, "probe_seconds": 0, "jobs": None}
+"""The options that a resumed night takes from its config, since they change no verdict."""
 
 
 class Start(Enum):
@@ -132,8 +134,8 @@ def _resumed(config: Config, run: Run) -> Plan:
     info = run.info
     same = (
         info.selection == config.selection(info.selection.seed)
-        and replace(info.policy, reconnect=0, probe_seconds=0) == replace(config.policy, reconnect=0, probe_seconds=0)
-        and all(replace(target.backend, accelerator=AUTO) == config.backend for target in info.targets)
+        and replace(info.policy, **_MAY_CHANGE) == replace(config.policy, **_MAY_CHANGE)
+        and all(replace(target.requested, accelerator=AUTO) == config.backend for target in info.targets)
         and info.runtime == (str(config.runtime) if config.runtime else None)
     )
     if not same:

@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from harness.errors import LabError
+from harness.execute.batches import Variants
 from harness.execute.evidence import Evidence
 from harness.execute.progress import Progress
 from harness.execute.recorder import Recorder, now
 from harness.judge.outcome import Result
-from harness.judge.prepared import Prepared
 from harness.judge.record import DeviceState, LabDevice
-from harness.workers.pool import Failure
 
 Notify = Callable[[str], None]
 """Takes a line for the job's log."""
@@ -34,6 +33,10 @@ class ResultWriter:
             self.reason = reason
         self.halted.set()
 
+    def raise_if_halted(self) -> None:
+        if self.halted.is_set():
+            raise LabError(self.reason)
+
     def record(self, result: Result, evidence: Evidence | None) -> None:
         with self._writing():
             if not self._closed and result.case not in self.done[result.target]:
@@ -41,10 +44,10 @@ class ResultWriter:
                 self.done[result.target].add(result.case)
                 self._progress.recorded(result)
 
-    def record_outline(self, prepared: Prepared | Failure) -> None:
+    def record_outline(self, variants: Variants) -> None:
         with self._writing():
             if not self._closed:
-                self._recorder.record_outline(prepared)
+                self._recorder.record_outline(variants)
 
     def note(self, device: LabDevice, event: str) -> None:
         with self._writing():

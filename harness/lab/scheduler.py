@@ -6,13 +6,13 @@ from contextlib import closing, suppress
 
 from harness.cases.case import Recipe
 from harness.errors import LabError
-from harness.execute.batches import PreparedRecipe, prepare_cases
+from harness.execute.batches import Variants, prepare_variants
 from harness.execute.evidence import Evidence
 from harness.execute.progress import Progress
 from harness.execute.recorder import Recorder
 from harness.execute.session import unfinished
+from harness.execute.targets import criteria_of
 from harness.judge.outcome import Result
-from harness.judge.prepared import Criteria, Prepared
 from harness.lab.config import Config
 from harness.lab.device_worker import DeviceWorker, SharedState
 from harness.lab.inventory import DeviceGroup, describe
@@ -21,7 +21,7 @@ from harness.lab.shared_store import SharedStore
 from harness.lab.threads import ThreadGroup
 from harness.lab.work_queue import WorkQueue
 from harness.lists.expectations import Expectations
-from harness.workers.pool import Failure, Workers
+from harness.workers.pool import Workers
 
 INTERRUPTED = "The night was interrupted."
 _SYNC_SECONDS = 0.5
@@ -49,8 +49,9 @@ class Scheduler:
         remaining = unfinished(recipes, done)
         self._progress.started(self._run, sum(len(recipes) - len(labels) for labels in done))
         queues = {group: self._queue(group, remaining) for group in groups}
-        prepared = prepare_cases(remaining, Criteria(policy.tolerance, self._config.backend.fp16), workers)
-        cases = SharedStore[Prepared | Failure](self._run.path)
+        criteria = [criteria_of(target, policy) for group in groups for target in group.targets]
+        prepared = prepare_variants(remaining, criteria, workers)
+        cases = SharedStore[Variants](self._run.path)
         failures = SharedStore[tuple[Result, Evidence | None]](self._run.path)
         with closing(cases), closing(failures):
             shared = SharedState(
@@ -76,7 +77,7 @@ class Scheduler:
             cases[target.name] = [number for number, recipe in enumerate(remaining) if recipe.label not in done]
         return WorkQueue(cases, (member.record.id for member in group.members))
 
-    def _prepare(self, prepared: Iterator[PreparedRecipe], cases: SharedStore[Prepared | Failure]) -> None:
+    def _prepare(self, prepared: Iterator[tuple[Recipe, Variants]], cases: SharedStore[Variants]) -> None:
         try:
             for _, case in prepared:
                 self._writer.record_outline(case)

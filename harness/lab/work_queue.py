@@ -61,6 +61,14 @@ class WorkQueue:
             self._jobs.add(job)
             return job
 
+    def take_beside(self, device: str, job: Job, most: int) -> list[Job]:
+        """Cases for the device's other targets, to run side by side with those of `job`. It never waits."""
+        with self._changed:
+            others = [target for target in self._targets_of(device) if target != job.target and self._cases[target]]
+            jobs = [self._cases_of(target, most) for target in others if job.cases]
+            self._jobs.update(jobs)
+            return jobs
+
     def shorten(self, job: Job, count: int) -> None:
         """Gives back all but the first so many cases. They go first: later ones may not be prepared yet."""
         with self._changed:
@@ -140,9 +148,10 @@ class WorkQueue:
 
     def _cases_for(self, device: str, most: int) -> Job | None:
         target = max(self._targets_of(device), key=lambda name: len(self._cases[name]), default=None)
-        if target is None or not (cases := self._cases[target]):
-            return None
-        # Jobs shrink towards the end, so that the devices finish together.
-        devices = len(self._able[target])
+        return self._cases_of(target, most) if target and self._cases[target] else None
+
+    def _cases_of(self, target: str, most: int) -> Job:
+        """Jobs shrink towards the end, so that the devices finish together."""
+        cases, devices = self._cases[target], len(self._able[target])
         share = math.ceil(len(cases) / (2 * devices - 1))
         return Job(target, _take(cases, min(most, share)))

@@ -36,8 +36,8 @@ class Watched(VirtualTransport):
         super().__init__("virtual", profile)
         self.pushes, self.started = [], []
 
-    def push(self, data):
-        self.pushes.append(Path(super().push(data)))
+    def push(self, data, slot=0):
+        self.pushes.append(Path(super().push(data, slot)))
         return str(self.pushes[-1])
 
     def start(self, program, arguments, libraries=""):

@@ -1,5 +1,7 @@
 """A target's runner on a scripted device, for histories that no profile can plant."""
 
+from dataclasses import replace
+
 import pytest
 
 from harness.cases.case import Recipe
@@ -7,7 +9,6 @@ from harness.cases.execution import Ending, Execution, Plan
 from harness.errors import DeviceLost, LostMidCase
 from harness.execute import target_runner as testing
 from harness.execute.executor import Executor
-from harness.generate import suite
 from harness.judge.outcome import Outcome, Verdict
 from harness.judge.prepare import prepare
 from harness.judge.prepared import Criteria
@@ -15,6 +16,7 @@ from harness.judge.record import DeviceInfo, DeviceKind, Target
 from harness.lists.expectations import Expectations
 from harness.options import Backend, Policy
 from harness.workers.pool import Failure
+from tests.devices.models import chain
 
 INFO = DeviceInfo(spec="scripted", kind=DeviceKind.VIRTUAL, name="scripted")
 CRASH, HANG, KILLED = (
@@ -27,10 +29,11 @@ DECLINED = Execution(Ending.DECLINED)
 
 @pytest.fixture(scope="module")
 def items():
-    prepared = [
-        prepare(Criteria(), recipe.load()) for name in ("avg_pool", "max_pool") for recipe in suite.recipes(name)
+    """Fifty cases of each of two families."""
+    cases = [
+        replace(chain("ADD"), label=f"{name}/{name}_n={n}") for name in ("avg_pool", "max_pool") for n in range(50)
     ]
-    return [each for each in prepared if not each.cuts]
+    return [prepare(Criteria(), case) for case in cases]
 
 
 class Scripted:

@@ -67,19 +67,19 @@ def stand_in(monkeypatch, **phones):
 
 
 def lost_after(pushes):
-    """The link is dead from that push on, until a reboot."""
+    """The link is dead after that many pushes and the probe's, until a reboot."""
 
     def change(transport):
-        push, left = transport.push, [pushes]
+        push, left = transport.push, [pushes + 1]
 
         def reconnect():
             if left[0] < 0:
                 raise DeviceLost(f"{transport.spec}: the link dropped.")
 
-        def counted(data):
+        def counted(*arguments):
             left[0] -= 1
             reconnect()
-            return push(data)
+            return push(*arguments)
 
         transport.push, transport.reconnect = counted, reconnect
         transport.reboot = lambda: left.__setitem__(0, 1_000_000)

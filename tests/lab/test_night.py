@@ -54,8 +54,8 @@ def test_eight_devices_with_different_defects_one_lost_midway_give_a_complete_an
     twins = profile(tmp_path, wrong("NEG"), SLOW)
     stand_in(monkeypatch, **phones, kept=[twins], lost=[twins, lost_after(1)])
     cases = [*labels(24), *labels(5, "neg"), *labels(5, "sin"), *labels(5, "exp")]
-    prepared, prepare_cases = [], scheduler.prepare_cases
-    monkeypatch.setattr(scheduler, "prepare_cases", lambda r, *rest: prepared.extend(r) or prepare_cases(r, *rest))
+    prepared, prepare = [], scheduler.prepare_variants
+    monkeypatch.setattr(scheduler, "prepare_variants", lambda r, *rest: prepared.extend(r) or prepare(r, *rest))
     settings = {"inputs": cases, "health": {"reconnect_seconds": 0.1}, "reduce_minutes": 2}
     night = run_lab(write_config(tmp_path, devices=[*planted, "kept", "lost"], **settings))
 
@@ -206,7 +206,8 @@ def test_a_stuck_device_holds_up_no_other_and_the_budget_ends_the_night(tmp_path
     cases = labels(300)
 
     def stuck(transport):
-        transport.push = lambda data: release.wait() and 1 / 0
+        push, is_probe = transport.push, iter([True])
+        transport.push = lambda *arguments: push(*arguments) if next(is_probe, False) else release.wait() and 1 / 0
 
     class SpendBudgetOnceTheOtherIsDone(Progress):
         count = 0
@@ -237,14 +238,14 @@ def test_a_stuck_device_holds_up_no_other_and_the_budget_ends_the_night(tmp_path
 def test_only_a_few_devices_at_once_hold_a_large_model(tmp_path, monkeypatch):
     monkeypatch.setattr(device_worker, "MAX_BYTES", 1)
     monkeypatch.setattr(device_worker, "MAX_LARGE_JOBS", 1)
-    alone, test = threading.Lock(), device_worker.DeviceWorker._test
+    alone, test = threading.Lock(), device_worker.run_side_by_side
 
-    def test_alone(self, job):
-        assert len(job.cases) == 1 and alone.acquire(blocking=False)
-        test(self, job)
+    def test_alone(work):
+        assert [len(batch) for _, batch in work] == [1] and alone.acquire(blocking=False)
+        yield from test(work)
         alone.release()
 
-    monkeypatch.setattr(device_worker.DeviceWorker, "_test", test_alone)
+    monkeypatch.setattr(device_worker, "run_side_by_side", test_alone)
     run = run_lab(write_config(tmp_path, devices=[profile(tmp_path, SLOW)] * 2, inputs=labels(4))).run
     assert (run.exit_code, set(states(run).values())) == (0, {"present"})
 

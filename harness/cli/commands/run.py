@@ -11,7 +11,7 @@ from harness.cli import options
 from harness.cli.output import print_json
 from harness.errors import InputError
 
-_WITH_RESUME = ("resume", "device", "json")
+_WITH_RESUME = ("resume", "device", "jobs", "json")
 
 
 def command(
@@ -52,6 +52,16 @@ def command(
     probe_seconds: Annotated[
         float, Option(min=0, max=86400, metavar="SECONDS", help="For confirming the causes of new failures. 0 is none.")
     ] = 120.0,
+    jobs: Annotated[
+        int | None,
+        Option(
+            min=1,
+            max=32,
+            metavar="N",
+            help="Run N cases at once on each accelerator. 1 is one case at a time on the whole device. "
+            "Default: up to 4 if the driver compiles slowly.",
+        ),
+    ] = None,
     runtime: options.Runtime = None,
     json: options.Json = False,
 ) -> None:
@@ -64,7 +74,7 @@ def command(
     with ProgressBar() as progress:
         if resume:
             _check_nothing_else_is_given(context)
-            run = api.resume(resume, device=device, progress=progress)
+            run = api.resume(resume, device=device, jobs=jobs, progress=progress)
         else:
             selection = options.selection(
                 inputs,
@@ -96,6 +106,7 @@ def command(
                 max_failures=max_failures,
                 reconnect=reconnect,
                 probe_seconds=probe_seconds,
+                jobs=jobs,
             )
             run = api.run(
                 selection,

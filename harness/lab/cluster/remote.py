@@ -12,7 +12,7 @@ from typing import Any
 
 from distributed import Client
 
-from harness.devices.transport import Health, Process, Transport
+from harness.devices.transport import Capacity, Health, Process, Transport
 from harness.errors import DeviceLost, HarnessError
 from harness.lab.cluster.nodes import resource
 from harness.lab.cluster.remote_host import serve_call
@@ -77,9 +77,9 @@ class RemoteTransport(Transport):
     def install_libraries(self, files: Sequence[Path]) -> str:
         return self._call("install_libraries", [self._copy_to_host(file) for file in files])
 
-    def push(self, data: bytes) -> str:
+    def push(self, data: bytes, slot: int = 0) -> str:
         self._upload(data)
-        return self._call("push")
+        return self._call("push", slot)
 
     def clean(self) -> None:
         self._call("forward", "clean")
@@ -96,6 +96,9 @@ class RemoteTransport(Transport):
 
     def free_bytes(self) -> int | None:
         return self._call("forward", "free_bytes")
+
+    def capacity(self) -> Capacity:
+        return self._call("forward", "capacity")
 
     def describe_gpu(self) -> str:
         return self._call("forward", "describe_gpu")

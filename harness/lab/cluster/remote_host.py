@@ -49,7 +49,7 @@ class RemoteHost:
 
 
 class HostedDevice:
-    """Serves the coordinator's calls to one device. Its Dask resource keeps calls from overlapping."""
+    """Serves the coordinator's calls to one device. Only calls for different processes overlap."""
 
     def __init__(self, candidate: DeviceCandidate) -> None:
         self._candidate = candidate
@@ -95,8 +95,8 @@ class HostedDevice:
             self._upload = io.BytesIO()
         self._upload.write(piece)
 
-    def push(self) -> str:
-        return self._transport.push(self._uploaded())
+    def push(self, slot: int) -> str:
+        return self._transport.push(self._uploaded(), slot)
 
     def keep(self, name: str) -> str:
         """Saves the uploaded file on this host. Returns its path as text, since the hosts' systems may differ."""

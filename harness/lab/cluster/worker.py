@@ -14,9 +14,13 @@ from harness.lab.cluster.nodes import RELEASE, QuietWorker, cluster_of, dask_set
 from harness.lab.cluster.remote_host import EXTENSION, RemoteHost
 from harness.lab.config import Config, is_worker_name
 from harness.lab.result_writer import Notify
+from harness.options import MAX_JOBS
 
 _RETRY_SECONDS = 1.0
 _CONNECT_SECONDS = 5.0
+
+_CALLS_AT_ONCE = 8 * MAX_JOBS
+"""For one device. Each runner process has a call that waits for its output."""
 
 
 def serve(config: Config, name: str, notify: Notify = lambda line: None) -> None:
@@ -56,7 +60,7 @@ def _explain(url: str, error: BaseException) -> str:
 async def _serve_night(config: Config, name: str, host: str, guard: Security, notify: Notify) -> None:
     """It listens only at `host`, the address from which the coordinator is reached."""
     settings, remote_host = cluster_of(config), RemoteHost(local_candidates(config))
-    resources = {resource(name, device): 1.0 for device in ("", *remote_host.devices)}
+    resources = {resource(name, device): _CALLS_AT_ONCE for device in ("", *remote_host.devices)}
     with tempfile.TemporaryDirectory(prefix="nnapi-harness-") as scratch:
         worker = QuietWorker(
             settings.url,
@@ -65,7 +69,7 @@ async def _serve_night(config: Config, name: str, host: str, guard: Security, no
             port=settings.worker_port,
             security=guard,
             resources=resources,
-            nthreads=len(resources),
+            nthreads=_CALLS_AT_ONCE * len(resources),
             memory_limit=0,  # With a limit, Dask would pause the calls and write their replies to disk.
             local_directory=scratch,
             death_timeout=30,
