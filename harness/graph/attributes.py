@@ -68,10 +68,20 @@ def attributes(node: Node, wiring: Editor | None = None) -> dict[str, Value]:
     if wiring:
         fed = [tensor for tensor in operands if tensor.data is None and not tensor.variable]
         found["model_input"] = not all(map(wiring.writer, fed))
+        if found.get("constant_weights") is False:
+            found["constant_weights"] = _is_unpacked(operands[1], wiring)
         results = list(filter(wiring.is_output, node.outputs))
         found["model_output"] = bool(results)
         found["readers"] = max([len(wiring.readers(tensor)) for tensor in results or node.outputs], default=0)
     return found
+
+
+def _is_unpacked(tensor: Tensor, wiring: Editor) -> bool:
+    """Whether it is a constant after DENSIFY, DEQUANTIZE or both."""
+    for _ in range(2):
+        if (node := wiring.writer(tensor)) and node.operands and Trait.UNPACKS in operator(node.op).traits:
+            tensor = node.operands[0]
+    return tensor.data is not None
 
 
 def axis_operand(node: Node) -> Tensor | None:
