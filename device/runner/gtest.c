@@ -94,6 +94,7 @@ static enum status check_targets(const struct module *module, const struct curso
         cursor->past_cases ? check_delegation(module, target, all_run) : check_test(module, &cursor->test, target);
     if (each > status) status = each;
   }
+  if (cursor->past_cases && status == SKIPPED) return NOT_PASSED; /* No target ran anything. */
   if (status == NOT_PASSED && !cursor->past_cases) {
     remark("case: ", cursor->test.label, NULL);
     remark("repeat: ", cursor->test.command, NULL);

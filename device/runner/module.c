@@ -3,11 +3,12 @@
 #include "crc.h"
 
 #define MAGIC 0x4d484e4e /* "NNHM" */
-#define MODULE_VERSION 3
+#define MODULE_VERSION 4
 
 static bool read_outcomes(struct reader *index, struct module *module) {
   for (int outcome = 0; outcome < OUTCOMES; outcome++) module->outcome_names[outcome] = read_text(index);
   module->faulty = read_number(index);
+  module->declined = read_number(index);
   struct reader table = read_blob(index);
   if (table.size != sizeof module->outcomes) return false;
   memcpy(module->outcomes, table.data, table.size);
@@ -64,6 +65,9 @@ bool read_allowance(const struct test *test, int position, struct allowance *all
   struct reader fields = read_blob(&allowances);
   allowance->skip = read_number(&fields);
   if (!read_line(&fields, &allowance->own)) return false;
+  allowance->rules.allow_refusal = read_number(&fields);
+  allowance->rules.most_on_cpu = read_number(&fields);
+  allowance->rules.nodes = read_blob(&fields);
   allowance->occurrences = read_blob(&fields);
   allowance->rests = read_blob(&fields);
   return !fields.broken;

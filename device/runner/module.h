@@ -26,6 +26,7 @@ struct module {
   const char *outcome_names[OUTCOMES];
   uint8_t outcomes[ENDINGS][DELEGATIONS][OUTPUT_STATES];
   uint32_t faulty;         /* A bit for each outcome in which the device did wrong. */
+  uint32_t declined;       /* A bit for each outcome in which it only left nodes on the CPU. */
   uint32_t flake_attempts; /* How often a cut must pass before it is believed not to be a flake. */
   struct reader tests, payloads;
 };
@@ -49,10 +50,20 @@ struct line {
   const struct limits *limits;
 };
 
+/* Bits that say what the rules of not_supported.txt allow one node. */
+enum cover { COVERED = 1, UNPACKS_WEIGHTS = 2 };
+
+struct rules {
+  bool allow_refusal;   /* Of the whole model, for a dynamic tensor. */
+  uint32_t most_on_cpu; /* What the test's own line allows without them. */
+  struct reader nodes;  /* An `enum cover` for each node. Empty where there are no rules. */
+};
+
 /* What the lists say about a test on one accelerator. */
 struct allowance {
   bool skip;
   struct line own;
+  struct rules rules;
   struct reader occurrences; /* For each cut, a blob of the known causes that it is an occurrence of. */
   struct reader rests;
 };

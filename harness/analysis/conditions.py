@@ -10,7 +10,7 @@ import numpy as np
 
 from harness.analysis.descriptions import AttributeTable, Descriptions
 from harness.analysis.groups import Groups
-from harness.graph.attributes import DERIVED
+from harness.graph.attributes import DERIVED, OF_SUPPORT
 from harness.graph.model import Array
 from harness.graph.patterns import Condition, Relation, Value
 
@@ -84,7 +84,7 @@ def _place(name: str) -> tuple[int, str]:
 def _attributes(descriptions: Descriptions, only: tuple[str, ...] | None) -> Iterator[tuple[str, list[Value], Array]]:
     """Each attribute that varies, its distinct values, and each description's index among them, or -1."""
     names = {name for table in descriptions.tables for name in table.names}
-    names = names.intersection(only) if only else names.difference(_OF_THE_WIRING)
+    names = names.intersection(only) if only else names.difference(_OF_THE_WIRING, OF_SUPPORT)
     for name in sorted(names, key=_place)[:MAX_ATTRIBUTES]:
         numbers: dict[Value, int] = {}
         codes = np.concatenate([_codes(table, name, numbers) for table in descriptions.tables])

@@ -20,10 +20,10 @@ from harness.execute.cause_pieces import (
     steady,
 )
 from harness.execute.oracle import FLAKE_ATTEMPTS, Observation, Oracle, Symptom
-from harness.graph.connectivity import Nodes
+from harness.graph.connectivity import Nodes, by_size
 from harness.judge.outcome import Judgement, NodeRef, Outcome, Verdict, WrongPart
 from harness.lists.entry import Entry
-from harness.lists.verdict import Decision, decide_verdict, is_flake
+from harness.lists.verdict import Decision, combine, decide_verdict, is_flake
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,12 +45,16 @@ def diagnose(
 ) -> Diagnosis:
     """A model is excused if an occurrence of a cause fails alone as the model does, and nothing fails without one."""
     found = occurrences(causes, case)
-    failing = _failing_alone(oracle, case, list(found))
+    if parts := _known_parts(found, attempts):
+        shown = [cause for nodes in parts for cause in parts[nodes]]
+        objection = _check_the_rest(oracle, case, list(parts), attempts, shown, only_regions=True)
+        return objection or _accepted(attempts, shown, kind)
+    failing = _failing_alone(oracle, case, found, attempts)
     unexplained = {Symptom.of(attempt) for attempt in attempts if attempt.outcome.faulty}
-    shown: list[Entry] = []
+    shown = []
     for nodes, seen in failing.items():
         fitting = [cause for cause in found[nodes] if not decide_verdict([seen.attempt.judgement], cause).red]
-        if not fitting:
+        if not fitting and not any(_fails_within(nodes, seen, other, failing[other]) for other in failing):
             return _new(case, found[nodes][0], nodes, seen)
         shown += fitting
         unexplained.discard(seen.symptom)
@@ -62,10 +66,37 @@ def diagnose(
         return Diagnosis(_red(shown[0], f"no line accounts for the mismatch in {part}"))
     if unexplained:
         return Diagnosis(_red(shown[0], "that fails in another way"))
-    # The model's own error and placement must be within the line's limits too.
-    return Diagnosis(
-        min((decide_verdict(attempts, cause, kind=kind) for cause in shown), key=lambda decision: decision.red)
-    )
+    return _accepted(attempts, shown, kind)
+
+
+def _known_parts(found: Mapping[Nodes, Sequence[Entry]], attempts: Sequence[Judgement]) -> dict[Nodes, list[Entry]]:
+    """Where each wrong part of a mismatch is a listed occurrence, none has to run alone again. Otherwise empty."""
+    parts: dict[Nodes, list[Entry]] = {}
+    for attempt in attempts:
+        if attempt.outcome is not Outcome.MISMATCH or not attempt.wrong_parts:
+            return {}
+        for part in attempt.wrong_parts:
+            nodes, alone = frozenset(node.index for node in part.nodes), Judgement(outcome=Outcome.MISMATCH)
+            alone.error = part.error
+            parts[nodes] = [cause for cause in found.get(nodes, ()) if not decide_verdict([alone], cause).red]
+            if not parts[nodes]:
+                return {}
+    return parts
+
+
+def _accepted(attempts: Sequence[Judgement], shown: Sequence[Entry], kind: CaseKind) -> Diagnosis:
+    """The model's own error and placement must be within a line's limits too. Attempts may show different causes."""
+    decisions = [
+        min((decide_verdict([attempt], cause, kind=kind) for cause in shown), key=lambda decision: decision.red)
+        for attempt in attempts
+        if attempt.outcome.faulty
+    ]
+    return Diagnosis(combine(attempts, decisions, strict=False))
+
+
+def _fails_within(nodes: Nodes, seen: Observation, inner: Nodes, seen_inner: Observation) -> bool:
+    """Whether an occurrence fails as a smaller one inside it does. The smaller one's line then speaks for both."""
+    return inner < nodes and seen.symptom == seen_inner.symptom
 
 
 def _unexplained_part(
@@ -89,11 +120,20 @@ def _new(case: Case, cause: Entry, nodes: Nodes, seen: Observation) -> Diagnosis
     return Diagnosis(_red(cause, f"no line accounts for the {seen.symptom.outcome} in {where}"), (nodes, seen))
 
 
-def _failing_alone(oracle: Oracle, case: Case, candidates: list[Nodes]) -> dict[Nodes, Observation]:
-    """Those that pass are tried again, as the cause may be a flake."""
+def _failing_alone(
+    oracle: Oracle, case: Case, found: Mapping[Nodes, Sequence[Entry]], attempts: Sequence[Judgement]
+) -> dict[Nodes, Observation]:
+    """Those that pass are tried again if a flake is listed, or if a flake may be what the model showed."""
     failing: dict[Nodes, Observation] = {}
+    outcomes = {attempt.outcome for attempt in attempts}
     for copies in (1, FLAKE_ATTEMPTS):
-        left = [nodes for nodes in candidates if nodes not in failing]
+        missing = outcomes - {seen.symptom.outcome for seen in failing.values()}
+        left = [
+            nodes
+            for nodes, causes in found.items()
+            if nodes not in failing
+            if copies == 1 or any(cause.terms.flaky or missing & cause.outcomes for cause in causes)
+        ]
         while left:
             left = _note_failures(oracle, case, left, copies, failing)
     return failing
@@ -113,19 +153,25 @@ def _note_failures(
 
 
 def _check_the_rest(
-    oracle: Oracle, case: Case, known: list[Nodes], attempts: Sequence[Judgement], shown: Sequence[Entry]
+    oracle: Oracle,
+    case: Case,
+    known: list[Nodes],
+    attempts: Sequence[Judgement],
+    shown: Sequence[Entry],
+    only_regions: bool = False,
 ) -> Diagnosis | None:
-    """Why the model is not excused, if it is not."""
+    """Why the model is not excused, if it is not. `only_regions` is for one whose smaller parts have run."""
     cause = shown[0]
     if not (rest := rest_of(case, known, shown)):
         return Diagnosis(_red(cause, "the rest of the model is too large to check"))
     finished = all(attempt.outcome is Outcome.MISMATCH for attempt in attempts if attempt.outcome.faulty)
     copies = FLAKE_ATTEMPTS if is_flake([attempt.outcome for attempt in attempts]) else 1
     unchecked = set(rest.regions)
-    with closing(oracle.observe(case, [partial(subgraph, nodes) for nodes in rest.pieces], copies)) as observations:
+    pieces = by_size(rest.regions) if only_regions else rest.pieces
+    with closing(oracle.observe(case, [partial(subgraph, nodes) for nodes in pieces], copies)) as observations:
         for position, seen in observations:
             if is_new_failure(seen.symptom.outcome, finished):
-                return _new(case, cause, rest.pieces[position], seen)
+                return _new(case, cause, pieces[position], seen)
             if clears_region(seen.symptom.outcome):
-                unchecked.discard(rest.pieces[position])
+                unchecked.discard(pieces[position])
     return Diagnosis(_red(cause, "the rest of the model cannot run without it")) if unchecked else None

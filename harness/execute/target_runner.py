@@ -25,7 +25,7 @@ from harness.judge.prepared import Prepared
 from harness.judge.record import Target
 from harness.lists.expectations import Expectations
 from harness.lists.parts import with_every_mismatch
-from harness.lists.verdict import Decision, decide_verdict
+from harness.lists.verdict import Decision
 from harness.options import Policy
 from harness.workers.pool import Failure, Workers
 
@@ -226,8 +226,7 @@ class TargetRunner:
     def _decide(
         self, recipe: Recipe, prepared: Prepared | None, judgements: list[Judgement], by_cause: Decision | None = None
     ) -> Decision:
-        entry = self._expectations.lookup(recipe.label, recipe.kind, recipe.origin)
-        return by_cause or decide_verdict(judgements, entry, strict=self._policy.strict, kind=recipe.kind)
+        return self._expectations.decide(recipe, prepared, judgements, self._backend, self._policy.strict, by_cause)
 
     def _result(
         self,

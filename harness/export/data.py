@@ -8,10 +8,11 @@ cut        = for_causes blob(node*) blob(name) trial    nodes alone, then window
 
 index.bin  = MAGIC VERSION blob(header test*) crc32
 header     = blob(batch of probes) blob(library) blob(device) quiet_ms only_named blob(blob(accelerator)*)
-             blob(setting*) flake_attempts blob(name of an outcome)* faulty blob(the table of outcomes.py)
+             blob(setting*) flake_attempts blob(name of an outcome)* faulty declined blob(the table of outcomes.py)
 setting    = blob(property) blob(blob(harmless value)*)
 test       = blob(name) blob(label) blob(command) blob(problem) blob(blob(allowance)*) crc32 of the payload
-allowance  = skip line blob(blob(line*)*) blob(rest*)     for each cut, the causes that it is an occurrence of
+allowance  = skip line cover blob(blob(line*)*) blob(rest*)     for each cut, the causes that it is an occurrence of
+cover      = refusal most_on_cpu blob(an `enum cover` for each node)    what the rules allow; what its own line does
 line       = blob(reason) blob(most_on_cpu for each outcome, most_error)
 rest       = explains_whole blob(for each cut: is it a failing occurrence?)
              blob(for each cut, for each outcome of the model: the cut's harmless outcomes)
@@ -50,7 +51,7 @@ MAX_NODES = 1 << 20
 QUIET_SECONDS = 20.0
 """The runner prints something at least this often. Tradefed gives up after 60 s."""
 
-_MAGIC, _VERSION = int.from_bytes(b"NNHM", "little"), 3
+_MAGIC, _VERSION = int.from_bytes(b"NNHM", "little"), 4
 _OUTCOMES = list(Outcome)
 _LIMITS = struct.Struct(f"<{len(_OUTCOMES)}id")
 
@@ -103,6 +104,7 @@ def _header(header: Header) -> Pieces:
         number(FLAKE_ATTEMPTS),
         *texts(_OUTCOMES),
         number(_bits(outcome.faulty for outcome in _OUTCOMES)),
+        number(_bits(outcome.declined for outcome in _OUTCOMES)),
         *blob([bytes(map(_OUTCOMES.index, outcome_table()))]),
     ]
 
@@ -111,7 +113,7 @@ def _write_test(cases: BinaryIO, test: ModuleTest) -> Pieces:
     """Writes its payload, and returns its part of the index."""
     checksum = write_blob(cases, _payload(test.prepared, test.cause_cuts) if test.prepared else ())
     allowances = (
-        blob([number(allowance.skip), *_line(allowance.own), *_excuse(excuse, test)])
+        blob([number(allowance.skip), *_line(allowance.own), *_cover(allowance), *_excuse(excuse, test)])
         for allowance, excuse in zip(test.allowances, test.excuses, strict=True)
     )
     return [*texts([test.name, test.label, test.command, test.problem]), *blob_list(allowances), checksum]
@@ -151,6 +153,11 @@ def _trial(trial: Trial) -> Pieces:
 def _line(line: LineLimits) -> Pieces:
     limits = _LIMITS.pack(*(line.most_on_cpu[outcome] for outcome in _OUTCOMES), line.most_error)
     return [*texts([line.reason]), *blob([limits])]
+
+
+def _cover(allowance: Allowance) -> Pieces:
+    most_on_cpu = max(0, allowance.own.most_on_cpu[Outcome.PARTIAL])
+    return [number(allowance.cover.refusal), number(most_on_cpu), *blob([allowance.cover.nodes])]
 
 
 def _excuse(excuse: Excuse, test: ModuleTest) -> Pieces:

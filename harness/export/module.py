@@ -136,7 +136,7 @@ def _tests(
             # With no device to show which samples are the worst, it takes the first ones.
             result = prepare_again(result, criteria, workers) or Failure("TFLite's CPU cannot run its first samples")
         prepared = result if isinstance(result, Prepared) else None
-        allowances = [allowance(recipe, prepared.nodes if prepared else 0, each) for each in expectations]
+        allowances = [allowance(recipe, prepared, each, header.backend.max_partitions) for each in expectations]
         excuses, cause_cuts = plan_excuses(prepared, [each.causes for each in allowances], criteria, workers)
         yield data.ModuleTest(
             name=name_of(recipe.label, recipe.kind),

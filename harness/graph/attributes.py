@@ -13,6 +13,8 @@ from harness.graph.model import DType, Graph, Node, Tensor
 from harness.graph.operators import Role, Trait, operator
 from harness.graph.patterns import Value
 
+OF_SUPPORT = ("max_rank", "min_rank", "second_dtype", "constant_settings", "constant_bias", "groups")
+"""The attributes by which delegates decline a node. Causes of faults are stated without them."""
 DERIVED = (
     *("dtype", "rank", "stride", "broadcast", "activation", "padding", "dilation", "per_channel", "hybrid"),
     *("quantized", "constant", "output_dtype", "kernel", "operands", "batch", "channels", "size"),
@@ -21,6 +23,7 @@ DERIVED = (
     *("filter_height", "filter_width", "output_height", "output_width", "square", "square_kernel", "square_stride"),
     *("constant_weights", "square_dilation", "zero_point", "output_zero_point", "scale_ratio", "perm"),
     *("kernel_size", "fan_in", "flattens", "broadcast_axis", "negative_setting"),
+    *OF_SUPPORT,
 )
 """The attributes that are not just options, plainest first."""
 
@@ -59,6 +62,7 @@ def attributes(node: Node, wiring: Editor | None = None) -> dict[str, Value]:
         if len(operands) > 1:
             _describe_operands(node.op, data, operands, found)
         _describe_axis(node, data, found)
+        _describe_support(node, data, found)
         if isinstance(height := found.get("filter_height"), int) and isinstance(
             width := found.get("filter_width"), int
         ):
@@ -240,6 +244,27 @@ def _describe_axis(node: Node, data: Tensor, found: dict[str, Value]) -> None:
         found["axis"] = _from_both_ends(axes, rank)
         if node.op not in _ADDING_AN_AXIS:
             found["axis_size"] = math.prod(data.shape[axis] for axis in axes)
+
+
+def _describe_support(node: Node, data: Tensor, found: dict[str, Value]) -> None:
+    row = operator(node.op)
+    bias = max(row.data, 1) + 1 if row.role(1) is Role.WEIGHTS and Trait.WEIGHTED in row.traits else None
+    others, configuring = [], []
+    for position, tensor in enumerate(node.inputs):
+        if tensor and position == bias:
+            found["constant_bias"] = tensor.data is not None
+        elif tensor and row.role(position) in (Role.SHAPE, Role.COUNT, Role.SETTING):
+            configuring.append(tensor)
+        elif tensor and tensor is not data:
+            others.append(tensor)
+    if configuring:
+        found["constant_settings"] = all(tensor.data is not None for tensor in configuring)
+    if others and others[0].dtype is not UNKNOWN_DTYPE:
+        found["second_dtype"] = others[0].dtype
+    if ranks := [len(tensor.shape) for tensor in (data, *others, *node.outputs) if has_rank(tensor)]:
+        found["max_rank"], found["min_rank"] = max(ranks), min(ranks)
+    if node.op == "CONV_2D" and others and data.shape and math.prod(others[0].shape[-1:]):
+        found["groups"] = data.shape[-1] // math.prod(others[0].shape[-1:])
 
 
 def _describe_operands(op: str, data: Tensor, operands: list[Tensor], found: dict[str, Value]) -> None:

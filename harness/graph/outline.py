@@ -81,6 +81,11 @@ def _unpack(packed: bytes) -> Outline:
     return Outline(descriptions, node_descriptions, pairs, starts)
 
 
+def read_line(text: bytes) -> Outline:
+    """The inverse of `outline_line`."""
+    return _unpack(msgspec.json.decode(text, type=_Line).packed)
+
+
 def saved_outlines(path: Path) -> Iterator[tuple[str, Outline]]:
     """Skips a line that is cut short or damaged, as its case can be built again."""
     with suppress(OSError), path.open("rb") as file:

@@ -12,15 +12,18 @@ from pathlib import Path
 import msgspec
 
 from harness.errors import InputError
-from harness.graph.patterns import Pattern, parse_pattern
+from harness.graph.patterns import Pattern, PatternNode, parse_pattern
 from harness.judge.outcome import Outcome
 
 FLAKY = "flaky"
+SOMETIMES = "sometimes"
+NOTE = re.compile(r"\[seen: [^\[\]]*\]")
+"""What `update` puts in the reason of each line that it adds, unless the line says `pass`."""
 MAX_LINE = 1 << 16
 """Not counting `wrong=`, which grows with the model."""
 
 _OPERATOR = r"[A-Z][A-Z0-9_]*+(?=[\s\[>;|]|$)"
-_ANY_OPERATOR = r"\*(?=\s*+>|\[\s*+[A-Za-z_]\w*+\s*+[!<>]?=)"
+_ANY_OPERATOR = r"\*(?=\s*+>|\[\s*+[A-Za-z_]\w*+\s*+(?:%\s*+\d++\s*+)?[!<>]?=)"
 _JOINING_SPACE = r"(?<=[>;|:)])\s++|\s++(?=[>;|\[])"
 # This only finds where a pattern starts and ends. harness.graph.patterns reads it.
 _PATTERN = re.compile(
@@ -67,11 +70,15 @@ class Terms(msgspec.Struct, frozen=True):
     """How many nodes stayed on the CPU."""
     wrong: tuple[tuple[str, float], ...] = ()
     """The key and the error of each part of a model that may be wrong. With none, any part may be."""
+    sometimes: bool = False
+    """Of a known cause: some cases that hold it always pass, as when only some values come out wrong."""
 
     def __str__(self) -> str:
         words = [outcome.value for outcome in Outcome if outcome in self.outcomes]
         if self.flaky:
             words.append(FLAKY)
+        if self.sometimes:
+            words.append(SOMETIMES)
         if self.error is not None:
             words.append(f"error={self.error:g}")
         if self.cpu is not None:
@@ -93,13 +100,13 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
     """A line of a list, as it was read."""
 
     label: str
-    """A label, with `*` as the wildcard, or a known cause's graph pattern."""
+    """A label, with `*` as the wildcard, or a graph pattern."""
     terms: Terms
     reason: str
     file: ListFile
     line: int
     pattern: Pattern | None = None
-    """Set on a known cause, and only there."""
+    """Set on a rule or a known cause, and only there."""
     beneath: tuple[Entry, ...] = ()
     """From a lookup: the less specific lines that match the same label, in order."""
 
@@ -111,6 +118,16 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
     @property
     def place(self) -> str:
         return f"{self.file.path}:{self.line}"
+
+    @property
+    def node(self) -> PatternNode:
+        """A rule's pattern has only this."""
+        assert self.pattern
+        return self.pattern.nodes[0]
+
+    @property
+    def is_handwritten(self) -> bool:
+        return not NOTE.search(self.reason) and Outcome.PASS not in self.terms.outcomes
 
 
 def parse_lines(file: ListFile, texts: Iterable[str]) -> Iterator[Entry]:
@@ -126,22 +143,34 @@ def parse_line(text: str, file: ListFile, line: int) -> Entry | None:
         if len(text) > MAX_LINE and len(_WRONG_KEY.sub("", text, 1)) > MAX_LINE:
             raise ValueError(f"the line is longer than {MAX_LINE} characters. Check that it is the right file.")
         label, rest, is_pattern = _split_label(text)
-        if is_pattern and file.kind is not ListKind.KNOWN_FAILURES:
-            raise ValueError(
-                f"a graph pattern belongs in {ListKind.KNOWN_FAILURES}. Move it, or quote it if it is a label."
-            )
         pattern = parse_pattern(label, f"{file.path}:{line}") if is_pattern else None
         words, _, reason = rest.partition("#")
         terms = _parse_terms(words, file.kind)
-        if pattern and terms.wrong:
-            raise ValueError("wrong= numbers the nodes of one model, so a graph pattern cannot have it. Remove it.")
+        _check_terms(terms, pattern, file.kind)
         return Entry(label, terms, reason.strip(), file, line, pattern)
     except ValueError as error:
         raise InputError(f"{file.path}:{line}: {error}") from None
 
 
-def format_line(label: str, terms: Terms, reason: str) -> str:
-    if not label.isprintable():
+def _check_terms(terms: Terms, pattern: Pattern | None, kind: ListKind) -> None:
+    if pattern and terms.wrong:
+        raise ValueError("wrong= numbers the nodes of one model, so a graph pattern cannot have it. Remove it.")
+    if terms.sometimes and not (pattern and kind is ListKind.KNOWN_FAILURES):
+        raise ValueError(f"only a known cause can say {SOMETIMES}. For a case that only sometimes fails, use flaky.")
+    if not pattern or kind is ListKind.KNOWN_FAILURES:
+        return
+    if pattern.edges:
+        raise ValueError("a rule describes one node, since nodes are declined one by one. Write one for each.")
+    if not all(outcome.declined for outcome in terms.outcomes):
+        raise ValueError(f"a rule accepts only declines. List a fault's pattern in {ListKind.KNOWN_FAILURES}.")
+    if terms.error is not None or terms.cpu is not None:
+        raise ValueError("a rule covers every node that matches, so it takes no error= or cpu=. Remove that.")
+
+
+def format_line(label: str | Pattern | PatternNode, terms: Terms, reason: str) -> str:
+    if not isinstance(label, str):
+        label = str(label)
+    elif not label.isprintable():
         label = json.dumps(label)
     elif not _PLAIN.fullmatch(label) or _PATTERN.match(label):
         label = json.dumps(label, ensure_ascii=False)
@@ -179,7 +208,7 @@ def _split_quoted(text: str) -> tuple[str, str]:
 def _parse_terms(text: str, kind: ListKind) -> Terms:
     words = text.split()
     wrong = _wrong_parts([word.removeprefix("wrong=") for word in words if word.startswith("wrong=")])
-    outcomes = frozenset(_outcome(word, kind) for word in words if "=" not in word and word != FLAKY)
+    outcomes = frozenset(_outcome(word, kind) for word in words if "=" not in word and word not in (FLAKY, SOMETIMES))
     limits = dict(word.split("=", 1) for word in words if "=" in word)
     if unknown := limits.keys() - {"error", "cpu", "wrong"}:
         raise ValueError(f"{min(unknown)[:60]!r} is not a key. Use error=, cpu= or wrong=, or start a reason with #.")
@@ -187,7 +216,7 @@ def _parse_terms(text: str, kind: ListKind) -> Terms:
         raise ValueError("'pass' stands alone. For a case that only sometimes fails, add flaky to its outcome.")
     error = _error(limits["error"]) if "error" in limits else None
     cpu = _count(limits["cpu"]) if "cpu" in limits else None
-    return Terms(outcomes, FLAKY in words, error, cpu, wrong)
+    return Terms(outcomes, FLAKY in words, error, cpu, wrong, SOMETIMES in words)
 
 
 def _outcome(word: str, kind: ListKind) -> Outcome:

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from harness.cases.kind import CaseKind
+from harness.cases.case import Recipe
+from harness.cases.kind import CaseKind, family_of
 from harness.errors import InputError
 from harness.files import read_lines, safe_name, shipped
-from harness.judge.outcome import Outcome
+from harness.graph.outline import read_line
+from harness.judge.outcome import Judgement, Outcome, Verdict
+from harness.judge.prepared import Prepared
 from harness.judge.record import DeviceInfo, Target
+from harness.lists.case_graph import CaseGraph
 from harness.lists.document import exists
 from harness.lists.entry import Entry, ListFile, ListKind, Scope, parse_lines
-from harness.lists.index import LabelIndex, model_paths, specificity, winner
+from harness.lists.index import LabelIndex, model_paths, winner
+from harness.lists.pattern_lines import CaseLines, PatternLines
+from harness.lists.verdict import Decision
 from harness.options import AUTO, Backend
 
 
@@ -23,8 +29,8 @@ class Expectations:
 
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
         entries = list(entries)
-        self.causes = sorted((entry for entry in entries if entry.pattern), key=specificity)
-        """The lines that hold a graph `pattern`, the most specific first."""
+        self.patterns = PatternLines(entries)
+        self.causes = self.patterns.causes
         self._index = LabelIndex(entry for entry in entries if not entry.pattern)
 
     @classmethod
@@ -35,6 +41,31 @@ class Expectations:
         """The most specific line that matches. With `origin`, the INPUT that gave it, a model's path matches too."""
         return winner(self._index.matching(label, model_paths(label, kind, origin)))
 
+    def decide(
+        self,
+        recipe: Recipe,
+        prepared: Prepared | None,
+        attempts: Sequence[Judgement],
+        backend: Backend,
+        strict: bool,
+        by_cause: Decision | None = None,
+    ) -> Decision:
+        """A case's verdict by all the lines. `by_cause` is what `known_causes.diagnose` found, if it had to run."""
+        has_patterns = self.patterns.rules or self.causes
+        graph = CaseGraph(read_line(prepared.outline)) if prepared and has_patterns else None
+        entry = self.lookup(recipe.label, recipe.kind, recipe.origin)
+        lines = CaseLines(entry, self.patterns, graph, recipe.kind, backend.max_partitions)
+        decision = lines.decide(attempts, strict=strict, by_cause=by_cause)
+        if decision.verdict is not Verdict.EXPECTED or (entry and Outcome.PASS in entry.outcomes):
+            return decision
+        if not (line := lines.improvement(attempts, is_built_in=is_built_in(recipe.label, recipe.kind))):
+            return decision
+        if line in self.causes:
+            # `update` cannot mend a cause that a person wrote, so that one does not fail a strict run.
+            reason = f"it passes, and holds the known cause {line.label} ({line.place})"
+            return Decision(Verdict.FIXED, strict and not line.is_handwritten, reason)
+        return Decision(Verdict.FIXED, strict, f"the accelerator now takes a node that the rule at {line.place} covers")
+
     def causes_for(self, label: str, kind: CaseKind = CaseKind.GENERATED, origin: str = "") -> list[Entry]:
         """The known causes that may excuse a case. A line that says `pass` outranks them."""
         if not self.causes:
@@ -43,12 +74,23 @@ class Expectations:
         return [] if entry and Outcome.PASS in entry.outcomes else self.causes
 
 
+def is_built_in(label: str, kind: CaseKind) -> bool:
+    return kind is CaseKind.GENERATED and family_of(label) != "random"
+
+
+def own_folder(folder: Path, target: Target) -> Path:
+    """Where a target's own lists are. One that a run relaxed by itself may still have those of an earlier release."""
+    own = folder / safe_name(target.device.name) / safe_name(target.backend.name)
+    earlier = own.with_name(safe_name(replace(target.backend, fp16=False).name))
+    return earlier if target.relaxed and not own.exists() and earlier.exists() else own
+
+
 def stack(folder: Path, target: Target) -> list[ListFile]:
     """The files that speak for a target, whether or not they exist."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: not a folder. Give --lists the folder that holds {ListKind.KNOWN_FAILURES}.")
     package = shipped("manifests")
-    folders = {Scope.TARGET: folder / safe_name(target.device.name) / safe_name(target.backend.name)}
+    folders = {Scope.TARGET: own_folder(folder, target)}
     if folder.resolve() != package.resolve():
         folders[Scope.SHARED] = folder
     if own := target.backend.delegate.package_lists:

@@ -8,8 +8,7 @@ from pathlib import PurePath
 
 from msgspec.structs import replace
 
-from harness.cases.kind import CaseKind
-from harness.cases.models import as_label
+from harness.cases.kind import CaseKind, as_label
 from harness.cases.wildcard import matches
 from harness.lists.entry import Entry, ListKind
 

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Iterable
 from decimal import ROUND_CEILING, Context
 from functools import cached_property
 from typing import TypeVar
 
 from harness.judge.outcome import UNBOUNDED, Judgement, Outcome, Result
-from harness.lists.entry import Entry, Terms
+from harness.lists.entry import NOTE, Entry, Terms
 from harness.lists.index import model_paths
 from harness.lists.parts import worst_parts
 from harness.lists.verdict import cpu_count, is_flake
@@ -18,7 +17,6 @@ from harness.lists.verdict import cpu_count, is_flake
 MAX_NOTE = 100
 Number = TypeVar("Number", int, float)
 
-_NOTE = re.compile(r"\[seen: [^\[\]]*\]")
 _TWO_DIGITS_UP = Context(prec=2, rounding=ROUND_CEILING)
 
 
@@ -50,15 +48,14 @@ class CaseResults:
         return Terms(
             failures or self.outcomes,
             is_flake(list(self.outcomes)),
-            _round_up(max(errors)) if errors else None,
+            round_up(max(errors)) if errors else None,
             None if Outcome.UNSUPPORTED in failures else largest(counts),
-            tuple((part.key, _round_up(part.error)) for part in worst_parts(self.results)),
+            tuple((part.key, round_up(part.error)) for part in worst_parts(self.results)),
         )
 
     def reason(self, earlier: Iterable[Entry]) -> str:
         """What people wrote on the case's earlier lines, after a note that an update may rewrite."""
-        remarks = dict.fromkeys(_NOTE.sub("", entry.reason).strip() for entry in earlier)
-        return " ".join(filter(None, (self._note(), *remarks)))
+        return with_remarks(self._note(), earlier)
 
     def _note(self) -> str:
         failure = next((result for result in self.results if result.outcome is not Outcome.PASS), None)
@@ -68,19 +65,24 @@ class CaseResults:
         text = failure.message or (f"{on_cpu} on the CPU" if on_cpu else failure.outcome)
         if failure.after:
             text = f"after {failure.after}"
-        text = "".join(letter if letter.isprintable() else " " for letter in text[:MAX_NOTE])
-        return f"[seen: {' '.join(text.split()).replace('[', '(').replace(']', ')')}]"
+        return note(text)
+
+
+def note(text: str) -> str:
+    """Marks a line as one that `update` wrote, and says what it saw."""
+    text = "".join(letter if letter.isprintable() else " " for letter in text[:MAX_NOTE])
+    return f"[seen: {' '.join(text.split()).replace('[', '(').replace(']', ')')}]"
+
+
+def with_remarks(text: str, earlier: Iterable[Entry]) -> str:
+    remarks = dict.fromkeys(NOTE.sub("", entry.reason).strip() for entry in earlier)
+    return " ".join(filter(None, (text, *remarks)))
 
 
 def paths_of(results: list[Result]) -> list[str]:
     """The other names of one case, if it is a model."""
     newest = results[0]
     return model_paths(newest.case, newest.kind, newest.origin)
-
-
-def is_handwritten(line: Entry) -> bool:
-    """`update` leaves a note on each line that it adds, unless the line says `pass`."""
-    return not _NOTE.search(line.reason) and Outcome.PASS not in line.terms.outcomes
 
 
 def largest(numbers: Iterable[Number | None]) -> Number | None:
@@ -91,6 +93,6 @@ def _count_matters(result: Result) -> bool:
     return result.outcome is Outcome.PARTIAL or (result.outcome is Outcome.MISMATCH and result.nodes > 1)
 
 
-def _round_up(error: float) -> float:
+def round_up(error: float) -> float:
     """Upward, so that an error which was once too large for a line is also too large to be kept in its place."""
     return math.inf if error >= UNBOUNDED else float(_TWO_DIGITS_UP.create_decimal(repr(error)))

@@ -9,7 +9,7 @@ from harness.lists.document import Document, Edits
 from harness.lists.entry import Entry, ListKind, Scope, Terms, format_line, reword
 from harness.lists.index import LabelIndex, winner
 from harness.lists.narrow import narrow
-from harness.lists.observation import CaseResults, is_handwritten, largest
+from harness.lists.observation import CaseResults, largest
 from harness.lists.parts import part_order
 from harness.lists.verdict import ERROR_GROWTH, decide_verdict
 
@@ -107,7 +107,7 @@ class Revision:
         in_place = next((line for line in own if line.file.kind is kind), None)
         if in_place is None:
             self._edits[kind].added[label] = format_line(label, terms, seen.reason(own))
-        elif own == [in_place] and is_handwritten(in_place):
+        elif own == [in_place] and in_place.is_handwritten:
             self._replace(in_place, [reword(self.documents[kind].lines[in_place.line - 1].text, terms)])
         else:
             self._replace(in_place, [format_line(label, terms, seen.reason(own))])
@@ -157,7 +157,7 @@ def _is_loose(own: list[Entry], seen: CaseResults) -> bool:
 
 def _lacks_parts(line: Entry, seen: CaseResults) -> bool:
     """Whether `update` wrote the line from results that did not name their wrong parts, and these do."""
-    is_generated = Outcome.MISMATCH in line.terms.outcomes and not is_handwritten(line)
+    is_generated = Outcome.MISMATCH in line.terms.outcomes and not line.is_handwritten
     return is_generated and not line.terms.wrong and bool(seen.terms.wrong)
 
 

@@ -1,5 +1,7 @@
 """Decides a case's verdict from its attempts and its line in the lists."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -23,6 +25,10 @@ class Decision:
     cause: str = ""
     """The graph pattern that excused the case."""
 
+    @classmethod
+    def by_cause(cls, cause: Entry) -> Decision:
+        return cls(Verdict.EXPECTED, reason=f"known cause {cause.label} ({cause.place})", cause=cause.label)
+
 
 _EXPECTED = Decision(Verdict.EXPECTED)
 
@@ -32,13 +38,19 @@ def decide_verdict(
 ) -> Decision:
     """`entry` is the case's own line, or a known cause that the case reduces to."""
     if entry and kind is CaseKind.MODEL and entry.file.scope is Scope.PACKAGE:
-        return _explained(attempts, entry)
-    decisions = [_decide_once(attempt, entry) for attempt in attempts]
+        return explained(decide_verdict(attempts, None), attempts, entry)
+    decisions = [decide_once(attempt, entry) for attempt in attempts]
+    if entry and entry.pattern:
+        decisions = [decision if decision.red else Decision.by_cause(entry) for decision in decisions]
+    return combine(attempts, decisions, strict)
+
+
+def combine(attempts: Sequence[Judgement], decisions: Sequence[Decision], strict: bool) -> Decision:
+    """One decision from those of each attempt."""
     outcomes = [attempt.outcome for attempt in attempts]
     complaint = next((decision for decision in decisions if decision.red), None)
-    if entry is not None and entry.pattern and not complaint:
-        verdict = Verdict.FLAKY if is_flake(outcomes) else Verdict.EXPECTED
-        return Decision(verdict, reason=f"known cause {entry.label} ({entry.place})", cause=entry.label)
+    if not complaint and (excuse := next((decision for decision in decisions if decision.cause), None)):
+        return Decision(Verdict.FLAKY, False, excuse.reason, excuse.cause) if is_flake(outcomes) else excuse
     fix = next((decision for decision in decisions if decision.verdict is Verdict.FIXED), None)
     if is_flake(outcomes):
         return _decide_flake(outcomes, complaint or fix, strict)
@@ -59,9 +71,8 @@ def cpu_count(attempt: Judgement) -> int | None:
     return None
 
 
-def _explained(attempts: Sequence[Judgement], entry: Entry) -> Decision:
+def explained(decision: Decision, attempts: Sequence[Judgement], entry: Entry) -> Decision:
     """A line of the package says why a user's model fails, but only the user can accept that."""
-    decision = decide_verdict(attempts, None)
     if not decision.red or not any(attempt.outcome in entry.outcomes for attempt in attempts):
         return decision
     comment = f": {entry.reason}" if entry.reason else ""
@@ -77,7 +88,7 @@ def _decide_flake(outcomes: list[Outcome], surprise: Decision | None, strict: bo
     return Decision(Verdict.FLAKY, surprise.red or strict, "; ".join(filter(None, (reason, surprise.reason))))
 
 
-def _decide_once(attempt: Judgement, entry: Entry | None) -> Decision:
+def decide_once(attempt: Judgement, entry: Entry | None) -> Decision:
     outcome = attempt.outcome
     if entry is None:
         return _EXPECTED if outcome is Outcome.PASS else _unexpected("")

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from harness.graph.attributes import DERIVED
+from harness.graph.attributes import DERIVED, OF_SUPPORT
 from harness.graph.patterns import Condition, Relation, Value
 
 OF_VALUES = ("output_magnitude", "input_magnitude", "input_maximum", "own_values")
@@ -111,6 +111,8 @@ def _candidates(examples: Sequence[Example], anchor: Example, passing: int, run_
     plainest: dict[int, _Candidate] = {}
     for node, attributes in enumerate(anchor.nodes):
         for name, own in attributes.items():
+            if name in OF_SUPPORT:
+                continue
             holders: dict[Value, int] = defaultdict(int)
             failed: dict[Value, None] = {}
             for index, example in enumerate(examples):

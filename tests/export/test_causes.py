@@ -1,11 +1,11 @@
 """A known cause excuses in a module the models that it excuses in a run, and no others."""
 
 import pytest
-from tests.reduce.test_known import CAUSES, EXCUSED, RED
 
 from harness.export import causes
 from harness.export.names import name_of
 from harness.options import Policy
+from tests.execute.test_known_causes import CAUSES, EXCUSED, RED
 from tests.export.tradefed import parse, start
 from tests.reduce.planted import device_spec, save
 from tests.support import profile

@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.cases.kind import CaseKind
-from harness.cases.models import as_label
+from harness.cases.kind import CaseKind, as_label
 from harness.cases.wildcard import matches
 from harness.delegates import Delegate
 from harness.errors import InputError

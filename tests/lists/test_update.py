@@ -6,8 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
-from harness.cases.kind import CaseKind
-from harness.cases.models import as_label
+from harness.cases.kind import CaseKind, as_label
 from harness.cli.app import app
 from harness.errors import InputError
 from harness.judge.outcome import Verdict
