@@ -36,13 +36,18 @@ _SOCKET = "driver"
 _ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
-def open_virtual(spec: str) -> Transport:
-    """`virtual`, `virtual:NAME` or `virtual:PROFILE.toml`. Each call makes a device of its own."""
+def check_host(spec: str) -> None:
+    """Raises InputError unless this host can run the virtual device."""
     if sys.platform != "linux" or platform.machine() != "x86_64" or not LOADER.exists():
         raise InputError(
             f"{spec}: the virtual device needs Linux on x86-64 with glibc. "
             "Attach a phone or an emulator, or use such a container or WSL."
         )
+
+
+def open_virtual(spec: str) -> Transport:
+    """`virtual`, `virtual:NAME` or `virtual:PROFILE.toml`. Each call makes a device of its own."""
+    check_host(spec)
     _, colon, source = spec.partition(":")
     return VirtualTransport(spec, load_profile(os.path.expanduser(source) if colon else None))  # noqa: PTH111
 
