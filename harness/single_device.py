@@ -11,7 +11,7 @@ from harness.errors import HarnessError
 from harness.execute.batches import preparing_workers
 from harness.execute.executor import Executor
 from harness.execute.folder import Run
-from harness.execute.plan import Plan, check_finished_inputs, new_plan, resumed_plan
+from harness.execute.plan import RunPlan, check_finished_inputs, new_plan, resumed_plan
 from harness.execute.progress import Progress
 from harness.execute.recorder import Recorder, check_free
 from harness.execute.session import run_remaining
@@ -65,7 +65,7 @@ def resume_run(folder: Path, device: str | None, jobs: int | None, progress: Pro
                 return _publish(run, executor, workers)
 
 
-def _runners(plan: Plan, device: Device, workers: Workers) -> tuple[Executor, list[TargetRunner]]:
+def _runners(plan: RunPlan, device: Device, workers: Workers) -> tuple[Executor, list[TargetRunner]]:
     policy = plan.info.policy
     executor, lists = Executor(device, policy.reconnect, policy.jobs), Path(plan.info.directory, policy.lists)
     named = plan.info.selection.named

@@ -18,7 +18,7 @@ from harness.options import Policy, Selection
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class RunPlan:
     """A run's description and its cases. A new run's has no targets until the devices are open."""
 
     info: RunInfo
@@ -29,7 +29,7 @@ class Plan:
 
 def new_plan(
     selection: Selection, policy: Policy, directory: Path, runtime: Path | None, command: Sequence[str]
-) -> Plan:
+) -> RunPlan:
     """The selection's paths are relative to `directory`."""
     all_shards = select_all_shards(selection, directory)
     recipes, digests = shard_of(all_shards, selection.shard), _digests(all_shards)
@@ -45,10 +45,10 @@ def new_plan(
         selection_digest=hashlib.sha256(msgspec.json.encode(digests)).hexdigest(),
         random_version=_random_version(selection, directory),
     )
-    return Plan(info, recipes, {recipe.label: digests[recipe.label] for recipe in recipes})
+    return RunPlan(info, recipes, {recipe.label: digests[recipe.label] for recipe in recipes})
 
 
-def resumed_plan(run: Run, directory: Path | None = None) -> Plan:
+def resumed_plan(run: Run, directory: Path | None = None) -> RunPlan:
     """Raises InputError unless the inputs still give the cases that the run began with."""
     info, before = run.info, run.case_digests()
     recipes = shard_of(select_again(run, directory), info.selection.shard)
@@ -64,7 +64,7 @@ def resumed_plan(run: Run, directory: Path | None = None) -> Plan:
         raise InputError(
             f"{run.path}: its inputs no longer give the same cases ({change}). Restore them, or start a new run."
         )
-    return Plan(info, recipes, digests)
+    return RunPlan(info, recipes, digests)
 
 
 def check_finished_inputs(run: Run) -> None:

@@ -8,7 +8,7 @@ from harness.cases.case import Recipe
 from harness.errors import LabError
 from harness.execute.batches import PreparedRecipe, Variants, batches, prepare_variants, variant
 from harness.execute.folder import Run
-from harness.execute.plan import Plan
+from harness.execute.plan import RunPlan
 from harness.execute.progress import Progress
 from harness.execute.recorder import Recorder, now
 from harness.execute.target_runner import TargetRunner, run_side_by_side
@@ -20,7 +20,7 @@ from harness.workers.pool import Workers
 
 
 def run_remaining(
-    recorder: Recorder, plan: Plan, runners: Sequence[TargetRunner], workers: Workers, progress: Progress
+    recorder: Recorder, plan: RunPlan, runners: Sequence[TargetRunner], workers: Workers, progress: Progress
 ) -> None:
     """However it ends, run.json says afterwards whether cases remain, and why."""
     recorder.begin(plan.info, plan.digests)

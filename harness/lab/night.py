@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from harness.errors import InputError
 from harness.execute.batches import preparing_workers
 from harness.execute.folder import Run
-from harness.execute.plan import Plan, new_plan, resumed_plan
+from harness.execute.plan import RunPlan, new_plan, resumed_plan
 from harness.execute.progress import Progress
 from harness.execute.recorder import Recorder
 from harness.execute.session import conclude
@@ -102,7 +102,7 @@ def run_lab(
     return result
 
 
-def _night_to_resume(config: Config, earlier: list[Run], start: Start, notify: Notify) -> Plan | None:
+def _night_to_resume(config: Config, earlier: list[Run], start: Start, notify: Notify) -> RunPlan | None:
     newest = earlier[-1] if earlier else None
     if start is Start.RESUME:
         if not newest or (newest.complete and night_of(newest).ended):
@@ -119,7 +119,7 @@ def _night_to_resume(config: Config, earlier: list[Run], start: Start, notify: N
     return None
 
 
-def _new_night(config: Config, command: Sequence[str]) -> Plan:
+def _new_night(config: Config, command: Sequence[str]) -> RunPlan:
     name = nights.next_name(config.out)
     plan = new_plan(config.selection(nights.nightly_seed(name)), config.policy, config.folder, config.runtime, command)
     plan.info.night = Night(name=name, config=config.path.name)
@@ -130,7 +130,7 @@ def _was_interrupted_lately(run: Run) -> bool:
     return not night_of(run).ended and datetime.now(UTC) - datetime.fromisoformat(run.info.started) < RESUME_WITHIN
 
 
-def _resumed(config: Config, run: Run) -> Plan:
+def _resumed(config: Config, run: Run) -> RunPlan:
     info = run.info
     same = (
         info.selection == config.selection(info.selection.seed)
