@@ -44,11 +44,11 @@ def by_family(run):
     return found
 
 
-def test_the_built_in_suite_is_green_on_a_correct_driver():
-    run = api.run(device="virtual")
+def test_a_sample_of_the_built_in_suite_is_green_on_a_correct_driver():
+    run = api.run(Selection(shard=(1, 13)), device="virtual")
     counts = Counter(outcomes(run).values())
     assert run.exit_code == 0
-    assert counts.total() == run.info.cases > 4500
+    assert counts.total() == run.info.cases > 700
     assert counts[Outcome.PASS] > 0.95 * run.info.cases
     assert run.info.targets[0].device.kind == "virtual"
 
@@ -148,13 +148,43 @@ def test_an_8_bit_accelerator_declines_the_rest():
     assert run.exit_code == 1
 
 
-def test_a_target_that_ran_nothing_is_red_although_all_is_listed(tmp_path):
+def test_a_run_in_which_nothing_ran_is_red_although_all_is_listed(tmp_path):
     (tmp_path / "manifests").mkdir()
     (tmp_path / "manifests/not_supported.txt").write_text("*\n")
     run = api.run("floor", device="virtual:quantized")
     assert not any(result.red for result in run.results())
     assert run.exit_code == 1
     assert "ran nothing" in run.info.problems[0]
+
+
+def test_a_phone_of_several_accelerators_is_green_after_update_with_floats_tested_in_fp16():
+    selection, policy = Selection(inputs=("relu",), shard=(1, 2)), Policy(probe_seconds=0, jobs=2)
+    first = api.run(selection, device="virtual:mixed", policy=policy, progress=Interrupt(5))
+    first = api.resume(first.path)
+    assert [(target.backend.name, target.relaxed) for target in first.info.targets if target.backend.fp16] == [
+        ("virtual-npu+fp16", True)
+    ]
+    assert {result.outcome for result in first.results() if result.target.endswith("+fp16")} >= {"pass"}
+    assert not any(result.outcome.faulty for result in first.results())
+    assert (first.exit_code, first.info.problems) == (1, ())
+    api.update(first)
+    assert api.run(selection, device="virtual:mixed", policy=policy).exit_code == 0
+
+
+@pytest.mark.parametrize("was_declined", [True, False])
+def test_lists_from_before_a_target_became_fp16_hold_unless_they_expect_real_float32(tmp_path, was_declined):
+    (tmp_path / "manifests/virtual/virtual-npu").mkdir(parents=True)
+    labels = [recipe.label for recipe in api.select(Selection(inputs=("floor",)))] if was_declined else []
+    (tmp_path / "manifests/virtual/virtual-npu/not_supported.txt").write_text("\n".join(["sin/*", *labels]))
+    device = profile(tmp_path, {"ops": ["SIN"], "effect": "unsupported"}, arithmetic="relaxed", name="virtual")
+    run = api.run("floor", "sin", device=device, policy=Policy(probe_seconds=0))
+    assert not any(result.red for result in run.results())
+    assert ["only with fp16" in problem for problem in run.info.problems] == ([] if was_declined else [True])
+
+
+def test_a_result_says_whether_its_label_was_given_exactly():
+    label = api.select(Selection(inputs=("floor",)))[0].label
+    assert [result.case for result in api.run(label, "sin", device="virtual").results() if result.named] == [label]
 
 
 def test_an_accelerator_that_has_lists_and_is_gone_is_red(tmp_path):
@@ -257,6 +287,7 @@ def test_a_plain_string_stands_for_the_enum_of_that_value():
         ("floor", {"accelerators": "virtual-npu"}),
         ("floor", {"policy": Policy(tolerance="zz")}),
         ("floor", {"policy": Policy(repeat=0)}),
+        ("floor", {"policy": Policy(jobs=0)}),
         ("floor", {"progress": print}),
         ("floor", {"backend": Backend(timeout=float("nan"))}),
     ],

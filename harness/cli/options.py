@@ -14,30 +14,34 @@ if TYPE_CHECKING:
 Inputs = Annotated[
     list[str] | None,
     Argument(
-        metavar="[INPUT]...",
-        help="Families, labels (* is a wildcard), manifests, zip tests, models, folders. Default: the built-in suite.",
+        metavar="INPUT",
+        help="A family such as conv, a case's label (* is a wildcard), a model, a zip test, a manifest or a folder. "
+        "Default: the built-in suite.",
         show_default=False,
     ),
 ]
-Random = Annotated[int, Option(min=0, metavar="N", help="Take N random graphs.")]
+Random = Annotated[int, Option(min=0, metavar="N", help="Use N random graphs.")]
 Seed = Annotated[
-    int, Option(min=0, metavar="S", help="The seed of random graphs, and of inputs for a model with none.")
+    int, Option(min=0, metavar="S", help="The seed for random graphs, and for inputs of a model that has none.")
 ]
-IncludeDisabled = Annotated[bool, Option("--include-disabled", help="Also take a manifest's DISABLED_ lines.")]
+IncludeDisabled = Annotated[
+    bool, Option("--include-disabled", help="Also use the lines of a manifest that start with DISABLED_.")
+]
 DeviceSpec = Annotated[
     str | None,
     Option(
         "--device",
         metavar="D",
-        help="An adb serial, tcp:HOST:PORT, virtual, virtual:NAME, virtual:PROFILE.toml or qemu:ROOT.",
+        help="An adb serial number, tcp:HOST:PORT, virtual, virtual:NAME, virtual:PROFILE.toml or qemu:ROOT. "
+        "Default: the attached device.",
     ),
 ]
-Runtime = Annotated[Path | None, Option(metavar="FILE", help="Your own TFLite or LiteRT AAR.")]
+Runtime = Annotated[Path | None, Option(metavar="FILE", help="Use this TFLite or LiteRT AAR on the device.")]
 Lists = Annotated[Path, Option(metavar="DIR", help="The folder of known_failures.txt and not_supported.txt.")]
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Accelerators = Annotated[
     list[str] | None,
-    Option(metavar="NAME", help="An accelerator, or auto. May repeat. Default: all but nnapi-reference."),
+    Option(metavar="NAME", help="An accelerator, or auto. May be repeated. Default: all except nnapi-reference."),
 ]
 DelegateName = Annotated[
     Literal[CHOICES] | None,  # type: ignore[valid-type]
@@ -45,14 +49,22 @@ DelegateName = Annotated[
 ]
 DelegateLibraries = Annotated[
     list[Path] | None,
-    Option(metavar="LIB.so", help="For --delegate external: its library. Repeat it for the libraries that it loads."),
+    Option(metavar="LIB.so", help="For --delegate external: its library. Repeat it for each library that it loads."),
 ]
-DelegateOptions = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="For --delegate external. May repeat.")]
-Fp16 = Annotated[bool, Option("--fp16", help="Let the accelerator compute in fp16, and judge it so.")]
+DelegateOptions = Annotated[
+    list[str] | None, Option(metavar="KEY=VALUE", help="An option for --delegate external. May be repeated.")
+]
+Fp16 = Annotated[
+    bool, Option("--fp16", help="Allow fp16, and accept its larger errors. Automatic where floats run in no other way.")
+]
 Timeout = Annotated[float, Option(min=0.01, max=86400, metavar="SECONDS", help="How long one case may take.")]
-ToleranceName = Annotated[Literal["default", "zip", "cts"], Option(help="The rule for float outputs.")]
-Only = Annotated[list[str] | None, Option(metavar="LABEL", help="Only these of the inputs' cases. May repeat.")]
-Shapes = Annotated[list[str] | None, Option(metavar="NAME=1,224,224,3", help="A model input's size. May repeat.")]
+ToleranceName = Annotated[Literal["default", "zip", "cts"], Option(help="Which limits float outputs must meet.")]
+Only = Annotated[
+    list[str] | None, Option(metavar="LABEL", help="Only cases with this label (* is a wildcard). May be repeated.")
+]
+Shapes = Annotated[
+    list[str] | None, Option(metavar="NAME=1,224,224,3", help="The shape of a model's input. May be repeated.")
+]
 
 
 def selection(

@@ -57,9 +57,6 @@ class ModelSummary(msgspec.Struct, frozen=True):
     graphs: list[GraphSummary]
 
 
-Summary = ModelSummary
-
-
 def summarize(model: Model) -> ModelSummary:
     tensors = {tensor: _tensor(tensor) for graph in model.graphs for tensor in graph.tensors()}
     return ModelSummary(

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -7,8 +8,11 @@ import sys
 import time
 
 import pytest
+from typer.main import get_command
+from typer.testing import CliRunner
 
 from harness import api
+from harness.cli.app import app
 from harness.execute.folder import Run
 from harness.text import printable
 from tests.support import cli, profile, require
@@ -47,10 +51,11 @@ def test_bad_usage_exits_2_with_the_next_step_and_writes_nothing(tmp_path, argum
     assert "Traceback" not in done.stderr
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_run_exits_3_and_can_be_resumed(tmp_path, number):
+@pytest.mark.parametrize(("number", "jobs"), [(signal.SIGINT, "3"), (signal.SIGTERM, "1")])
+def test_an_interrupted_run_exits_3_and_can_be_resumed(tmp_path, number, jobs):
     device = profile(tmp_path, {"ops": ["*"], "effect": "delay", "amount": 0.02})
-    command = [sys.executable, "-m", "harness", "run", "max_pool", "--device", device, "--out", tmp_path / "run"]
+    command = [sys.executable, "-m", "harness", "run", "add", "--device", device, "--out", tmp_path / "run"]
+    command += ["--jobs", jobs]
     process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=tmp_path, start_new_session=True)
     results = tmp_path / "run/results.jsonl"
     while process.poll() is None and not (results.exists() and results.stat().st_size):
@@ -58,7 +63,7 @@ def test_an_interrupted_run_exits_3_and_can_be_resumed(tmp_path, number):
     os.killpg(process.pid, number)
     assert "--resume" in process.communicate()[0]
     assert process.returncode == 3
-    run = api.resume(tmp_path / "run")
+    run = api.resume(tmp_path / "run", jobs=8)
     assert [result.attempts for result in run.results()] == [("pass",)] * run.info.cases
 
 
@@ -79,6 +84,13 @@ def test_a_full_disk_exits_3_and_loses_no_result(tmp_path):
 
 def test_a_label_cannot_steer_the_terminal():
     assert printable("a\x1b[2J\r\n±") == "a\\x1b[2J\\r\\n±"
+
+
+def test_help_shows_every_option_once_under_its_purpose():
+    text = CliRunner().invoke(app, ["run", "--help"]).output
+    names = [option.opts[0] for option in get_command(app).commands["run"].params if option.name != "inputs"]
+    assert sorted(re.findall(r"^  (--[\w-]+)", text, re.MULTILINE)) == sorted([*names, "--help"])
+    assert re.search(r"^Time:\n  --jobs", text, re.MULTILINE)
 
 
 def test_help_imports_nothing_heavy():

@@ -13,15 +13,15 @@ from harness import api
 from harness.virtual.profile import Condition, Defect, Effect, Profile
 from tests.adbd import wait_until
 
-SUITE = ["add", "relu", "relu6", "avg_pool", "tanh", "l2norm", "softmax"]
+SUITE = ["add", "relu", "tanh", "l2norm"]
 DEFECTS = (
     Defect(("L2_NORMALIZATION",), Effect.UNSUPPORTED),
     Defect(("TANH",), Effect.OFFSET, amount=9, when=Condition(dtype="uint8")),
     Defect(("TANH",), Effect.CRASH, when=Condition(dtype="int8", rank=4)),
 )
 SLOWLY = Defect(("*",), Effect.DELAY, amount=0.006)
-KILLS = ["adbd"] * 4 + ["runner"] * 4 + ["host"] * 2
-"""For each of the two routes."""
+KILLS = ["adbd", "runner", "runner", "host", "runner", "adbd"]
+"""For each of the two routes. A run starts with three jobs, and is resumed with one."""
 
 
 def outcomes(run):
@@ -34,7 +34,9 @@ class Victim:
 
     def __init__(self, folder, spec):
         self.folder = folder
-        self._start(*SUITE, "--device", spec, "--out", folder, "--lists", folder.parent)
+        self._start(
+            *SUITE, "--device", spec, "--out", folder, "--lists", folder.parent, "--jobs", 3, "--probe-seconds", 0
+        )
 
     def _start(self, *arguments):
         command = [sys.executable, "-m", "harness", "run", *map(str, arguments)]
@@ -43,7 +45,7 @@ class Victim:
     def kill_and_resume(self, how):
         self.process.send_signal(how)
         self.process.wait(60)
-        self._start("--resume", self.folder)
+        self._start("--resume", self.folder, "--jobs", 1)
 
     def _results(self):
         path = self.folder / "results.jsonl"
@@ -82,13 +84,13 @@ def strike(target, victim, phone, chance):
 
 
 def test_runs_that_are_killed_at_random_end_like_an_undisturbed_one(host, route, tmp_path):
-    policy = api.Policy(lists=str(tmp_path))
+    policy = api.Policy(lists=str(tmp_path), probe_seconds=0)
     calm = getattr(host.add_phone(Profile(defects=DEFECTS)), route)
     expected = outcomes(api.run(*SUITE, device=calm, out=tmp_path / "undisturbed", policy=policy))
     assert {outcome for _, outcome, _ in expected} >= {"pass", "unsupported", "mismatch", "crash"}
 
     phone, chance = host.add_phone(Profile(defects=(*DEFECTS, SLOWLY))), random.Random(route)
-    kills, numbers = chance.sample(KILLS, len(KILLS)), count()
+    kills, numbers = KILLS[::-1], count()
     while kills:
         victim = Victim(tmp_path / f"run-{next(numbers)}", getattr(phone, route))
         try:

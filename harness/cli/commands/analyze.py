@@ -10,13 +10,17 @@ from harness.cli.output import print_json, print_lines
 
 
 def command(
-    run: Annotated[Path | None, Argument(metavar="[RUN]", help="A run folder.", show_default=False)] = None,
-    failing: Annotated[Path | None, Option(metavar="DIR", help="TFLite or ONNX models that fail.")] = None,
-    passing: Annotated[Path | None, Option(metavar="DIR", help="Models that pass.")] = None,
-    suite: Annotated[Path | None, Option(metavar="DIR", help="A test suite's models: list what it lacks.")] = None,
-    known: Annotated[bool, Option("--known", help="Also take the failures that the lists expected.")] = False,
+    run: Annotated[Path | None, Argument(metavar="RUN", help="A run folder.", show_default=False)] = None,
+    failing: Annotated[Path | None, Option(metavar="DIR", help="A folder of TFLite or ONNX models that fail.")] = None,
+    passing: Annotated[Path | None, Option(metavar="DIR", help="A folder of models that pass.")] = None,
+    suite: Annotated[
+        Path | None, Option(metavar="DIR", help="A test suite's models: show what it does not test.")
+    ] = None,
+    known: Annotated[bool, Option("--known", help="Also analyze the failures that the lists expect.")] = False,
     model: Annotated[Path | None, Option(metavar="FILE", help="Show where each finding occurs in this model.")] = None,
-    max_length: Annotated[int, Option(min=3, max=256, metavar="N", help="The longest sequence in the tables.")] = 32,
+    max_length: Annotated[
+        int, Option(min=3, max=256, metavar="N", help="The longest operator sequence to look for.")
+    ] = 32,
     json: Json = False,
 ) -> None:
     """Find what the failures have in common."""

@@ -12,10 +12,12 @@ from harness.cli.output import print_json, print_lines
 def command(
     old: Annotated[Path, Argument(metavar="OLD", help="A run folder.")],
     new: Annotated[Path, Argument(metavar="NEW", help="Another run folder, or the same one.")],
-    old_target: Annotated[str | None, Option(metavar="NAME", help="Take only this target of OLD.")] = None,
-    new_target: Annotated[str | None, Option(metavar="NAME", help="Take only this target of NEW.")] = None,
+    old_target: Annotated[str | None, Option(metavar="NAME", help="Use only this target of OLD.")] = None,
+    new_target: Annotated[str | None, Option(metavar="NAME", help="Use only this target of NEW.")] = None,
     everything: Annotated[bool, Option("--all", help="Name every case that changed.")] = False,
-    check: Annotated[bool, Option("--check", help="Exit 1 if anything but latency got worse or is missing.")] = False,
+    check: Annotated[
+        bool, Option("--check", help="Exit 1 if a result got worse or is missing. Latency does not count.")
+    ] = False,
     json: options.Json = False,
 ) -> None:
     """Show what changed between two runs."""

@@ -15,11 +15,11 @@ _SHOWN = 10
 def command(
     out: Annotated[Path, Option(metavar="DIR", help="The module's folder. Other files in it are kept.")],
     inputs: options.Inputs = None,
-    module_name: Annotated[str, Option(metavar="NAME", help="Its name in AOSP.")] = "TfliteGeneratedNnapiTest",
+    module_name: Annotated[str, Option(metavar="NAME", help="The module's name in AOSP.")] = "TfliteGeneratedNnapiTest",
     accelerator: options.Accelerators = None,
     lists: options.Lists = Path("manifests"),
     device_name: Annotated[
-        str, Option(metavar="NAME", help="Also bake in this device's lists: its ro.product.device.", show_default=False)
+        str, Option(metavar="NAME", help="Also include the lists of this ro.product.device.", show_default=False)
     ] = "",
     fp16: options.Fp16 = False,
     tolerance: options.ToleranceName = "default",

@@ -17,14 +17,14 @@ def command(
     out: Annotated[Path, Option(metavar="PATH", help="A folder, or a file that ends in .zip or .tar.")],
     inputs: options.Inputs = None,
     layout: Annotated[
-        Literal["aosp", "current"], Option("--format", help="Android's layout of 2019, or LiteRT's.")
+        Literal["aosp", "current"], Option("--format", help="The layout of the files: Android's of 2019, or LiteRT's.")
     ] = "aosp",
     random: options.Random = 0,
     seed: options.Seed = 0,
     include_disabled: options.IncludeDisabled = False,
     via: Annotated[
         Literal["direct", "tensorflow"],
-        Option(help="tensorflow builds AOSP's labels through TensorFlow's converter, with its outputs as expected."),
+        Option(help="How to build the models. tensorflow uses TensorFlow's converter, for AOSP's labels only."),
     ] = "direct",
     json: options.Json = False,
 ) -> None:

@@ -16,11 +16,11 @@ def command(
     resume: Annotated[bool, Option("--resume", help="Finish the newest night, however old it is.")] = False,
     new: Annotated[bool, Option("--new", help="Start a new night, even if the newest was interrupted.")] = False,
     worker: Annotated[
-        str | None, Option(metavar="NAME", help="Lend this host's devices to a coordinator, until stopped.")
+        str | None, Option(metavar="NAME", help="Let another host's lab use this host's devices, until stopped.")
     ] = None,
     json: options.Json = False,
 ) -> None:
-    """Test a rack of devices, as a nightly job."""
+    """Test many devices at once, as a nightly job."""
     from harness import api
     from harness.report.progress_bar import ProgressBar
 

@@ -22,15 +22,20 @@ def command(
     delegate_option: options.DelegateOptions = None,
     fp16: options.Fp16 = False,
     timeout: Annotated[
-        float | None, Option(min=0.01, max=86400, metavar="SECONDS", help="For one candidate. Default: 30.")
+        float | None, Option(min=0.01, max=86400, metavar="SECONDS", help="How long one model may take. Default: 30.")
     ] = None,
-    tolerance: Annotated[Literal["default", "zip", "cts"] | None, Option(help="The rule for float outputs.")] = None,
+    tolerance: Annotated[
+        Literal["default", "zip", "cts"] | None, Option(help="Which limits float outputs must meet.")
+    ] = None,
     seed: options.Seed = 0,
     shape: options.Shapes = None,
     runtime: options.Runtime = None,
     json: options.Json = False,
 ) -> None:
-    """Find the smallest model that still fails, and who is to blame. A run supplies its device and options."""
+    """Find the smallest model that still fails, and whose fault it is.
+
+    Given a run folder, it uses that run's device and options.
+    """
     from harness import api
     from harness.report.bug_report import reduction_lines
     from harness.text import printable

@@ -11,12 +11,14 @@ from harness.cli.output import print_json, print_lines
 
 def command(
     runs: Annotated[
-        list[Path], Argument(metavar="RUN...", help="A run folder, its shards, several runs, or a lab's folder.")
+        list[Path], Argument(metavar="RUN", help="A run folder, its shards, several runs, or a lab's folder.")
     ],
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="Default: the one folder that was given, or else ./report.")
+        Path | None, Option(metavar="DIR", help="Where to write. Default: the run folder, or ./report for several.")
     ] = None,
-    check: Annotated[bool, Option("--check", help="Exit as the newest run did: 1 failed, 3 incomplete.")] = False,
+    check: Annotated[
+        bool, Option("--check", help="Exit 1 if the newest run failed, and 3 if it is unfinished.")
+    ] = False,
     json: options.Json = False,
 ) -> None:
     """Write a run's reports again, merge shards, or show a trend over runs."""

@@ -18,21 +18,27 @@ def command(
     context: typer.Context,
     inputs: options.Inputs = None,
     device: options.DeviceSpec = None,
-    out: Annotated[Path | None, Option(metavar="RUN", help="The run folder. Default: a new one under ./runs.")] = None,
-    resume: Annotated[Path | None, Option(metavar="RUN", help="Finish a run that was cut short.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="RUN", help="The folder for the results. Default: a new one in ./runs.")
+    ] = None,
+    resume: Annotated[
+        Path | None, Option(metavar="RUN", help="Finish a run that was interrupted, with its options.")
+    ] = None,
     lists: options.Lists = Path("manifests"),
     accelerator: options.Accelerators = None,
     delegate: options.DelegateName = "nnapi",
     delegate_library: options.DelegateLibraries = None,
     delegate_option: options.DelegateOptions = None,
     fp16: options.Fp16 = False,
-    max_partitions: Annotated[int, Option(min=0, metavar="N", help="The most partitions to delegate. 0 is all.")] = 0,
+    max_partitions: Annotated[
+        int, Option(min=0, metavar="N", help="Delegate at most N parts of a model. 0 is no limit.")
+    ] = 0,
     preference: Annotated[
         Literal["low-power", "fast-single-answer", "sustained-speed"] | None,
         Option(help="NNAPI's execution preference."),
     ] = None,
     compilation_cache: Annotated[
-        bool, Option("--compilation-cache", help="Compile each case again from the cache, and judge that too.")
+        bool, Option("--compilation-cache", help="Compile each case a second time, from the cache, and check that too.")
     ] = False,
     timeout: options.Timeout = 30.0,
     tolerance: options.ToleranceName = "default",
@@ -41,16 +47,25 @@ def command(
     shape: options.Shapes = None,
     include_disabled: options.IncludeDisabled = False,
     only: options.Only = None,
-    dtype: Annotated[list[str] | None, Option(metavar="TYPE", help="Only cases of this type. May repeat.")] = None,
+    dtype: Annotated[
+        list[str] | None, Option(metavar="TYPE", help="Only cases of this type, such as uint8. May be repeated.")
+    ] = None,
     smoke: Annotated[bool, Option("--smoke", help="Only a few cases of each family.")] = False,
-    failed_from: Annotated[Path | None, Option(metavar="RUN", help="Only the cases that failed that run.")] = None,
-    shard: Annotated[str | None, Option(metavar="I/N", help="Only the I-th of N equal parts, from 1.")] = None,
-    repeat: Annotated[int, Option(min=1, max=1000, metavar="N", help="Run each case N times, to find flakes.")] = 1,
-    max_failures: Annotated[int | None, Option(min=1, metavar="N", help="Stop a target after N failures.")] = None,
-    strict: Annotated[bool, Option("--strict", help="Also fail on a listed case that is fixed.")] = False,
-    reconnect: Annotated[float, Option(min=0, metavar="SECONDS", help="How long to wait for a lost device.")] = 120.0,
+    failed_from: Annotated[Path | None, Option(metavar="RUN", help="Only the cases that failed in that run.")] = None,
+    shard: Annotated[str | None, Option(metavar="I/N", help="Only part I of N equal parts, such as 1/4.")] = None,
+    repeat: Annotated[int, Option(min=1, max=1000, metavar="N", help="Run each case N times, to find flaky ones.")] = 1,
+    max_failures: Annotated[
+        int | None, Option(min=1, metavar="N", help="Stop testing an accelerator after N failures.")
+    ] = None,
+    strict: Annotated[bool, Option("--strict", help="Also fail if a listed failure now passes.")] = False,
+    reconnect: Annotated[
+        float, Option(min=0, metavar="SECONDS", help="How long to wait if the device disconnects.")
+    ] = 120.0,
     probe_seconds: Annotated[
-        float, Option(min=0, max=86400, metavar="SECONDS", help="For confirming the causes of new failures. 0 is none.")
+        float,
+        Option(
+            min=0, max=86400, metavar="SECONDS", help="Time for confirming the causes of new failures. 0 skips that."
+        ),
     ] = 120.0,
     jobs: Annotated[
         int | None,
@@ -65,7 +80,7 @@ def command(
     runtime: options.Runtime = None,
     json: options.Json = False,
 ) -> None:
-    """Run cases on a device and judge them against TFLite's CPU."""
+    """Run cases on a device, and compare the outputs with those of TFLite's CPU kernels."""
     from harness import api
     from harness.report.progress_bar import ProgressBar
     from harness.report.summary import summarize

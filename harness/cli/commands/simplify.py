@@ -15,7 +15,7 @@ def command(
     check: Annotated[bool, Option(help="Write it only if TFLite's CPU gives the same outputs for both.")] = True,
     json: Json = False,
 ) -> None:
-    """Fuse chains of transposes."""
+    """Merge chains of TRANSPOSE nodes in a model."""
     from harness import api
 
     result = api.simplify(model, out, check=check)

@@ -18,16 +18,16 @@ MAX_NAMED = 20
 
 
 def command(
-    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Run folders. Give all the shards of a run at once.")],
+    runs: Annotated[list[Path], Argument(metavar="RUN", help="Run folders. Give all the shards of a run at once.")],
     lists: options.Lists = Path("manifests"),
     shared: Annotated[
-        bool, Option("--shared", help="Write the top-level lists, from what all the runs agree on.")
+        bool, Option("--shared", help="Write the lists for all devices, from what all the runs agree on.")
     ] = False,
     check: Annotated[bool, Option("--check", help="Write nothing, and exit 1 if the lists would change.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the changes, and write nothing.")] = False,
     json: options.Json = False,
 ) -> None:
-    """Bring the lists into line with runs."""
+    """Change the lists so that they expect what these runs found."""
     from harness import api
 
     update = api.update(*runs, lists=lists, shared=shared, dry_run=check or dry_run)
