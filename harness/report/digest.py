@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 from enum import StrEnum
 from statistics import median
@@ -11,6 +11,7 @@ from statistics import median
 import msgspec
 import numpy as np
 
+from harness.analysis.stored import ANALYSIS, stored_findings
 from harness.execute.folder import INFO, RESULTS, Run
 from harness.files import write_atomically
 from harness.graph.model import Array
@@ -20,7 +21,7 @@ from harness.lists.verdict import is_flake
 from harness.report.drivers import driver_of
 
 DIGEST = ".digest"
-_VERSION = 2
+_VERSION = 3
 
 OUTCOME_BITS, RED, FLAKY = 0x0F, 0x10, 0x20
 """A result's state is one byte. Zero is a case that did not run."""
@@ -60,6 +61,13 @@ class TargetStats(msgspec.Struct, frozen=True):
     flaky: int
     accelerated: int
     """Cases of which every node ran on the accelerator."""
+    nodes: int
+    delegated: int
+    """The nodes of all cases, and those of them that ran on the accelerator."""
+    accepted: int
+    """Failures that the lists accept, not counting declines."""
+    excused: dict[str, tuple[Outcome, int]]
+    """Of those, by the pattern of the cause line that accepts them: their outcome and number."""
     invoke_ms: float | None
     compile_ms: float | None
     """Medians over the cases that passed."""
@@ -71,6 +79,8 @@ class States(msgspec.Struct, frozen=True):
     keys: bytes
     """The `case_key` of each case, ascending."""
     states: bytes
+    causes: dict[str, bytes]
+    """By graph pattern: the keys of the failures that a cause line or a finding explains."""
 
     def __post_init__(self) -> None:
         if len(self.keys) != 8 * len(self.states):
@@ -102,7 +112,7 @@ def case_key(label: str) -> int:
 
 def load_digest(run: Run) -> Digest:
     """Raises InputError or OSError where the results cannot be read."""
-    files = [path.stat() for path in (run.path / INFO, run.path / RESULTS) if path.exists()]
+    files = [path.stat() for path in (run.path / INFO, run.path / RESULTS, run.path / ANALYSIS) if path.exists()]
     stamp = (_VERSION, *(number for file in files for number in (file.st_size, file.st_mtime_ns)))
     with suppress(OSError, ValueError, msgspec.DecodeError):
         stored = memoryview((run.path / DIGEST).read_bytes())
@@ -127,12 +137,19 @@ def _build(run: Run, stamp: tuple[int, ...]) -> Digest:
         results[result.target].append(result)
     figures = {target.name: _figures(target, results[target.name], run.info.cases) for target in run.info.targets}
     whole = any(each.cases for each in figures.values()) and all(each.whole for each in figures.values())
-    return Digest(stamp, Status.of(run.exit_code, whole), figures, {name: _states(results[name]) for name in figures})
+    found: dict[str, dict[str, str]] = defaultdict(dict)
+    for finding in reversed(stored_findings(run)):
+        if not finding.lead:
+            found[finding.target] |= dict.fromkeys(finding.cases, finding.pattern)
+    states = {name: _states(results[name], found[name]) for name in figures}
+    return Digest(stamp, Status.of(run.exit_code, whole), figures, states)
 
 
 def _figures(target: Target, results: list[Result], selected: int) -> TargetStats:
     passed = [result for result in results if result.outcome is Outcome.PASS]
     computed = [result for result in results if result.outcome in (Outcome.PASS, Outcome.MISMATCH)]
+    accepted = [result for result in results if result.outcome.faulty and not result.red]
+    excused = Counter(result.cause for result in accepted)
     return TargetStats(
         kind=target.device.kind,
         build=target.device.fingerprint,
@@ -142,6 +159,10 @@ def _figures(target: Target, results: list[Result], selected: int) -> TargetStat
         red=sum(result.red for result in results),
         flaky=sum(is_flake(result.attempts) for result in results),
         accelerated=sum(result.delegated == result.nodes for result in computed),
+        nodes=sum(result.nodes for result in results),
+        delegated=sum(result.delegated for result in results),
+        accepted=len(accepted),
+        excused={result.cause: (result.outcome, excused[result.cause]) for result in accepted if result.cause},
         invoke_ms=_median([result.invoke_ms for result in passed]),
         compile_ms=_median([result.compile_ms for result in passed]),
     )
@@ -152,7 +173,13 @@ def _median(times: list[float | None]) -> float | None:
     return median(known) if known else None
 
 
-def _states(results: list[Result]) -> States:
+def _states(results: list[Result], found: dict[str, str]) -> States:
+    """`found` has the pattern of each case that the run's analysis explains."""
+    explained = defaultdict(list)
+    for result in results:
+        if result.outcome.faulty and (pattern := result.cause or found.get(result.case)):
+            explained[pattern].append(case_key(result.case))
+    causes = {pattern: np.array(keys, "<u8").tobytes() for pattern, keys in explained.items()}
     states = [CODES[result.outcome] | RED * result.red | FLAKY * is_flake(result.attempts) for result in results]
     keys, first = np.unique(np.array([case_key(result.case) for result in results], "<u8"), return_index=True)
-    return States(keys.tobytes(), np.array(states, np.uint8)[first].tobytes())
+    return States(keys.tobytes(), np.array(states, np.uint8)[first].tobytes(), causes)

@@ -39,6 +39,9 @@ class PastRun(msgspec.Struct):
     def red(self) -> int:
         return sum(figures.red for figures in self.targets.values())
 
+    def build(self, target: str, position: int) -> RunBuild:
+        return RunBuild(self.name, self.targets[target].build, self.targets[target].driver, position)
+
 
 class Transition(StrEnum):
     """How a result differs from the last time that its case ran on its target."""
@@ -48,6 +51,9 @@ class Transition(StrEnum):
     """Unexpected, and it never ran there before."""
     STILL = "still"
     RECOVERED = "recovered"
+    """It failed or was declined, whether or not the lists accepted that, and now its results are right."""
+    RETURNED = "returned"
+    """Its results were right, and now it fails or is declined in a way that the lists accept."""
     NONE = "none"
 
 
@@ -55,6 +61,7 @@ TRANSITION_WORDS = {
     Transition.REGRESSED: "regressed",
     Transition.NEW: "failed on their first run",
     Transition.STILL: "still unexpected",
+    Transition.RETURNED: "listed and failing again",
     Transition.RECOVERED: "recovered",
 }
 
@@ -82,6 +89,8 @@ class CaseHistory(msgspec.Struct, frozen=True):
     flakes: int
     ran: int
     """Both are counts of recent runs."""
+    cause: str = ""
+    """The graph pattern of its latest failure, from a cause line or from the run that found the failure."""
 
 
 @dataclass
@@ -115,13 +124,12 @@ def run_folders(parent: Path) -> list[Path]:
 
 
 def read_history(folders: Iterable[Path]) -> History:
-    nights = _in_order(folders)
+    nights = in_order(folders)
     targets: dict[str, _TargetHistory] = {}
     for age, night in enumerate(reversed(nights)):
         position = len(nights) - 1 - age
         for target, states in _read(night).items():
-            figures = night.targets[target]
-            build = RunBuild(night.name, figures.build, figures.driver, position)
+            build = night.build(target, position)
             if not age:
                 targets[target] = _TargetHistory(states, build)
             elif target in targets:
@@ -129,7 +137,7 @@ def read_history(folders: Iterable[Path]) -> History:
     return History(nights, targets)
 
 
-def _in_order(folders: Iterable[Path]) -> list[PastRun]:
+def in_order(folders: Iterable[Path]) -> list[PastRun]:
     """By the time they started. One that does not tell stays behind the folder that was given before it."""
     timed, time = [], datetime.min.replace(tzinfo=UTC)
     for folder in folders:
@@ -171,6 +179,8 @@ class _TargetHistory:
         self._since = np.full_like(self._now, build.position, np.int32)
         self._before = np.full_like(self._since, -1)
         self._flakes, self._ran = (self._now & FLAKY > 0).astype(np.uint8), np.ones_like(self._now)
+        self._patterns, self._cause = [""], np.full_like(self._since, -1)
+        self._note_causes(newest, self._now)
 
     def step_back(self, earlier: States, build: RunBuild, recent: bool) -> None:
         self._builds[build.position] = build
@@ -183,22 +193,43 @@ class _TargetHistory:
         if recent:
             self._flakes += then & FLAKY > 0
             self._ran += then > 0
+        self._note_causes(earlier, then)
+
+    def _note_causes(self, run: States, states: Array) -> None:
+        """A list's exact line names no cause, but the run in which the failure was unexpected does."""
+        for pattern, packed in run.causes.items() if len(self._keys) else ():
+            keys = np.frombuffer(packed, "<u8")
+            places = self._keys[:-1].searchsorted(keys)
+            places = places[(self._keys[places] == keys) & (self._cause[places] < 0)]
+            if len(places):
+                self._cause[places] = len(self._patterns)
+                self._patterns.append(pattern)
+        self._cause[(self._cause < 0) & (states & RED > 0) & (states & OUTCOME_BITS != _PASS)] = 0
 
     def trace(self, key: int) -> CaseHistory | None:
         at = self._keys.searchsorted(np.uint64(key))
         if at == len(self._keys) or self._keys.item(at) != key:
             return None
         now, last, flakes = self._now.item(at), self._last.item(at), self._flakes.item(at)
-        if now == _PASS and not last & RED and not flakes:
+        if now == _PASS and last in (0, _PASS) and not flakes:
             return None
         since, before = self._builds[self._since.item(at)], self._builds.get(self._before.item(at))
         was = _OUTCOMES.get(self._was.item(at))
-        return CaseHistory(_transition(last, now), since, before, was, flakes, self._ran.item(at))
+        cause = self._patterns[max(0, self._cause.item(at))]
+        return CaseHistory(_transition(last, now), since, before, was, flakes, self._ran.item(at), cause)
+
+
+def _is_better(state: int, other: int) -> bool:
+    """Whether it passes where the other does not, or is right on part of the model where the other is faulty."""
+    outcome, worse = _OUTCOMES[state & OUTCOME_BITS], _OUTCOMES[other & OUTCOME_BITS]
+    return (outcome is Outcome.PASS and worse is not Outcome.PASS) or (outcome is Outcome.PARTIAL and worse.faulty)
 
 
 def _transition(last: int, now: int) -> Transition:
+    if last and _is_better(now, last) and (not now & RED or now & OUTCOME_BITS == _PASS):
+        return Transition.RECOVERED
     if not now & RED:
-        return Transition.RECOVERED if last & RED and now == _PASS else Transition.NONE
+        return Transition.RETURNED if last and _is_better(last, now) else Transition.NONE
     if not last:
         return Transition.NEW
     return Transition.STILL if last & RED and not (last ^ now) & OUTCOME_BITS else Transition.REGRESSED

@@ -7,6 +7,7 @@ from harness.judge.outcome import Outcome
 from harness.report.causes import Cause
 from harness.report.digest import Status
 from harness.report.history import TRANSITION_WORDS, PastRun
+from harness.report.known_bugs import KnownBug
 from harness.report.overview import Overview
 from harness.report.summary import TargetSummary, accuracy_notes, tally
 from harness.text import counted
@@ -27,8 +28,9 @@ def markdown_summary(overview: Overview) -> str:
         blocks.append(f"**Since {_code(previous.name)}:** {counts}.")
         blocks.append(_list([_code(update) for update in overview.updates]))
     sections = {
+        "Known bugs that changed": _list([_bug(bug) for bug in overview.changed_bugs]),
         "Causes": _list(["\n  - ".join(_cause(cause)) for cause in overview.causes]),
-        "Bug reports": _list([f"{_code(title)}: {_code(str(path))}" for path, title in overview.bug_reports.items()]),
+        "Bug reports": _list([f"{_code(each.title)}: {_code(str(each.path))}" for each in overview.bug_reports]),
         "Targets": _list([_target(target) for target in overview.summary.targets], MAX_TARGETS),
         "Next": _list([f"{why}: {_command(line)}" for why, line in overview.steps.items()]),
     }
@@ -38,6 +40,11 @@ def markdown_summary(overview: Overview) -> str:
 
 def unreadable_summary(night: PastRun) -> str:
     return f"## {_MARKS[night.status]} Unreadable: the newest run, {_code(night.name)}\n\n{_code(night.problem)}\n"
+
+
+def _bug(bug: KnownBug) -> str:
+    where = f"{_code(bug.title)} on {_code(bug.target)}"
+    return f"**{bug.heading}:** {where} ({bug.outcome}): {bug.counts}, with {_code(bug.versions)}"
 
 
 def _cause(cause: Cause) -> Iterator[str]:
@@ -52,7 +59,8 @@ def _cause(cause: Cause) -> Iterator[str]:
         yield f"An identical device did not repeat {cause.unconfirmed:,} of {cause.count:,}: suspect the one device"
     if trace := cause.trace:
         build = f", build {_code(trace.since.build)}" if trace.since.build else ""
-        yield f"Since {_code(trace.since.night)}{build}"
+        driver = f", driver {_code(trace.since.driver)}" if trace.since.driver else ""
+        yield f"Since {_code(trace.since.night)}{build}{driver}"
     if cause.command:
         yield _command(cause.command)
 

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 
 from harness.errors import InputError
 from harness.execute.folder import Run
@@ -19,6 +17,8 @@ from harness.report.compare import compare
 from harness.report.differences import Aspect, Change, Direction
 from harness.report.digest import Status
 from harness.report.history import CaseHistory, History, PastRun, Transition
+from harness.report.known_bugs import BugState, KnownBug, known_bugs
+from harness.report.reduced import BugReport, find_bug_reports
 from harness.report.summary import RESUME, Summary, summarize
 from harness.text import counted
 
@@ -73,6 +73,25 @@ class Overview:
 
     @property
     def headline(self) -> str:
+        states = Counter(bug.state for bug in self.bugs if not bug.outcome.declined)
+        news = ((BugState.RETURNED, "known bug", "came back"), (BugState.FIXED, "bug", "fixed"))
+        parts = [f"{counted(states[state], noun)} {words}" for state, noun, words in news if states[state]]
+        return "; ".join([self._counts(), *parts])
+
+    @cached_property
+    def bugs(self) -> list[KnownBug]:
+        return known_bugs(self.results, self.history)
+
+    @property
+    def changed_bugs(self) -> list[KnownBug]:
+        return [bug for bug in self.bugs if bug.state is not BugState.UNCHANGED]
+
+    @property
+    def accepted_bugs(self) -> list[KnownBug]:
+        """Those that fail in this run."""
+        return [bug for bug in self.bugs if bug.failing and not bug.outcome.declined]
+
+    def _counts(self) -> str:
         results, regressed = counted(len(self.results), "result"), self.transitions[Transition.REGRESSED]
         counts = [
             (regressed, counted(regressed, "regression")),
@@ -107,6 +126,7 @@ class Overview:
             f"{target.target}: {target.not_run:,} of {counted(info.cases, 'case')} have no result.{why}"
             for target in self.summary.targets
             if target.not_run
+            and not any(text.startswith(f"{target.target}: {target.not_run:,} of ") for text in notices)
         ]
         for device in info.night.devices if info.night else ():
             is_said = any(device.id in text and device.reason in text for text in notices)
@@ -116,7 +136,7 @@ class Overview:
             notices.append(f"This is only shard {shard[0]} of {shard[1]}.")
         if self.history:
             notices += _gaps(self.history)
-        return notices
+        return list(dict.fromkeys(notices))
 
     @property
     def updates(self) -> list[str]:
@@ -124,11 +144,8 @@ class Overview:
         return list(_updates(self.history.nights)) if self.history else []
 
     @cached_property
-    def bug_reports(self) -> dict[Path, str]:
-        """The titles of those that reductions left in the run's folder."""
-        paths = sorted(self.run.path.glob("reduced/**/report.md"))[:MAX_CAUSES]
-        lines = {path: path.read_text("utf-8", "replace").partition("\n")[0] for path in paths}
-        return {path: re.sub(r"^# |\\(.)", r"\1", line) for path, line in lines.items()}
+    def bug_reports(self) -> list[BugReport]:
+        return find_bug_reports(self.run.path)
 
     @property
     def steps(self) -> dict[str, str]:

@@ -8,12 +8,14 @@ from pathlib import Path
 
 import msgspec
 
+from harness.cases.archives import read_head
 from harness.errors import InputError, LabError
 from harness.execute.folder import Run
 from harness.files import write_atomically
 from harness.report.digest import Status
-from harness.report.history import CaseHistory, History, PastRun, Transition, read_history, run_folders
-from harness.report.html.page import REPORT, Page
+from harness.report.history import CaseHistory, History, PastRun, Transition, in_order, read_history, run_folders
+from harness.report.html.page import GENERATOR, REPORT, Page
+from harness.report.known_bugs import KnownBug
 from harness.report.markdown import markdown_summary, unreadable_summary
 from harness.report.overview import Overview, build_overview
 
@@ -39,6 +41,8 @@ class Report(msgspec.Struct):
     nights: list[PastRun] = []
     cases: list[HistoryEntry] = []
     """Those that are unexpected, have recovered, or were flaky of late."""
+    bugs: list[KnownBug] = []
+    """The causes that the lists accept, and those that were fixed since the last run."""
     missing_shards: list[int] = []
 
 
@@ -55,8 +59,31 @@ def writing(out: Path) -> Iterator[None]:
 def write_pages(run: Run, out: Path | None = None) -> Report:
     """Into the run's folder, unless `out` is another."""
     overview = build_overview(run)
-    files = _write(overview, Page(overview), (out or run.path) / REPORT)
-    return Report(overview.status, overview.headline, files, _notices(overview))
+    files = _write(overview, Page(overview), (out or run.path) / REPORT, _index_of(run))
+    return Report(overview.status, overview.headline, files, _notices(overview), bugs=overview.bugs)
+
+
+def refresh_pages(run: Run) -> None:
+    """Writes a run's pages again after its folder has changed. A run of a series keeps its history."""
+    index, here = _index_of(run), run.path.resolve()
+    folders = [Path(night.folder) for night in in_order(run_folders(index.parent))] if index else []
+    with writing(run.path):
+        if here not in folders:
+            write_pages(run)
+        elif here == folders[-1]:
+            write_trend(here.parent)
+        else:
+            history = read_history(folders[: folders.index(here) + 1])
+            overview = build_overview(run, history)
+            _write(overview, Page(overview, history), run.path / REPORT, index)
+
+
+def _index_of(run: Run) -> Path | None:
+    """The page of the series that a run belongs to. A lab writes it after the night's own."""
+    index = run.path.resolve().parent / INDEX
+    if index.is_file():
+        return index if GENERATOR.encode() in read_head(index) else None
+    return index if run.info.night else None
 
 
 def write_trend(out: Path, folders: Sequence[Path] | None = None) -> Report:
@@ -76,12 +103,13 @@ def write_trend(out: Path, folders: Sequence[Path] | None = None) -> Report:
         page = Page(overview, history)
         files = _write(overview, page, out / INDEX)
         if folders is None:
-            files += _write(overview, page, overview.run.path / REPORT)
-    return Report(overview.status, overview.headline, files, _notices(overview), history.nights, _cases(overview))
+            files += _write(overview, page, overview.run.path / REPORT, out / INDEX)
+    notices, cases = _notices(overview), _cases(overview)
+    return Report(overview.status, overview.headline, files, notices, history.nights, cases, overview.bugs)
 
 
-def _write(overview: Overview, page: Page, path: Path) -> list[str]:
-    page.write(path)
+def _write(overview: Overview, page: Page, path: Path, index: Path | None = None) -> list[str]:
+    page.write(path, index)
     write_atomically(path.with_name(SUMMARY), markdown_summary(overview))
     return [str(path), str(path.with_name(SUMMARY))]
 

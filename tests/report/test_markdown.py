@@ -41,3 +41,11 @@ def test_markup_in_any_name_stays_text(tmp_path_factory, text):
     inline = [token for block in blocks for token in block.children or ()]
     assert {token.type for token in inline} == {"text", "code_inline"}
     assert not set("`<@[#") & set("".join(token.content for token in inline if token.type == "text"))
+
+
+def test_an_incomplete_night_gives_each_notice_once(tmp_path):
+    lost = LabDevice(id="R58M", state=DeviceState.SET_ASIDE, reason="too hot")
+    stopped = ("phone/npu: 4 of 5 cases were not run. R58M was set aside: too hot",)
+    night = Night(name="n", config="lab.toml", devices=[lost])
+    save_night(tmp_path, 1, {"a": "pass"}, cases=5, finished=None, stopped=stopped, night=night)
+    assert write_trend(tmp_path).notices == list(stopped)

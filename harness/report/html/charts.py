@@ -14,6 +14,8 @@ WIDTH, HEIGHT = 1000, 100
 _MEASURES: dict[str, tuple[Callable[[TargetStats], float | None], str]] = {
     "Unexpected": (lambda figures: figures.red, ""),
     "Fully delegated": (lambda figures: 100 * figures.accelerated / figures.cases, "%"),
+    "Nodes delegated": (lambda figures: 100 * figures.delegated / figures.nodes if figures.nodes else None, "%"),
+    "Accepted failures": (lambda figures: figures.accepted, ""),
     "Median run": (lambda figures: figures.invoke_ms, " ms"),
     "Median compile": (lambda figures: figures.compile_ms, " ms"),
 }
@@ -52,6 +54,11 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
+def percent(share: float) -> str:
+    """It never rounds up to 100%."""
+    return f"{min(round(100 * share, 1), 100 if share >= 1 else 99.9):g}%"
+
+
 def _trend(target: str, kind: str, nights: Sequence[PastRun], xs: list[int]) -> Trend:
     """A target that did not finish leaves a gap: fewer failures in half the cases would look like good news."""
     series = [night.targets.get(target) for night in nights]
@@ -77,6 +84,6 @@ def _chart(title: str, values: list[float | None], unit: str, xs: list[int]) -> 
             path.append(f"L{point}" if last else f"M{point}h0")
         last = point
     now = "no data" if values[-1] is None else number(values[-1]) + unit
-    return Chart(
-        title, now, f"{number(min(known))} to {number(max(known))}{unit}", "".join(path), last and f"M{last}h0"
-    )
+    low, high = number(min(known)), number(max(known))
+    span = f"always {low}" if low == high else f"{low} to {high}"
+    return Chart(title, now, span + unit, "".join(path), last and f"M{last}h0")

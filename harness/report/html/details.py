@@ -5,7 +5,7 @@ from __future__ import annotations
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -32,6 +32,7 @@ MAX_READ_BYTES = 160 << 20
 """Of models and tensors, for the whole page."""
 MAX_TENSOR_BYTES = 16 << 20
 MAX_LOG_BYTES = 4_000
+MAX_DRAWN_NODES = 20_000
 
 _DAMAGED = (InputError, OSError, EOFError, ValueError, LookupError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
@@ -43,6 +44,8 @@ class Detail:
     result: Result
     trace: CaseHistory | None
     command: str
+    has_model: bool
+    """The page's section on models draws its graph."""
     files: list[Path] = field(default_factory=list)
     log: str = ""
     contrast: TensorComparison | None = None
@@ -54,10 +57,10 @@ class _TooLarge(Exception):
     pass
 
 
-def collect_details(overview: Overview) -> dict[int, Detail]:
-    """By position in results.jsonl."""
+def collect_details(overview: Overview, models: Container[int] = ()) -> dict[int, Detail]:
+    """By position in results.jsonl. `models` has the positions of those that the section on models shows."""
     details = {
-        position: Detail(result, overview.trace(result), overview.command(result))
+        position: Detail(result, overview.trace(result), overview.command(result), position in models)
         for *_, position, result in sorted(_ranked(overview))[:MAX_DETAILS]
     }
     drawable = [detail for detail in details.values() if _has_figures(detail.result)]
@@ -79,7 +82,8 @@ def _ranked(overview: Overview) -> Iterator[tuple[bool, int, bool, bool, int, Re
     turns = Counter[object]()
     for position, result in enumerate(overview.results):
         trace = overview.trace(result)
-        if trace or result.outcome is not Outcome.PASS or result.verdict is not Verdict.EXPECTED:
+        is_plain = result.outcome is Outcome.PASS and result.verdict is Verdict.EXPECTED
+        if trace or result.details or result.weak or not is_plain:
             cause, regressed = overview.grouping.of(result), bool(trace and trace.shift is Transition.REGRESSED)
             group = result.target, result.family, result.outcome, result.red, regressed, result.within_cts
             turns[group] += 1
@@ -90,6 +94,7 @@ def _ranked(overview: Overview) -> Iterator[tuple[bool, int, bool, bool, int, Re
 class _Reader:
     def __init__(self, overview: Overview) -> None:
         self._overview, self._bytes_left = overview, MAX_READ_BYTES
+        self._nodes_left = MAX_DRAWN_NODES
 
     def illustrate(self, detail: Detail) -> None:
         name = detail.result.evidence
@@ -127,9 +132,14 @@ class _Reader:
 
     def _add_drawing(self, detail: Detail, files: dict[str, Path]) -> None:
         result = detail.result
+        if detail.has_model:
+            return
+        if result.nodes > self._nodes_left:
+            raise _TooLarge
         if model := self._stored_model(files[CASE]) if CASE in files else self._rebuilt_model(result):
             cause = self._overview.grouping.of(result)
-            detail.drawing = draw(model, result, cause.finding.pattern if cause and cause.finding else "")
+            detail.drawing = draw(model, result, cause.finding.pattern if cause and cause.finding else result.cause)
+            self._nodes_left -= len(detail.drawing.nodes)
 
     def _stored_model(self, path: Path) -> Model:
         """Loading the whole zip test would also parse its inputs, which are far slower to read."""

@@ -1,100 +1,85 @@
-"""A graph as a list of nodes in order of execution, with its edges as arcs in the margin."""
+"""A graph as a table of nodes in order of execution, with its edges as arcs in the margin."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from harness.graph.matching import find_matches
-from harness.graph.model import Graph, Model, Node
+from harness.graph.model import Model, Node
 from harness.graph.patterns import parse_pattern, value_text
+from harness.judge.details import NodeDetails
 from harness.judge.outcome import Result
 
-MAX_NODES = 24
 ROW = 28
 MARGIN = 44
 """Pixels. report.css gives each node the same height."""
 
 
 @dataclass(frozen=True, slots=True)
-class DrawnNode:
-    """One node of a drawing, and how it is marked."""
-
-    index: int
-    op: str
-    output: str
-    on_cpu: bool
-    culprit: bool
-    wrong: bool
-    """It is wrong alone, or together with its neighbours."""
-    suspect: bool
-    """It is part of the pattern that explains the failure."""
-
-
-@dataclass(frozen=True, slots=True)
 class Drawing:
-    """The part of a graph that the page shows for a result."""
+    """A whole graph, and the nodes that the page marks in it."""
 
-    steps: list[DrawnNode]
-    arcs: str
-    """An SVG path."""
-    total: int
-    subgraph: int
-    options: str
+    nodes: list[NodeDetails]
+    result: Result
+    suspects: frozenset[int] = frozenset()
+    """The indices of the nodes that fit the pattern which explains the failure."""
+    options: str = ""
     """Those of the node that matters most."""
+
+    def mark(self, node: NodeDetails) -> str:
+        """What is the matter with a node, if anything."""
+        if (culprit := self.result.culprit) and (culprit.graph, culprit.index) == (node.graph, node.index):
+            return "culprit"
+        return "wrong" if node.wrong else "fits the cause" if node.index in self.suspects else ""
+
+    @property
+    def arcs(self) -> str:
+        """An SVG path. A longer edge bends further out."""
+        rows = {(node.graph, node.index): row for row, node in enumerate(self.nodes)}
+        x, arcs = MARGIN - 8, []
+        for row, node in enumerate(self.nodes):
+            for source in {rows[node.graph, index] for index in node.inputs if (node.graph, index) in rows}:
+                top, bottom = source * ROW + ROW // 2, row * ROW + ROW // 2
+                bend = x - min(46, round(10 * math.log2(abs(row - source) or 1)))
+                arcs.append(f"M{x} {top}C{bend} {top} {bend} {bottom} {x} {bottom}")
+        return "".join(arcs)
 
 
 def draw(model: Model, result: Result, pattern: str = "") -> Drawing:
-    """A large graph is shown around its first wrong node, or else its first suspect or CPU node."""
+    """Draws the graph that holds the first wrong node, or else the first suspect or CPU node."""
     match = next(find_matches(parse_pattern(pattern, "analysis.json"), model), None) if pattern else None
-    marked = result.culprit
-    if not marked:
-        marked = next((node for part in result.wrong_parts for node in part.nodes), None)
+    marked = result.culprit or next((node for part in result.wrong_parts for node in part.nodes), None)
     if not marked and not match and result.cpu_nodes:
         marked = result.cpu_nodes[0]
     place = marked or match
     subgraph = place.graph if place else 0
-    graph = model.graphs[subgraph]
-    suspects = set(match.nodes.values()) if match and not result.culprit else set()
-    focus = marked.index if marked else max((i for i, node in enumerate(graph.nodes) if node in suspects), default=0)
-    first = max(0, min(focus - MAX_NODES // 2, len(graph.nodes) - MAX_NODES))
-    shown = range(first, min(first + MAX_NODES, len(graph.nodes)))
+    nodes = model.graphs[subgraph].nodes
+    matched = set(match.nodes.values()) if match and not result.culprit else set()
+    suspects = frozenset(index for index, node in enumerate(nodes) if node in matched)
+    focus = marked.index if marked else max(suspects, default=0)
+    options = _options(nodes[focus]) if marked or suspects or len(nodes) == 1 else ""
+    return Drawing(list(_describe(nodes, subgraph, result)), result, suspects, options)
+
+
+def _describe(nodes: list[Node], subgraph: int, result: Result) -> Iterator[NodeDetails]:
     on_cpu = {node.index for node in result.cpu_nodes if node.graph == subgraph}
     wrong = {node.index for part in result.wrong_parts for node in part.nodes if node.graph == subgraph}
-    steps = [
-        DrawnNode(
-            i, node.op, _output(node), i in on_cpu, bool(result.culprit) and i == focus, i in wrong, node in suspects
+    writers = {tensor: index for index, node in enumerate(nodes) for tensor in node.outputs}
+    for index, node in enumerate(nodes):
+        yield NodeDetails(
+            index=index,
+            op=node.op,
+            name="",
+            delegated=index not in on_cpu,
+            wrong=index in wrong,
+            graph=subgraph,
+            inputs=tuple(writers[tensor] for tensor in node.inputs if tensor in writers),
+            output="".join(f"{tensor.dtype} {list(tensor.shape)}" for tensor in node.outputs[:1]),
         )
-        for i, node in zip(shown, graph.nodes[first:], strict=False)
-    ]
-    options = _options(graph.nodes[focus]) if marked or suspects or len(graph.nodes) == 1 else ""
-    return Drawing(steps, _arcs(graph, shown), len(graph.nodes), subgraph, options)
-
-
-def _output(node: Node) -> str:
-    return "".join(f"{tensor.dtype}[{','.join(map(str, tensor.shape))}]" for tensor in node.outputs[:1])
 
 
 def _options(node: Node) -> str:
     plain = {name: value for name, value in node.options.items() if isinstance(value, str | int | float)}
     return f"{node.op}: {', '.join(f'{name}={value_text(value)}' for name, value in plain.items())}" if plain else ""
-
-
-def _arcs(graph: Graph, shown: range) -> str:
-    """An edge to a node that is not shown runs off the top or the bottom."""
-
-    def row(index: int) -> int:
-        return min(max(index, shown.start - 1), shown.stop) - shown.start
-
-    writers = {tensor: index for index, node in enumerate(graph.nodes) for tensor in node.outputs}
-    edges = {
-        (row(writers[tensor]), row(index))
-        for index, node in enumerate(graph.nodes)
-        for tensor in node.inputs
-        if tensor in writers and (index in shown or writers[tensor] in shown)
-    }
-    x, arcs = MARGIN - 8, []
-    for source, target in sorted(edges):
-        top, bottom = source * ROW + ROW // 2, target * ROW + ROW // 2
-        bend = x - min(46, 12 * (target - source - 1))
-        arcs.append(f"M{x} {top}C{bend} {top} {bend} {bottom} {x} {bottom}")
-    return "".join(arcs)

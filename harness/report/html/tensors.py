@@ -32,6 +32,8 @@ class HeatMap:
     """A data URL."""
     low: str
     high: str
+    note: str = ""
+    """In place of the scale, where it would have no range."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,7 +105,17 @@ def _heat_map(title: str, values: Array, low: float, high: float, ramp: tuple[tu
     steps = np.linspace(0, len(ramp) - 1, _LEVELS)
     colours = np.transpose([np.interp(steps, range(len(ramp)), channel) for channel in zip(*ramp, strict=True)])
     image = _png(pixels, colours.astype(np.uint8).tobytes() + bytes(_NOT_FINITE))
-    return HeatMap(title, f"data:image/png;base64,{base64.b64encode(image).decode()}", f"{low:.4g}", f"{high:.4g}")
+    url = f"data:image/png;base64,{base64.b64encode(image).decode()}"
+    return HeatMap(title, url, f"{low:.4g}", f"{high:.4g}", _without_range(values, low, high))
+
+
+def _without_range(values: Array, low: float, high: float) -> str:
+    finite = np.isfinite(values)
+    if not finite.any():
+        return "all NaN" if np.isnan(values).all() else "all unbounded"
+    if low != high:
+        return ""
+    return f"all {low:.4g}" if finite.all() else f"{low:.4g}, or not finite"
 
 
 def _png(pixels: Array, palette: bytes) -> bytes:

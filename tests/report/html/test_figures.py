@@ -6,7 +6,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 from harness.judge.outcome import NodeRef
 from harness.report.html import details
-from harness.report.html.graph import MAX_NODES, draw
+from harness.report.html.graph import draw
 from harness.report.html.tensors import contrast
 from harness.report.overview import build_overview
 from tests.graphs import chain
@@ -33,21 +33,34 @@ def test_any_two_tensors_of_one_shape_can_be_drawn(dtype, shape, data):
     assert len(contrast(data.draw(arrays(dtype, shape)), data.draw(arrays(dtype, shape))).maps) == 3
 
 
+@pytest.mark.parametrize(
+    ("expected", "actual", "notes"),
+    [
+        ([1, 2], [np.nan, np.nan], ["", "all NaN", "all unbounded"]),
+        ([1, 2], [1, np.inf], ["", "", "0, or not finite"]),
+        ([5, 5], [5, np.nan], ["all 5", "5, or not finite", "0, or not finite"]),
+        ([1, 2], [1, 3], ["", "", ""]),
+    ],
+)
+def test_a_map_with_no_range_has_words_in_place_of_a_scale(expected, actual, notes):
+    assert [each.note for each in contrast(np.array(expected, float), np.array(actual, float)).maps] == notes
+
+
 def test_strings_and_different_shapes_have_no_heat_map():
     assert contrast(np.array([b"a"]), np.array([b"b"])) is None
     assert contrast(np.zeros(2), np.zeros(3)) is None
 
 
-def test_a_large_graph_is_shown_around_its_culprit():
+def test_a_large_graph_is_drawn_whole():
     failure = result("m", "mismatch", culprit=NodeRef("RELU", 300), cpu_nodes=(NodeRef("RELU", 301),))
-    steps = draw(chain(*["RELU"] * 500), failure).steps
-    assert len(steps) == MAX_NODES
-    assert ([s.index for s in steps if s.culprit], [s.index for s in steps if s.on_cpu]) == ([300], [301])
+    drawing = draw(chain(*["RELU"] * 500), failure)
+    assert (len(drawing.nodes), drawing.arcs.count("M")) == (500, 499)
+    assert [node.index for node in drawing.nodes if drawing.mark(node) == "culprit"] == [300]
+    assert [node.index for node in drawing.nodes if not node.delegated] == [301]
 
 
 def test_without_a_culprit_the_nodes_that_fit_the_cause_are_marked():
-    steps = draw(chain("TANH", "RELU", "TANH", "ABS"), result("m", "error"), "RELU > TANH").steps
-    assert [step.suspect for step in steps] == [False, True, True, False]
+    assert draw(chain("TANH", "RELU", "TANH", "ABS"), result("m", "error"), "RELU > TANH").suspects == {1, 2}
 
 
 def test_a_large_family_does_not_crowd_out_a_small_one(tmp_path, monkeypatch):

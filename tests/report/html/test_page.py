@@ -1,48 +1,21 @@
 """The pages as a person uses them, in headless Chromium."""
 
+import re
 import shlex
-from contextlib import ExitStack
 
 import pytest
 from msgspec.structs import replace
 
 from harness import api
-from harness.judge.outcome import NodeRef
+from harness.analysis.results import Analysis, Flake
+from harness.analysis.stored import store_analysis
+from harness.judge.outcome import NodeRef, Verdict
 from harness.report.html import details, table
-from harness.report.pages import write_pages, write_trend
-from tests.lists.runs import result, save_run, target
-from tests.report.browser import CHROMIUM, chromium
-from tests.report.nights import save_night
-from tests.support import profile, require
-
-MARKUP = """</script></template><img id=evil src=x onerror="document.title='evil'"><!--<script>{{7*7}}&amp;'"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    require(CHROMIUM, "chromium is not on PATH")
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def visit(browser):
-    """Any error in a page's console, or request for another file, fails the test."""
-    complaints, opened = [], set()
-
-    def visit(path, **options):
-        page = stack.enter_context(browser.new_context(offline=True, **options)).new_page()
-        page.set_default_timeout(20_000)
-        page.on("pageerror", lambda error: complaints.append(error.message))
-        page.on("console", lambda message: complaints.append(message.text))
-        page.on("request", lambda request: request.url in opened or complaints.append(request.url))
-        opened.add(path.as_uri())
-        page.goto(path.as_uri())
-        return page
-
-    with ExitStack() as stack:
-        yield visit
-    assert not complaints
+from harness.report.pages import refresh_pages, write_pages, write_trend
+from tests.lists.runs import result, save_run, target, write
+from tests.report.browser import MARKUP, labels, open_first
+from tests.report.nights import finding, save_accepted, save_night
+from tests.support import profile
 
 
 @pytest.fixture(scope="module")
@@ -53,16 +26,6 @@ def flawed(tmp_path_factory):
     )
     inputs = "tanh/*float32*", "fused/*float32*first='conv'*", "abs"
     return api.run(*inputs, device=device, out=folder / "run")
-
-
-def labels(page):
-    return page.locator("#rows .label").all_inner_texts()
-
-
-def open_first(page):
-    page.locator("#rows summary").first.click()
-    page.locator("#rows .detail").wait_for()
-    return page.locator("#rows .detail")
 
 
 def test_a_run_leads_from_its_cause_to_the_evidence_and_a_command_to_copy(flawed, visit):
@@ -86,11 +49,11 @@ def test_the_graph_marks_the_culprit_and_the_nodes_on_the_cpu(flawed, visit):
     page = visit(flawed.path / "report.html")
     page.fill("[name=search]", "fused then='tanh'")
     graph = open_first(page).locator(".graph")
-    assert "CONV_2D" in graph.locator("li", has_text="CPU").inner_text()
-    assert "TANH" in graph.locator("li", has_text="culprit").inner_text()
+    assert "CONV_2D" in graph.locator("tr", has_text="CPU").inner_text()
+    assert "TANH" in graph.locator("tr", has_text="culprit").inner_text()
     page.fill("[name=search]", "")
     page.select_option("[name=outcome]", "partial")
-    assert "CONV_2D" in open_first(page).locator("li", has_text="CPU").first.inner_text()
+    assert "CONV_2D" in open_first(page).locator("tr", has_text="CPU").first.inner_text()
 
 
 def test_a_narrow_dark_screen_needs_no_sideways_scrolling(flawed, visit):
@@ -161,13 +124,76 @@ def test_an_unfinished_run_under_qemu_says_both(tmp_path, visit):
     assert "under qemu, not a phone" in status
 
 
-def test_a_long_list_comes_in_parts_with_failures_first_and_says_what_it_lacks(tmp_path, visit):
-    results = [result(f"add/{n}") for n in range(table.MAX_ROWS - details.MAX_DETAILS)]
-    results += [result(f"mul/{n}", "crash") for n in range(details.MAX_DETAILS + 1)]
+def test_a_long_list_comes_in_parts_with_failures_first_and_says_what_it_lacks(tmp_path, visit, monkeypatch):
+    monkeypatch.setattr(table, "MAX_ROWS", 1_000)
+    monkeypatch.setattr(details, "MAX_DETAILS", 200)
+    results = [result(f"add/{n}") for n in range(800)] + [result(f"mul/{n}", "crash") for n in range(201)]
     write_pages(save_run(tmp_path, results))
     page = visit(tmp_path / "report.html")
-    assert (page.inner_text("#count"), len(labels(page))) == ("2,001 of 100,000 results", 30)
-    page.click("#more")
-    assert len(labels(page)) == 180
-    assert "100,000 of 100,001" in page.inner_text("#left-out")
-    assert "Only 2,000 results" in page.inner_text("#left-out")
+    assert (page.inner_text("#count"), len(labels(page))) == ("201 of 1,000 results", 30)
+    page.press("#more", "Enter")
+    page.keyboard.press("Tab")
+    assert (len(labels(page)), page.inner_text(":focus .label")) == (180, "mul/31")
+    page.press("#more", "Enter")
+    assert (page.inner_text(":focus .label"), page.is_visible("#more")) == ("mul/180", False)
+    assert "1,000 of 1,001" in page.inner_text("#left-out")
+    assert "Only 200 results" in page.inner_text("#left-out")
+
+
+def test_only_what_passed_gets_a_tick_and_a_partly_delegated_model_counts_its_nodes(tmp_path, visit):
+    listed = {"red": False, "verdict": Verdict.EXPECTED}
+    on_cpu = tuple(NodeRef("GATHER", index) for index in range(400))
+    results = [result("abs/a", "unsupported", **listed), result("add/a", "crash", **listed)]
+    results += [result("m/a", "partial", dtype="uint8", nodes=31, delegated=30, **listed)]
+    results += [result("big/a", "partial", dtype="int8", nodes=401, delegated=1, cpu_nodes=on_cpu, **listed)]
+    write_pages(save_run(tmp_path, results))
+    page = visit(tmp_path / "report.html")
+    assert page.locator(".matrix td").all_inner_texts()[:2] == ["○ 1 declined", "○ 1 fail, as listed"]
+    assert "✓" not in page.inner_text(".matrix") + page.inner_text("#targets")
+    assert page.locator(".placement tr", has_text="uint8").inner_text() == "uint8\t1 in part, of 1\t30 of 31"
+    page.fill("[name=search]", "GATHER")
+    open_first(page).get_by_text("Show the rest").click()
+    assert re.findall(r"GATHER #(\d+)", page.inner_text("#rows dl")) == [str(index) for index in range(400)]
+
+
+def test_a_cause_says_whether_it_is_confirmed_a_lead_a_flake_or_within_cts(tmp_path, visit):
+    run = save_run(tmp_path, [result("a/1", "mismatch", within_cts=True), result("b/1", "crash")])
+    confirmed = finding("TANH", "a/1", confirmed=True, probes=12, flake=Flake(1, 4), within_cts=True)
+    store_analysis(run, Analysis(findings=[confirmed, finding("ABS", "b/1", lead=True, passing=9)]))
+    write_pages(run)
+    page = visit(tmp_path / "report.html")
+    lead, cause = (page.locator(".cause", has_text=op) for op in ("ABS", "TANH"))
+    assert cause.locator(".tag").all_inner_texts() == ["confirmed", "flaky", "1 within CTS's limits"]
+    assert "25% of attempts fail (1 of 4). Confirmed by running 12 variants." in cause.inner_text()
+    assert lead.locator(".tag").all_inner_texts() == ["only a lead"]
+
+
+def test_a_night_tells_of_a_known_bug_that_came_back_and_links_to_the_index(tmp_path, visit):
+    for day, outcome in enumerate(["mismatch", "pass", "mismatch"], 1):
+        save_accepted(tmp_path, day, {"tanh/a": outcome, "abs/a": "pass"}, cause="TANH[dtype=float32]")
+        write_trend(tmp_path)
+    page = visit(tmp_path / "2025-01-03/report.html")
+    assert page.inner_text("h1") == "Passed: 2 results, nothing unexpected; 1 known bug came back"
+    assert page.inner_text(".bug h3") == "Came back: TANH, float32"
+    assert "on phone/npu: 1 case failing again, with driver 3.0, was 2.0" in page.inner_text(".bug p")
+    page.click(".bug button")
+    assert labels(page) == ["tanh/a"]
+    page.get_by_role("link", name="Latest run").click()
+    assert page.url == (tmp_path / "index.html").as_uri()
+    page.locator(".nights a").nth(1).click()
+    assert page.inner_text(".bug h3") == "Fixed: TANH, float32"
+
+
+def test_bug_reports_open_as_pages_with_titles_that_differ(tmp_path, visit):
+    run = save_run(tmp_path, [result("a", "mismatch")])
+    text = f"# CONV\\_2D: mismatch\n\n    0 ± 1\n\n**Blame.** {MARKUP} ![a](a.png) [b](javascript:alert(1))"
+    write(tmp_path, {f"reduced/{device}/1-conv/report.md": text for device in ("phone", "tablet")})
+    refresh_pages(run)
+    page = visit(tmp_path / "report.html")
+    titles = ["CONV_2D: mismatch (phone/1-conv)", "CONV_2D: mismatch (tablet/1-conv)"]
+    assert page.locator("#steps a").all_inner_texts() == titles
+    page.locator("#steps a").last.click()
+    assert [page.inner_text(tag) for tag in ("h1", "pre", "strong")] == ["CONV_2D: mismatch", "0 ± 1\n", "Blame."]
+    assert page.locator("img, script, a[href^=javascript]").count() == 0
+    page.get_by_role("link", name="The run's report").click()
+    assert page.inner_text("h1").startswith("Failed")
