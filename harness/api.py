@@ -235,6 +235,7 @@ def reduce(
 
     from harness.reduce.runs import Reductions
     from harness.report import reductions
+    from harness.report.pages import refresh_pages
 
     changes = asdict(backend) if isinstance(backend, Backend) else dict(backend or {})
     shared: dict[str, Any] = {"out": out, "device": device, "accelerators": accelerators}
@@ -244,7 +245,11 @@ def reduce(
     if not isinstance(source, Selection) and (isinstance(source, Run) or is_run(source)):
         if changes.get("accelerator") == Backend().accelerator:
             del changes["accelerator"]  # Each failure stays on its own accelerator.
-        return reductions.reduce_run(source, only=only, changes=changes, announce=announce, **shared)
+        run = Run.of(source)
+        done = reductions.reduce_run(run, only=only, changes=changes, announce=announce, **shared)
+        if Path(out).resolve().is_relative_to(run.path.resolve()):
+            refresh_pages(run)  # Its page links to the bug reports.
+        return done
     selection = Selection.of([source])
     if only:
         selection = replace(selection, only=checked(only, tuple[str, ...], "only"))

@@ -23,6 +23,8 @@ MAX_PUSH_BYTES = 64 << 20
 
 _LOSSES_IN_A_ROW = 3
 _OUTSIDE_SIGNALS = ("SIGKILL", "SIGTERM", "SIGHUP", "SIGINT")
+_FLAKE_ROUNDS = 4
+"""Further attempts alone at each suspect, when none broke the driver in its first. The cause may be a flake."""
 _SLOW_SHARE = 0.1
 """A case that takes this share of the time limit may make others time out, only by making them wait."""
 
@@ -189,13 +191,28 @@ class Executor:
                 yield done(turn, turn.execution)
         # Other declines and errors stay for the next round. What broke runs alone, and only that attempt counts.
         doubtful = [turn for turn in broken if not _is_own_fault(turn, broken)]
-        alone = [self._again_alone(work[turn.share][0][turn.index], work[turn.share][1]) for turn in doubtful]
-        was_slow = max([slowest, *map(_seconds, alone)]) > _SLOW_SHARE * work[0][1].timeout
-        is_explained = any(last_of(execution).ending in BROKEN for execution in alone)
-        unexplained = [] if is_explained else [turn for turn in doubtful if _needs_a_cause(turn, was_slow)]
-        incident = next((work[turn.share][0][turn.index].label for turn in unexplained), "")
-        for turn, execution in zip(doubtful, alone, strict=True):
-            yield done(turn, execution, incident if turn in unexplained else "")
+        suspects = {turn: (work[turn.share][0][turn.index], work[turn.share][1]) for turn in doubtful}
+        alone, unexplained = self._settle(suspects, slowest)
+        for turn in doubtful:
+            yield done(turn, alone[turn], suspects[unexplained[0]][0].label if turn in unexplained else "")
+
+    def _settle(
+        self, suspects: Mapping[Turn, tuple[Case, Backend]], slowest: float
+    ) -> tuple[dict[Turn, Execution], list[Turn]]:
+        """Runs each case that broke in company alone. Also returns those that are left with no cause for that."""
+        alone = {turn: self._again_alone(*suspect) for turn, suspect in suspects.items()}
+        if any(last_of(execution).ending in BROKEN for execution in alone.values()):
+            return alone, []
+        slowest = max([slowest, *map(_seconds, alone.values())])
+        unexplained = [
+            turn
+            for turn, (_, backend) in suspects.items()
+            if _needs_a_cause(turn, was_slow=slowest > _SLOW_SHARE * backend.timeout)
+        ]
+        for turn in unexplained * _FLAKE_ROUNDS:
+            if last_of(execution := self._again_alone(*suspects[turn])).ending in BROKEN:
+                return alone | {turn: execution}, []
+        return alone, unexplained
 
     def _again_alone(self, case: Case, backend: Backend) -> Execution:
         """A case that was in flight when something broke. If the same happens again, it is the cause."""

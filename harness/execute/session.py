@@ -15,6 +15,7 @@ from harness.execute.target_runner import TargetRunner, run_side_by_side
 from harness.execute.targets import vanished_problems
 from harness.files import safe_name
 from harness.judge.outcome import Outcome, Result, Verdict
+from harness.lists.expectations import own_folder
 from harness.text import first_few
 from harness.workers.pool import Workers
 
@@ -99,9 +100,8 @@ def _incidents(run: Run) -> Iterator[str]:
 def _lost_float32(run: Run) -> Iterator[str]:
     """Lists from before a target became +fp16 must show that it declined float32 then too."""
     for target in run.info.targets:
-        home = Path(run.info.directory, run.info.policy.lists, safe_name(target.device.name))
-        old, new = (home / safe_name(name) for name in (target.backend.accelerator, target.backend.name))
-        if target.relaxed and old.is_dir() and not new.exists():
+        old = own_folder(Path(run.info.directory, run.info.policy.lists), target)
+        if old.name != safe_name(target.backend.name):
             own = (result for result in run.results() if result.target == target.name)
             verdicts = {result.verdict for result in own if result.dtype == "float32" and result.delegated}
             if verdicts and Verdict.FIXED not in verdicts:

@@ -92,9 +92,6 @@ class TargetRunner:
         """A case that has not hung: the smallest that reached the accelerator, if any did."""
         self._probe_rank = (True, math.inf)
 
-    def test(self, batch: Sequence[PreparedRecipe]) -> Iterator[Finished]:
-        return run_side_by_side([(self, batch)])
-
     def with_bounds(self, prepared: Prepared | Failure) -> Prepared | Failure:
         """A model with many samples gets its bounds only once this target has shown which samples are the worst."""
         return self._follow_ups.on_worst_samples(prepared)

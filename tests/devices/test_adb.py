@@ -1,6 +1,7 @@
 """Both routes to the real adbd, with the Android binary that an emulator would get."""
 
 import gc
+import os
 import socket
 import subprocess
 import sys
@@ -18,7 +19,11 @@ from harness.devices.device import open_device
 from harness.devices.lock import DeviceBusy
 from harness.devices.transport import Health
 from harness.errors import DeviceLost, LabError
+from harness.execute.executor import Executor
+from harness.judge.prepare import prepare
+from harness.judge.prepared import Criteria
 from harness.options import Backend
+from harness.virtual.profile import Defect, Effect, Profile
 from tests.adbd import wait_until
 from tests.devices.models import NPU, chain, endings, flawed, values
 
@@ -95,6 +100,30 @@ def test_a_timeout_keeps_the_crash_log_of_a_driver_that_died_under_it(host):
     with open_device(phone.tcp) as device:
         (execution,) = device.execute([chain("TANH")], replace(NPU, timeout=0.3))
     assert execution.ending is Ending.TIMED_OUT and "libvendor.so" in execution.log
+
+
+@pytest.mark.parametrize(("effect", "outcome"), [("dead_object", "crash"), ("hang", "timeout")])
+def test_with_several_jobs_a_fault_costs_only_its_own_case(host, route, effect, outcome):
+    slow = Defect(effect=Effect.COMPILE_DELAY, amount=0.05)
+    phone = host.add_phone(Profile(defects=(slow, Defect(("TANH",), Effect(effect)))))
+    batch = [prepare(Criteria(), chain(op)) for op in ("ADD", "NEG", "TANH", "ABS", "ADD")]
+    with open_device(getattr(phone, route)) as device:
+        found = [each.judgement for _, each in Executor(device, 5, 3).attempts(batch, replace(NPU, timeout=1))]
+        assert device.capacity.cores == os.cpu_count()
+    assert [each.outcome for each in found] == ["pass", "pass", outcome, "pass", "pass"]
+    assert any(each.in_company for each in found) and not any(each.incident for each in found)
+
+
+def test_abandoning_several_jobs_stops_all_their_runners(host, route):
+    phone = host.add_phone(flawed("TANH", "hang"))
+    batch = [prepare(Criteria(), chain(op)) for op in ("ADD", "TANH", "TANH")]
+    with open_device(getattr(phone, route)) as device:
+        attempts = Executor(device, 5, 3).attempts(batch, NPU)
+        next(attempts)
+        wait_until(lambda: len(phone.runners()) == 4)
+        attempts.close()
+        wait_until(lambda: not phone.runners())
+        assert works(device)
 
 
 def test_a_dropped_link_is_no_cases_ending_and_the_device_can_be_reconnected(host, route):

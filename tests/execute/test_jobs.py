@@ -38,6 +38,12 @@ def wrong_in_company(op):
     time.sleep(0.1)
     running.pop()
 
+def kills_twice(op):
+    if op.name == "TANH":
+        kills.append(op)
+        return "dead_object" if len(kills) in (1, 3) else None
+    time.sleep(0 if kills[1:] else 1)
+
 def kills_in_company(op):
     running.append(op)
     time.sleep(0.1)
@@ -117,12 +123,23 @@ def test_a_wrong_node_is_confirmed_alone(tmp_path, workers):
     assert (red.attempts, red.culprit.op, red.only_in_company) == (("mismatch", "mismatch"), "TANH", False)
 
 
+def test_a_flaky_case_that_kills_the_driver_is_found_among_its_neighbours(tmp_path, workers):
+    with open_device(profile(tmp_path, SLOW, python_defect(tmp_path, "kills_twice", amount=0.1))) as device:
+        found = results(device, cases("ADD", "NEG", "TANH"), workers)
+    assert failures(found) == {"TANH/2=": {"crash", "pass"}} and not any(result.incident for result in found)
+
+
 def test_a_driver_that_dies_only_in_company_fails_the_run_and_no_case(tmp_path):
     device = profile(tmp_path, python_defect(tmp_path, "kills_in_company", amount=0.1))
-    run = api.run("tanh/*float32*", device=device, out=tmp_path / "run", policy=Policy(jobs=4, lists=str(tmp_path)))
+    run = api.run(
+        *(f"abs/abs_dtype=tf.float32,shape=[{n}]" for n in (4, 5)),
+        device=device,
+        out=tmp_path / "run",
+        policy=Policy(jobs=4, lists=str(tmp_path)),
+    )
     assert not failures(run.results()) and run.exit_code == 1
     (problem,) = run.info.problems
-    assert "while several cases ran at once" in problem and "tanh/" in problem
+    assert "while several cases ran at once" in problem and "abs/" in problem
 
 
 def test_cases_that_the_devices_memory_cannot_hold_together_run_one_at_a_time(tmp_path, workers):

@@ -65,6 +65,10 @@ def new_runner(device, **policy):
     return testing.TargetRunner(Executor(device, 0), Target(INFO, Backend()), Expectations(), Policy(**policy), None)
 
 
+def run(runner, batch):
+    return testing.run_side_by_side([(runner, batch)])
+
+
 def with_recipes(cases):
     return [(Recipe(case.label, None, case.label), case) for case in cases]
 
@@ -72,7 +76,7 @@ def with_recipes(cases):
 def results(items, script, **policy):
     device = Scripted(items, script)
     runner = new_runner(device, **policy)
-    finished = [result for result, _ in runner.test(with_recipes(items))]
+    finished = [result for result, _ in run(runner, with_recipes(items))]
     assert len({result.case for result in finished}) == len(finished)
     return {device.numbers[result.case]: result for result in finished}, runner
 
@@ -135,7 +139,7 @@ def test_results_before_a_device_stays_away_are_delivered(items):
     delivered = []
     with pytest.raises(DeviceLost):
         delivered.extend(
-            new_runner(Scripted(items, lambda number, *_: number == 3 and lose(), False)).test(with_recipes(items))
+            run(new_runner(Scripted(items, lambda number, *_: number == 3 and lose(), False)), with_recipes(items))
         )
     assert [result.case for result, _ in delivered] == [item.label for item in items[:3]]
 
@@ -176,7 +180,7 @@ def test_repeat_keeps_every_attempt(items):
 
 
 def test_a_case_that_the_host_cannot_judge_is_invalid_and_red(items):
-    ((result, _),) = new_runner(Scripted(items, lose)).test(
-        [(Recipe("m.tflite", None, "m.tflite"), Failure("it crashed"))]
+    ((result, _),) = run(
+        new_runner(Scripted(items, lose)), [(Recipe("m.tflite", None, "m.tflite"), Failure("it crashed"))]
     )
     assert (result.outcome, result.red) == (Outcome.INVALID, True)
