@@ -118,7 +118,7 @@ def has_plain_numbers(tensor: Tensor) -> bool:
     return tensor.dtype in (DType.FLOAT32, DType.INT32) and not tensor.quantization
 
 
-def knobs_of(case: Case, peak: float) -> dict[Knob, Range]:
+def knobs_of(case: Case, peak: float, all_negative: bool) -> dict[Knob, Range]:
     """`peak` is the largest magnitude among the case's inputs and outputs."""
     graph = case.graph
     computed, dtype = set(graph.producers()), data_of(graph.nodes[-1]).dtype
@@ -126,7 +126,7 @@ def knobs_of(case: Case, peak: float) -> dict[Knob, Range]:
         Knob(Edit.BEFORE): Range(False, (False, True)),
         Knob(Edit.READERS): Range(0, (0, 1, 2, 3, 5, 9)),
         Knob(Edit.OUTPUT): Range(True, (False, True)),
-        Knob(Edit.VALUES): Range(None, ("mild", "positive")),
+        Knob(Edit.VALUES): Range(None, ("mild", "positive") if all_negative else ("mild",)),
     }
     if dtype in TYPES:
         knobs[Knob(Edit.DTYPE, where=dtype)] = Range(dtype, TYPES)
@@ -149,7 +149,7 @@ def _of_options(node: Node) -> _Found:
     for names in (*_PAIRS, *((name,) for name in _COUNTS)):
         if names[0] in options:
             yield Edit.OPTION, names, Range(max(options[name] for name in names), most=max(8, 4 * options[names[0]]))
-    for name in _CHOICES.keys() & options.keys():
+    for name in sorted(_CHOICES.keys() & options.keys()):
         if name != "fused_activation_function" or Trait.RECURRENT not in operator(node.op).traits:
             yield Edit.OPTION, (name,), Range(options[name], _CHOICES[name])
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
@@ -23,7 +24,7 @@ from harness.graph.editing import Editor
 from harness.graph.model import Array, Tensor
 from harness.graph.patterns import Relation, Value
 from harness.reduce.knobs import NEIGHBOURS, Edit, Knob, Range, Variant, knobs_of, magnitude, turned
-from harness.reduce.rules import OF_VALUES, Example, Rule, Test, accepts, learn
+from harness.reduce.rules import Example, Rule, Test, accepts, learn
 from harness.reduce.variants import build_variant, data_inputs
 
 Predicate = Callable[[Observation], bool | None]
@@ -32,6 +33,8 @@ Predicate = Callable[[Observation], bool | None]
 _MAX_ROUNDS = 24
 _POINTS = 6
 """Tried between a failing and a passing value in one round."""
+_MIXTURES = 16
+_COMBINED = (Edit.DTYPE, Edit.OPTION, Edit.SIZE, Edit.BROADCAST, Edit.AXIS, Edit.PER_CHANNEL)
 _SMALL = 4096
 """A model with larger tensors is shrunk first, since every variant costs about as much as it does."""
 _LARGE = 60_000
@@ -87,10 +90,11 @@ class Probe:
         if not self.fails(self._origin):
             return None
         last = self._example(self._origin).nodes[-1]
-        self._knobs = knobs_of(self._case, max(_number(last.get(name), 0) for name in OF_VALUES[:2]))
+        peak = max(_number(last.get(name), 0) for name in ("input_magnitude", "output_magnitude"))
+        self._knobs = knobs_of(self._case, peak, all_negative=_number(last.get("input_maximum"), 1) <= 0)
         self._shrink()
         self._costly = bool(self._flake) or self._elements(self._origin) > _LARGE
-        self.run(self._one_change(self._origin, thorough=not self._costly))
+        self.run([*self._one_change(self._origin, thorough=not self._costly), *self._many_changes()])
         examined: set[object] = set()
         for _ in range(_MAX_ROUNDS):
             rule = learn([*self.examples, *known], self._example(self._origin))
@@ -103,11 +107,18 @@ class Probe:
         return rule
 
     def is_exact(self, rule: Rule) -> bool:
-        """Whether the rule is settled, hardly a passing variant meets it, and most failing ones do."""
-        inside = [example.failed for example in self.examples if accepts(rule, example)]
-        outside = [example.failed for example in self.examples if not accepts(rule, example)]
-        pure = inside.count(False) <= 0.05 * len(inside)
-        return self.settled and len(inside) > 2 and pure and 2 * sum(outside) <= sum(inside)
+        """Whether the rule is settled, hardly a passing variant meets it, and each of its conditions is needed.
+
+        Some variants may fail without meeting it, since a driver can have two faults in one operator.
+        """
+        examples = self.examples
+        inside = [example.failed for example in examples if accepts(rule, example)]
+        for test in rule:
+            rest = tuple(other for other in rule if other != test)
+            outside = [each.failed for each in examples if accepts(rest, each) and not test.accepts(each)]
+            if sum(outside) > len(outside) / 3:
+                return False
+        return self.settled and len(inside) > 2 and inside.count(False) <= 0.05 * len(inside)
 
     def other_operators(self) -> list[Example]:
         """Simple operators in the place of a lone node, on its result. Empty unless all that ran failed too."""
@@ -160,6 +171,14 @@ class Probe:
             readers = {Knob(Edit.READERS): self._value(variant, Knob(Edit.READERS)) or 1}
             for other in values.around(value) if thorough else values.far_from(value):
                 yield turned(variant, {knob: other} | (readers if knob.edit is Edit.OUTPUT else {}))
+
+    def _many_changes(self) -> Iterator[Variant]:
+        """The origin may fail for two reasons, and then no single change makes it pass."""
+        draws = random.Random(0)
+        choices = {knob: values.far_from(self._value(self._origin, knob)) for knob, values in self._knobs.items()}
+        knobs = [knob for knob in choices if choices[knob] and knob.edit in _COMBINED]
+        for _ in range(0 if self._costly else _MIXTURES):
+            yield turned(self._origin, {knob: draws.choice(choices[knob]) for knob in knobs if draws.random() < 0.5})
 
     def _sides(self, rule: Rule, test: Test) -> tuple[list[Variant], list[Variant]]:
         """The failing variants that meet the rule, and the passing ones that only this test rules out.
@@ -215,7 +234,7 @@ class Probe:
         origin, factors = _level(test, self._example(self._origin)), {}
         for variant, example in self.seen.items():
             for knob, size in variant - self._origin if example and len(variant - self._origin) == 1 else ():
-                old = self._value(self._origin, knob) if knob.edit is Edit.SIZE else size
+                old = self._value(self._origin, knob) if _is_size(knob, size) else size
                 if example and size != old and _level(test, example) * old == origin * size:
                     factors[knob] = old
         unit, ones = origin / math.prod(factors.values()), dict.fromkeys(factors, 1)
@@ -265,6 +284,11 @@ def _real(tensor: Tensor, stored: Array) -> Array:
 
 def _is_replaced(variant: Variant) -> bool:
     return any(knob.edit is Edit.REPLACED for knob, _ in variant)
+
+
+def _is_size(knob: Knob, value: object) -> bool:
+    """Of a tensor, or of one side of a window."""
+    return knob.edit is Edit.SIZE or (knob.edit is Edit.OPTION and len(knob.where) == 1 and type(value) is int)
 
 
 def _resizes(variant: Variant) -> bool:
