@@ -1,4 +1,4 @@
-"""What the history needs of a run, in nine bytes a result. It is kept in the run folder, and rebuilt when stale."""
+"""What the history needs of a run, in about nine bytes a result. It is kept in the run folder, and rebuilt when stale."""
 
 from __future__ import annotations
 
@@ -70,7 +70,7 @@ class TargetStats(msgspec.Struct, frozen=True):
     """Of those, by the pattern of the cause line that accepts them: their outcome and number."""
     invoke_ms: float | None
     compile_ms: float | None
-    """Medians over the cases that passed."""
+    """Medians over the cases that passed, and had the device to themselves."""
 
 
 class States(msgspec.Struct, frozen=True):
@@ -146,7 +146,7 @@ def _build(run: Run, stamp: tuple[int, ...]) -> Digest:
 
 
 def _figures(target: Target, results: list[Result], selected: int) -> TargetStats:
-    passed = [result for result in results if result.outcome is Outcome.PASS]
+    passed = [result for result in results if result.outcome is Outcome.PASS and not result.in_company]
     computed = [result for result in results if result.outcome in (Outcome.PASS, Outcome.MISMATCH)]
     accepted = [result for result in results if result.outcome.faulty and not result.red]
     excused = Counter(result.cause for result in accepted)

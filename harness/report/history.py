@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -135,6 +135,15 @@ def read_history(folders: Iterable[Path]) -> History:
             elif target in targets:
                 targets[target].step_back(states, build, recent=age < RECENT)
     return History(nights, targets)
+
+
+def build_changes(nights: list[PastRun]) -> Iterator[str]:
+    """The builds and drivers of the last of these runs that differ from each target's run before."""
+    for target, new in nights[-1].targets.items():
+        old = next((night.targets[target] for night in reversed(nights[:-1]) if target in night.targets), new)
+        for what, before, after in (("build", old.build, new.build), ("driver", old.driver, new.driver)):
+            if before != after:
+                yield f"{target}: the {what} went from {before or 'unknown'} to {after or 'unknown'}"
 
 
 def in_order(folders: Iterable[Path]) -> list[PastRun]:

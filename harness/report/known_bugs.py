@@ -79,9 +79,9 @@ class KnownBug(msgspec.Struct, kw_only=True):
         if not self.before or not self.now:
             return ""
         old, new = self.before.driver or "unknown", self.now.driver or "unknown"
-        text = f"driver {new}, " + ("unchanged" if old == new else f"was {old}")
+        text = f"driver {new} " + ("(unchanged)" if old == new else f"(was {old})")
         if self.before.build != self.now.build:
-            text += f"; build {self.now.build or 'unknown'}, was {self.before.build or 'unknown'}"
+            text += f" and build {self.now.build or 'unknown'} (was {self.before.build or 'unknown'})"
         return text
 
 

@@ -16,7 +16,7 @@ from harness.report.commands import repeat_command
 from harness.report.compare import compare
 from harness.report.differences import Aspect, Change, Direction
 from harness.report.digest import Status
-from harness.report.history import CaseHistory, History, PastRun, Transition
+from harness.report.history import CaseHistory, History, Transition, build_changes
 from harness.report.known_bugs import BugState, KnownBug, known_bugs
 from harness.report.reduced import BugReport, find_bug_reports
 from harness.report.summary import RESUME, Summary, summarize
@@ -140,8 +140,7 @@ class Overview:
 
     @property
     def updates(self) -> list[str]:
-        """Builds and drivers that differ from the target's last run."""
-        return list(_updates(self.history.nights)) if self.history else []
+        return list(build_changes(self.history.nights)) if self.history else []
 
     @cached_property
     def bug_reports(self) -> list[BugReport]:
@@ -193,11 +192,3 @@ def _gaps(history: History) -> Iterator[str]:
     skipped = history.nights[history.nights.index(previous) + 1 if previous else 0 :]
     if unreadable := [night for night in history.nights if night.problem and (night in skipped or not night.started)]:
         yield f"The history lacks {counted(len(unreadable), 'run')} that cannot be read: {unreadable[-1].problem}"
-
-
-def _updates(nights: list[PastRun]) -> Iterator[str]:
-    for target, new in nights[-1].targets.items():
-        old = next((night.targets[target] for night in reversed(nights[:-1]) if target in night.targets), new)
-        for what, before, after in (("build", old.build, new.build), ("driver", old.driver, new.driver)):
-            if before != after:
-                yield f"{target}: the {what} went from {before or 'unknown'} to {after or 'unknown'}"

@@ -26,8 +26,8 @@ def test_an_accepted_bug_is_told_by_cause_device_and_driver_when_it_is_fixed_and
         summaries.append((tmp_path / "summary.md").read_text())
     accepted, fixed, quiet, back = summaries
     subject = "`TANH, float32` on `phone/npu` (mismatch): 2 cases"
-    assert f"**Fixed:** {subject} recovered, with `driver 3.0, was 2.0`" in fixed
-    assert f"**Came back:** {subject} failing again, with `driver 5.0, was 4.0`" in back
+    assert f"**Fixed:** {subject} recovered, with `driver 3.0 (was 2.0)`" in fixed
+    assert f"**Came back:** {subject} failing again, with `driver 5.0 (was 4.0)`" in back
     assert "2 recovered" in fixed
     assert back.startswith("## ✅ Passed: 2 results, nothing unexpected; 1 known bug came back")
     assert "bug" not in accepted + quiet

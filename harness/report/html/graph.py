@@ -10,7 +10,7 @@ from harness.graph.matching import find_matches
 from harness.graph.model import Model, Node
 from harness.graph.patterns import parse_pattern, value_text
 from harness.judge.details import NodeDetails
-from harness.judge.outcome import Result
+from harness.judge.outcome import Result, WrongPart
 
 ROW = 28
 MARGIN = 44
@@ -63,9 +63,18 @@ def draw(model: Model, result: Result, pattern: str = "") -> Drawing:
     return Drawing(list(_describe(nodes, subgraph, result)), result, suspects, options)
 
 
+def wrong_only_together(result: Result) -> list[WrongPart]:
+    """The wrong parts in which no node is wrong alone."""
+    alone = {part.nodes[0] for part in result.wrong_parts if len(part.nodes) == 1}
+    return [part for part in result.wrong_parts if alone.isdisjoint(part.nodes)]
+
+
 def _describe(nodes: list[Node], subgraph: int, result: Result) -> Iterator[NodeDetails]:
     on_cpu = {node.index for node in result.cpu_nodes if node.graph == subgraph}
-    wrong = {node.index for part in result.wrong_parts for node in part.nodes if node.graph == subgraph}
+    alone = [part for part in result.wrong_parts if len(part.nodes) == 1]
+    wrong = {
+        node.index for part in alone + wrong_only_together(result) for node in part.nodes if node.graph == subgraph
+    }
     writers = {tensor: index for index, node in enumerate(nodes) for tensor in node.outputs}
     for index, node in enumerate(nodes):
         yield NodeDetails(

@@ -21,7 +21,7 @@ from harness.files import write_atomically, writing_atomically
 from harness.judge.details import APP_PARTITIONS, EXACT_SNR
 from harness.judge.outcome import UNBOUNDED, Outcome
 from harness.lists.parts import describe_parts
-from harness.report.history import RECENT, TRANSITION_WORDS, History
+from harness.report.history import RECENT, TRANSITION_WORDS, History, build_changes
 from harness.report.html import charts, details, graph, models, table
 from harness.report.overview import MAX_CAUSES, MAX_DRIFTS, MAX_FLAKES, Overview
 from harness.report.reduced import BugReport
@@ -107,6 +107,8 @@ def _environment() -> jinja2.Environment:
         "outcomes": list(Outcome),
         "describe_parts": describe_parts,
         "tally": lambda attempts: tally(Counter(attempts), dict.fromkeys(attempts)),
+        "wrong_only_together": graph.wrong_only_together,
+        "build_changes": build_changes,
         "target_notes": target_notes,
         "REPORT": REPORT,
         "GENERATOR": Markup(GENERATOR),

@@ -59,6 +59,11 @@ def test_a_large_graph_is_drawn_whole():
     assert [node.index for node in drawing.nodes if not node.delegated] == [301]
 
 
+def test_a_neighbour_is_marked_wrong_only_if_no_node_of_its_window_is_wrong_alone():
+    drawing = draw(chain(*["ADD"] * 6), result("m", "mismatch wrong=0+1:9;1:9;3+4:2"))
+    assert [node.index for node in drawing.nodes if node.wrong] == [1, 3, 4]
+
+
 def test_without_a_culprit_the_nodes_that_fit_the_cause_are_marked():
     assert draw(chain("TANH", "RELU", "TANH", "ABS"), result("m", "error"), "RELU > TANH").suspects == {1, 2}
 

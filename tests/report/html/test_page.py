@@ -175,11 +175,12 @@ def test_a_night_tells_of_a_known_bug_that_came_back_and_links_to_the_index(tmp_
     page = visit(tmp_path / "2025-01-03/report.html")
     assert page.inner_text("h1") == "Passed: 2 results, nothing unexpected; 1 known bug came back"
     assert page.inner_text(".bug h3") == "Came back: TANH, float32"
-    assert "on phone/npu: 1 case failing again, with driver 3.0, was 2.0" in page.inner_text(".bug p")
+    assert "on phone/npu: 1 case failing again, with driver 3.0 (was 2.0)" in page.inner_text(".bug p")
     page.click(".bug button")
     assert labels(page) == ["tanh/a"]
     page.get_by_role("link", name="Latest run").click()
     assert page.url == (tmp_path / "index.html").as_uri()
+    assert "phone/npu: the driver went from 1.0 to 2.0" in page.text_content("#runs")
     page.locator(".nights a").nth(1).click()
     assert page.inner_text(".bug h3") == "Fixed: TANH, float32"
 
