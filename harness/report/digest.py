@@ -1,4 +1,4 @@
-"""What the history needs of a run, in about nine bytes a result. It is kept in the run folder, and rebuilt when stale."""
+"""What the history needs of a run, in a few bytes a result. It is kept in the run folder, and rebuilt when stale."""
 
 from __future__ import annotations
 
