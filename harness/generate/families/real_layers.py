@@ -186,8 +186,18 @@ LAYERS = {
 }
 
 
+# In float32 these take 54 MB to push, and other cases have much the same sizes. Their labels still build.
+_LISTED_IN_8_BITS = """
+    deeplab_argmax inception_v1_block mobilenet_v1_classifier mobilenet_v1_depthwise resnet_block resnet_classifier
+    resnet_pool vit_attention
+""".split()
+
+
 def _rows() -> Iterator[Row]:
-    return ({"name": name, "dtype": dtype} for name, layer in LAYERS.items() for dtype in layer.dtypes)
+    for name, layer in LAYERS.items():
+        for dtype in layer.dtypes:
+            if dtype in QUANTIZED or name not in _LISTED_IN_8_BITS:
+                yield {"name": name, "dtype": dtype}
 
 
 @listed_family("real_layer", _rows)
