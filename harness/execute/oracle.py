@@ -47,6 +47,8 @@ class Symptom:
 
 @dataclass(frozen=True, slots=True)
 class Observation:
+    """A candidate, and one attempt at it."""
+
     prepared: Prepared
     attempt: Attempt
 
@@ -60,6 +62,8 @@ class Observation:
 
 
 class CountingExecutor(Executor):
+    """Counts the batches that it sends to the device."""
+
     batches = 0
 
     def execute(self, cases: Sequence[Case], backend: Backend) -> Generator[Execution, None, None]:
@@ -69,6 +73,8 @@ class CountingExecutor(Executor):
 
 @dataclass(frozen=True, slots=True)
 class Oracle:
+    """Runs and judges candidates on one target."""
+
     executor: Executor
     backend: Backend
     criteria: Criteria

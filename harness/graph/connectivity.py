@@ -17,6 +17,8 @@ CHAIN = 4
 
 
 class Wiring:
+    """Finds the chains and the connected parts among a graph's nodes."""
+
     def __init__(self, graph: Graph) -> None:
         unpacking = set(unpacking_nodes(graph))
         self.computing = frozenset(index for index, node in enumerate(graph.nodes) if node not in unpacking)

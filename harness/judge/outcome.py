@@ -11,6 +11,8 @@ UNBOUNDED = 1e9
 
 
 class Outcome(StrEnum):
+    """What happened to a case. docs/judging.md defines each."""
+
     PASS = "pass"
     PARTIAL = "partial"
     UNSUPPORTED = "unsupported"
@@ -32,6 +34,8 @@ class Outcome(StrEnum):
 
 
 class Verdict(StrEnum):
+    """How what happened compares with what the lists expect."""
+
     EXPECTED = "expected"
     UNEXPECTED = "unexpected"
     FIXED = "fixed"
@@ -53,6 +57,8 @@ class Worst(msgspec.Struct, frozen=True):
 
 
 class NodeRef(msgspec.Struct, frozen=True):
+    """Names one node of a case's model."""
+
     op: str
     index: int
     graph: int = 0
