@@ -80,9 +80,14 @@ def _publish(run: Run, executor: Executor, workers: Workers) -> Run:
     def experiments() -> None:
         # The run is over. A lost device or Ctrl-C costs only the experiments that are still to come.
         with suppress(HarnessError, KeyboardInterrupt):
-            from harness.reduce.confirm import confirm_causes
+            from harness.reduce.declines import probe_declines
 
-            confirm_causes(run, executor, workers, targets=[target.name for target in run.info.targets])
+            targets = [target.name for target in run.info.targets]
+            probe_declines(run, executor, workers, targets)
+            if any(result.red and result.outcome.faulty for result in run.results()):
+                from harness.reduce.confirm import confirm_causes
+
+                confirm_causes(run, executor, workers, targets=targets)
 
     publish(run, experiments if run.info.finished else None)
     return run

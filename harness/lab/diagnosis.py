@@ -14,6 +14,7 @@ from harness.lab.inventory import DeviceGroup, OpenDevice, describe
 from harness.lab.result_writer import Notify
 from harness.lab.threads import ThreadGroup
 from harness.reduce.confirm import confirm_causes
+from harness.reduce.declines import probe_declines
 from harness.reduce.reducer import Reduction
 from harness.report.reductions import reduce_run
 from harness.workers.pool import Workers
@@ -40,8 +41,7 @@ def diagnose(run: Run, groups: Sequence[DeviceGroup], deadline: float, notify: N
                 notify(f"{member.record.id}: its failures were not all reduced: {describe(error)}")
 
     with Workers(1) as workers:
-        failing = [group for group in groups if any(failures[member.record.id] for member in group.members)]
-        ThreadGroup(partial(examine, group) for group in failing).wait(deadline - time.monotonic() + _OVERTIME_SECONDS)
+        ThreadGroup(partial(examine, group) for group in groups).wait(deadline - time.monotonic() + _OVERTIME_SECONDS)
     return [reduction for group in groups for reduction in found.get(group, ())]
 
 
@@ -51,6 +51,9 @@ def _examine(run: Run, group: DeviceGroup, member: OpenDevice, workers: Workers,
     with member.in_use:
         policy, is_unsafe = run.info.policy, any(result.only_in_company for result in run.results())
         executor = Executor(member.device, policy.reconnect, 1 if is_unsafe else policy.jobs)
+        probe_declines(run, executor, workers, targets, deadline)
+        if not any(result.red and result.outcome.faulty and result.target in targets for result in run.results()):
+            return []
         confirm_causes(run, executor, workers, targets=targets, deadline=deadline)
         seconds = deadline - time.monotonic()
         done = reduce_run(run, out=out, device=member.device, targets=targets, new_only=True, seconds=seconds)

@@ -53,7 +53,7 @@ class ListFolder:
         after = None if new.keys() <= HEADERS and new else bytes(document)
         return FileChange(document.file, before, after, [*(old - new).elements()], [*(new - old).elements()])
 
-    def apply(self, changes: list[FileChange]) -> None:
+    def apply(self, changes: list[FileChange], renamed: dict[Path, Path]) -> None:
         for change in changes:
             if read_list(change.file) != change.before:
                 raise InputError(
@@ -65,6 +65,9 @@ class ListFolder:
                 self._write(change.file.path, change.after)
             except OSError as error:
                 raise LabError(f"{change.file.path}: {error.strerror}. Mend that, then update again.") from None
+        for old, new in renamed.items():
+            with suppress(OSError):  # The lists are still found under the old name.
+                old.rename(new)
 
     def _write(self, path: Path, data: bytes | None) -> None:
         if data is not None:

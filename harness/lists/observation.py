@@ -9,10 +9,11 @@ from functools import cached_property
 from typing import TypeVar
 
 from harness.judge.outcome import UNBOUNDED, Judgement, Outcome, Result
+from harness.lists.case_graph import CaseGraph
 from harness.lists.entry import NOTE, Entry, Terms
 from harness.lists.index import model_paths
 from harness.lists.parts import worst_parts
-from harness.lists.verdict import cpu_count, is_flake
+from harness.lists.verdict import HOLDS, cpu_count, is_flake
 
 MAX_NOTE = 100
 Number = TypeVar("Number", int, float)
@@ -23,9 +24,14 @@ _TWO_DIGITS_UP = Context(prec=2, rounding=ROUND_CEILING)
 class CaseResults:
     """One case's results in the given runs, and the line that would accept them."""
 
-    def __init__(self, results: list[Result]) -> None:
+    def __init__(self, results: list[Result], graph: CaseGraph | None = None) -> None:
         self.results = results
+        self.graph = graph if graph and all(map(graph.fits, results)) else None
         self.kind = results[0].kind
+        self.excused_by = {result.cause for result in results if result.outcome.faulty}
+        """The known causes that excuse its faults, where that took runs to show. "" stands for a fault with none."""
+        self.is_trusted = not any(result.red and result.reason.startswith(HOLDS) for result in results)
+        """No run has found that it fails for more than the known causes that it holds."""
         self.paths = paths_of(results)
         self.outcomes = frozenset(outcome for result in results for outcome in result.attempts or (result.outcome,))
 

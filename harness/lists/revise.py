@@ -1,17 +1,25 @@
 """Edits one folder's two lists until every case that ran is expected."""
 
 from collections import defaultdict
+from functools import partial
 
 from msgspec.structs import replace
 
+from harness.cases.kind import CaseKind
+from harness.graph.outline import Description
 from harness.judge.outcome import Outcome, Verdict
+from harness.lists.cause_edits import revise_causes
 from harness.lists.document import Document, Edits
 from harness.lists.entry import Entry, ListKind, Scope, Terms, format_line, reword
 from harness.lists.index import LabelIndex, winner
 from harness.lists.narrow import narrow
 from harness.lists.observation import CaseResults, largest
 from harness.lists.parts import part_order
-from harness.lists.verdict import ERROR_GROWTH, decide_verdict
+from harness.lists.pattern_lines import CaseLines, PatternLines
+from harness.lists.placements import can_fold, needing_rules
+from harness.lists.results import ResultSet
+from harness.lists.rule_edits import revise_rules
+from harness.lists.verdict import ERROR_GROWTH, Decision, decide_verdict
 
 STEADY_ATTEMPTS = 20
 """A flake is over when this many attempts show no sign of it."""
@@ -28,16 +36,78 @@ class Revision:
         self._wider = wider
         self._record_cpu = record_cpu
         self._edits: dict[ListKind, Edits] = defaultdict(Edits)
+        self._patterns = PatternLines()
+        self._max_partitions = 0
+        self.notes: list[str] = []
 
-    def revise(self, cases: dict[str, CaseResults], suite: frozenset[str]) -> None:
+    def revise(self, results: ResultSet, left_out: set[str], suite: frozenset[str]) -> None:
+        """The patterns first, so that only what they leave open gets a line of its own."""
+        every = {label: CaseResults(each, results.graphs.get(label)) for label, each in results.cases.items()}
+        cases = {label: seen for label, seen in every.items() if label not in left_out}
+        self._max_partitions = max(target.backend.max_partitions for target in results.targets.values())
+        self._revise_patterns(
+            results, {label: seen for label, seen in every.items() if label not in results.older}, left_out, suite
+        )
         while self._narrow_wildcards(cases, suite):
             self._commit()
         index = self._index()
         for label, seen in cases.items():
             lines = index.matching(label, seen.paths)
-            if lines or seen.outcomes != {Outcome.PASS}:
+            if (lines or seen.outcomes != {Outcome.PASS}) and not self._folds(label, seen, lines):
                 self._revise_case(label, seen, lines)
         self._commit()
+
+    def _revise_patterns(
+        self, results: ResultSet, cases: dict[str, CaseResults], left_out: set[str], suite: frozenset[str]
+    ) -> None:
+        known, declined = ListKind.KNOWN_FAILURES, ListKind.NOT_SUPPORTED
+        needed = partial(self._needing_rules, {label: seen for label, seen in cases.items() if label not in left_out})
+        self.documents[declined] = revise_rules(self.documents[declined], results.seen, results.probes, needed)
+        ran_suite = bool(suite) and suite <= cases.keys()
+        self.documents[known], self.notes = revise_causes(
+            self.documents[known], cases, results.agreed_causes(), ran_suite
+        )
+        self._patterns = PatternLines([*self._own(), *self._wider])
+
+    def _needing_rules(self, cases: dict[str, CaseResults], rules: list[Entry]) -> set[Description]:
+        index, patterns, nodes = self._index(), PatternLines([*rules, *self._wider]), set[Description]()
+        for label, seen in cases.items():
+            if seen.graph and all(result.cpu_nodes for result in seen.results):
+                lines = [line for line in index.matching(label, seen.paths) if not can_fold(line, label)]
+                for result in seen.results:
+                    nodes.update(needing_rules(result, seen.graph, lines, patterns, self._max_partitions).values())
+        return nodes
+
+    def _verdict(self, seen: CaseResults, lines: list[Entry], *, by_patterns: bool = True) -> Verdict:
+        """As a strict run would have it, with a listed flake counted as expected."""
+        graph = seen.graph if by_patterns and seen.outcomes != {Outcome.PASS} else None
+        listed = CaseLines(
+            winner(lines), self._patterns, graph, seen.kind, self._max_partitions, trusts_the_rest=seen.is_trusted
+        )
+        is_excused = by_patterns and seen.excused_by and "" not in seen.excused_by
+        by_cause = Decision(Verdict.EXPECTED, cause=min(seen.excused_by)) if is_excused else None
+        if by_cause and not graph:
+            return Verdict.EXPECTED
+        decision = listed.decide(seen.attempts, strict=True, by_cause=by_cause)
+        return decision.verdict if decision.red else Verdict.EXPECTED
+
+    def _is_settled(self, seen: CaseResults, lines: list[Entry]) -> bool:
+        return self._verdict(seen, lines) is Verdict.EXPECTED
+
+    def _folds(self, label: str, seen: CaseResults, lines: list[Entry]) -> bool:
+        """Deletes the lines that `update` wrote for a case, if patterns now do their work.
+
+        A model's line for a fault stays, since it says more, and so does a flake's.
+        """
+        written = [line for line in lines if can_fold(line, label)]
+        kept = [line for line in lines if line not in written]
+        says_more = seen.kind is CaseKind.MODEL and any(outcome.faulty for outcome in seen.outcomes)
+        if not written or says_more or any(line.terms.flaky for line in written) or not self._is_settled(seen, kept):
+            return False
+        if self._verdict(seen, kept, by_patterns=False) is Verdict.EXPECTED:
+            return False
+        self._delete(written)
+        return True
 
     def _own(self) -> list[Entry]:
         return [entry for document in self.documents.values() for entry in document.entries]
@@ -61,7 +131,7 @@ class Revision:
             lines = index.matching(label, seen.paths)
             for wildcard in filter(_is_own_wildcard, lines):
                 if label in suite:
-                    verdicts[wildcard][label] = _verdict(seen, lines) if lines[0] is wildcard else None
+                    verdicts[wildcard][label] = self._verdict(seen, lines) if lines[0] is wildcard else None
                 else:
                     uncertain.add(wildcard)
         uncertain.update(line for label in suite - cases.keys() for line in index.matching(label))
@@ -78,11 +148,11 @@ class Revision:
         if any(_lacks_parts(line, seen) for line in own):
             self._write(label, seen, own, others)
             return
-        if not _has_steadied(own, seen) and _is_settled(seen, lines) and not _is_loose(own, seen):
+        if not _has_steadied(own, seen) and self._is_settled(seen, lines) and not _is_loose(own, seen):
             return
         if not any(line.terms.flaky for line in own) or _has_steadied(own, seen):
             for kept in _ways_to_shorten(own, seen):
-                if _is_settled(seen, kept + others) and not _is_loose(kept, seen):
+                if self._is_settled(seen, kept + others) and not _is_loose(kept, seen):
                     self._delete([line for line in own if line not in kept])
                     return
         self._write(label, seen, own, others)
@@ -122,16 +192,6 @@ class Revision:
 
 def _is_own_wildcard(line: Entry) -> bool:
     return line.file.scope is Scope.TARGET and "*" in line.label and not line.pattern
-
-
-def _verdict(seen: CaseResults, lines: list[Entry]) -> Verdict:
-    """As a strict run would have it, with a listed flake counted as expected."""
-    decision = decide_verdict(seen.attempts, winner(lines), strict=True, kind=seen.kind)
-    return decision.verdict if decision.red else Verdict.EXPECTED
-
-
-def _is_settled(seen: CaseResults, lines: list[Entry]) -> bool:
-    return _verdict(seen, lines) is Verdict.EXPECTED
 
 
 def _has_steadied(own: list[Entry], seen: CaseResults) -> bool:

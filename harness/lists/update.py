@@ -9,13 +9,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from harness.errors import InputError
-from harness.judge.outcome import Result
+from harness.files import safe_name
+from harness.judge.record import Target
 from harness.lists.changes import FileChange, ListFolder
 from harness.lists.entry import Entry, ListFile, Scope
-from harness.lists.expectations import read_entries, stack, vanished
+from harness.lists.expectations import own_folder, read_entries, stack, vanished
 from harness.lists.index import LabelIndex
-from harness.lists.observation import CaseResults, paths_of
-from harness.lists.results import RecordedRun, gather
+from harness.lists.observation import paths_of
+from harness.lists.results import RecordedRun, ResultSet, gather
 from harness.lists.revise import Revision
 
 
@@ -30,9 +31,11 @@ class Update:
     disputed: list[str] = field(default_factory=list)
     """For the shared lists: the cases that the runs do not agree on."""
     notes: list[str] = field(default_factory=list)
+    renamed: dict[Path, Path] = field(default_factory=dict)
+    """Folders that get another name, if anything changes."""
 
     def apply(self) -> None:
-        self.folder.apply(self.changes)
+        self.folder.apply(self.changes, self.renamed)
 
 
 def plan_update(
@@ -49,19 +52,24 @@ def plan_update(
         stacks = [stack(folder, target) for target in each.targets.values()]
         if shared:
             update.disputed = each.disputed()
-            cases = _to_account_for(each.cases, left_out=set(update.disputed))
-            entries += _revise(update, _shared_files(folder, stacks), Scope.SHARED, cases, suite)
+            entries += _revise(update, _shared_files(folder, stacks), Scope.SHARED, each, suite)
         else:
-            entries += _revise(update, stacks[0], Scope.TARGET, _to_account_for(each.cases, set()), suite)
+            entries += _revise(update, stacks[0], Scope.TARGET, each, suite)
+            update.renamed.update(_renamed(folder, *each.targets.values()))
+    if update.changes:
+        update.notes += (
+            f"{old} is now {new}, since it is tested with fp16 allowed." for old, new in update.renamed.items()
+        )
     ran = {label: paths_of(results) for each in result_sets for label, results in each.cases.items()}
     update.unmatched = _unmatched(entries, {label: [] for label in suite} | ran)
     return update
 
 
-def _to_account_for(cases: dict[str, list[Result]], left_out: set[str]) -> dict[str, CaseResults]:
-    """The cases that the lists must account for. A result that a known cause excused needs no line."""
-    unexcused = {label: [result for result in results if not result.cause] for label, results in cases.items()}
-    return {label: CaseResults(results) for label, results in unexcused.items() if results and label not in left_out}
+def _renamed(folder: Path, target: Target) -> dict[Path, Path]:
+    """The lists that an earlier release wrote for a target that is now relaxed move to its name."""
+    own = own_folder(folder, target)
+    named = own.with_name(safe_name(target.backend.name))
+    return {} if own == named else {own: named}
 
 
 def _shared_files(folder: Path, stacks: list[list[ListFile]]) -> list[ListFile]:
@@ -73,13 +81,14 @@ def _shared_files(folder: Path, stacks: list[list[ListFile]]) -> list[ListFile]:
 
 
 def _revise(
-    update: Update, files: list[ListFile], scope: Scope, cases: dict[str, CaseResults], suite: frozenset[str]
+    update: Update, files: list[ListFile], scope: Scope, results: ResultSet, suite: frozenset[str]
 ) -> list[Entry]:
     """Plans the changes to the files of one scope. Returns the user's entries as they will be."""
     documents = [update.folder.open(replace(file, scope=Scope.TARGET)) for file in files if file.scope is scope]
     wider = [entry for file in files if file.scope > scope for entry in read_entries(file)]
     revision = Revision(documents, wider, record_cpu=scope is Scope.TARGET)
-    revision.revise(cases, suite)
+    revision.revise(results, set(update.disputed), suite)
+    update.notes += revision.notes
     revised = revision.documents.values()
     update.changes += filter(None, map(update.folder.change_to, revised))
     own = [entry for document in revised for entry in document.entries]

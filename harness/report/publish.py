@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from harness.analysis.stored import store_analysis
+from harness.analysis.support import may_need_rules, store_support
 from harness.errors import LabError
 from harness.execute.folder import Run
 from harness.report.junit import write_junit
@@ -13,14 +14,15 @@ def publish(run: Run, experiments: Callable[[], None] | None = None) -> None:
     """Ends a run or a night: writes junit.xml, the analysis of its new failures, and the pages.
 
     A caller whose devices are still open passes `experiments`. It is called after the analysis, if there are new
-    failures, so that the pages show what it finds.
+    failures or declines, so that the pages show what it finds.
     """
     try:
         write_junit(run)
         if run.info.finished or experiments:
             has_failures = write_analysis(run)
-            if has_failures and experiments:
+            if experiments and (has_failures or may_need_rules(run)):
                 experiments()
+        store_support(run)
         write_pages(run)
     except OSError as error:
         raise LabError(

@@ -37,7 +37,7 @@ def results(build, tmp_path_factory):
 @pytest.mark.parametrize("name", EXCUSED | MORE_EXCUSED)
 def test_a_model_that_reduces_to_known_causes_is_skipped(results, name):
     status, output = results[name]
-    assert status == "skipped" and "expected: a known cause, listed as" in output
+    assert status == "skipped" and "expected: a known cause, listed as" in output, output
 
 
 @pytest.mark.parametrize("name", RED)
@@ -46,7 +46,7 @@ def test_a_model_with_any_other_failure_fails(results, name):
 
 
 def test_a_known_flake_is_excused(results):
-    assert not any(status == "failed" for name, (status, _) in results.items() if name.startswith("flake"))
+    assert not [output for name, (status, output) in results.items() if name.startswith("flake") and status == "failed"]
 
 
 def test_the_failure_names_the_nodes_that_no_line_accounts_for(results):
@@ -59,7 +59,7 @@ def test_a_cause_excuses_neither_a_larger_error_nor_a_model_whose_rest_found_no_
     models = {
         "small": "a=EXP(x) b=NEG(a)",
         "worse": "a=TANH(x) b=NEG(a)",
-        "large": "a=NEG(x) b=SIN(a) c=EXP(b) d=NEG(c) e=SIN(d)",
+        "large": "a=NEG(x) b=SIN(a) c=NEG(b) d=SIN(c) e=EXP(d) f=NEG(e) g=SIN(f) h=NEG(g) i=SIN(h)",
     }
     results = run_module(build, tmp_path, models, "EXP mismatch error=0.3\nTANH mismatch error=0.2\n", device)
     assert [status for status, _ in results.values()] == ["skipped", "failed", "failed"]

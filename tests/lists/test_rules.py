@@ -12,7 +12,10 @@ from tests.export.tradefed import parse, start
 from tests.reduce.planted import save
 from tests.support import profile
 
-DEFECTS = [{"ops": ["SIN", "FLOOR"], "effect": "unsupported"}, {"ops": ["EXP"], "effect": "scale", "amount": 1.5}]
+DEFECTS = [
+    *({"ops": [op], "effect": "unsupported"} for op in ("SIN", "FLOOR")),
+    {"ops": ["EXP"], "effect": "scale", "amount": 1.5},
+]
 MODELS = {
     "covered": ("a=SIN(x)", False),
     "covered_in_part": ("a=SIN(x) b=NEG(a) c=SIN(b)", False),

@@ -12,9 +12,12 @@ from harness.cli import options
 from harness.cli.output import print_json, print_lines
 
 if TYPE_CHECKING:
+    from harness.lists.changes import FileChange
     from harness.lists.update import Update
 
 MAX_NAMED = 20
+MAX_DIFF = 40
+"""Changed lines that are printed, over all the files."""
 
 
 def command(
@@ -51,9 +54,11 @@ def _as_json(update: Update, written: bool) -> dict[str, object]:
 
 def _as_text(update: Update, written: bool) -> list[str]:
     lines = []
+    fits = sum(len(change.added) + len(change.removed) for change in update.changes) <= MAX_DIFF
     for change in update.changes:
         old, new = (change.file.path if data is not None else "(no file)" for data in (change.before, change.after))
-        lines += [f"--- {old}", f"+++ {new}", *change.diff(), ""]
+        room = max(3, MAX_DIFF // len(update.changes))
+        lines += [f"--- {old}", f"+++ {new}", *(change.diff() if fits else _abridged(change, room)), ""]
     unmatched = [f"{entry.place}: {entry.label}" for entry in update.unmatched]
     lines += _section("Kept, but matching no case of these runs or of the built-in suite", unmatched)
     lines += _section("Left alone, since the runs do not agree or not every target ran them", update.disputed)
@@ -62,6 +67,15 @@ def _as_text(update: Update, written: bool) -> list[str]:
         return [*lines, "The lists are up to date."]
     added, removed = sum(len(c.added) for c in update.changes), sum(len(c.removed) for c in update.changes)
     return [*lines, f"{'Written' if written else 'Not written'}: {added} lines added, {removed} removed."]
+
+
+def _abridged(change: FileChange, room: int) -> list[str]:
+    """The shortest of the new lines, which are the widest rules."""
+    signed = [*(f"+{line}" for line in sorted(change.added, key=len)), *(f"-{line}" for line in change.removed)]
+    if len(signed) <= room:
+        return signed
+    counts = f"{len(change.added):,} lines added and {len(change.removed):,} removed"
+    return [*signed[:room], f"... {counts} in all (--json has every line)"]
 
 
 def _section(title: str, items: Sequence[str]) -> list[str]:

@@ -1,0 +1,208 @@
+"""Learns few and general rules that cover the nodes that an accelerator declined, and none that it took."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Set
+from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
+from typing import NamedTuple
+
+from harness.graph.outline import Description
+from harness.graph.patterns import ANY_OP, Condition, PatternNode, Relation, Value
+from harness.lists.case_graph import DYNAMIC, accepts
+
+MAIN_TYPES = ("float32", "int8", "uint8")
+MIN_NODES = 8
+"""An operator that was not probed gets a rule only if this many different nodes of it were seen."""
+OPS_IN_A_LINE = 16
+
+_BROAD = 50
+"""Evidence on this many operators says something about every operator."""
+_MIN_OPS = 12
+"""A rule for any operator rests on at least this many."""
+_OF_ANY_OPERATOR = ("dtype", "max_rank", "output_dtype", "second_dtype", "hybrid", "per_channel")
+_USUAL = (
+    *("dtype", "stride", "dilation", "broadcast", "hybrid", "per_channel", "max_rank", "constant_weights"),
+    *("constant_settings", "constant_bias", "groups", "output_dtype", "second_dtype", "rank", "min_rank"),
+)
+"""What drivers and delegates usually decide by, the likeliest first."""
+_IGNORED = ("model_input", "model_output", "readers", "version")
+_OTHER_CHOICE, _OTHER_NUMBER, _MORE = 0.8, 0.5, 0.8
+"""A rule's worth is the nodes that it covers, times these for each unusual condition and for each further one."""
+_MIN_FOR_UNUSUAL = 3
+_MAX_CONDITIONS = 4
+_BEAM = 6
+
+
+@dataclass
+class Placements:
+    """The different nodes that one accelerator was asked about."""
+
+    taken: set[Description] = field(default_factory=set)
+    declined: set[Description] = field(default_factory=set)
+    probed: set[str] = field(default_factory=set)
+    """The operators whose doubtful points were tried on the device."""
+
+    def update(self, other: Placements) -> None:
+        self.taken |= other.taken
+        self.declined |= other.declined
+        self.probed |= other.probed
+
+    @property
+    def is_broad(self) -> bool:
+        return len({node[0] for side in (self.taken, self.declined) for node in side}) >= _BROAD
+
+
+def value_of(node: Description, attribute: str) -> Value | None:
+    _, names, values = node
+    return values[names.index(attribute)] if attribute in names else None
+
+
+def by_operator(nodes: Iterable[Description]) -> defaultdict[str, list[Description]]:
+    groups = defaultdict(list)
+    for node in nodes:
+        groups[node[0]].append(node)
+    return groups
+
+
+def learn_rules(seen: Placements, wanted: Set[Description], *, min_nodes: int = MIN_NODES) -> list[PatternNode]:
+    """Rules for the `wanted` nodes. A node is left out where the evidence is too thin, or contradicts itself."""
+    left = {node for node in wanted if not value_of(node, DYNAMIC)}
+    rules = [PatternNode("0", (ANY_OP,), (_is(DYNAMIC, True),))] if len(left) < len(wanted) else []
+    for rule in _for_any_operator(seen) if left and seen.is_broad else ():
+        if covered := {node for node in left if accepts(rule, node)}:
+            rules.append(rule)
+            left -= covered
+    taken, declined = by_operator(seen.taken), by_operator(seen.declined)
+    for op, nodes in sorted(by_operator(left).items()):
+        if op in seen.probed or len(taken[op]) + len(declined[op]) >= min_nodes:
+            rules += (PatternNode("0", (op,), each) for each in _for_operator(nodes, declined[op], taken[op]))
+    return rules
+
+
+def joined(rules: Iterable[PatternNode]) -> list[PatternNode]:
+    """Puts the operators that have the same conditions into one rule, or a few where that would be long."""
+    groups: dict[tuple[Condition, ...], set[str]] = defaultdict(set)
+    for rule in rules:
+        groups[rule.conditions].update(rule.ops)
+    return [
+        PatternNode("0", tuple(ops[start : start + OPS_IN_A_LINE]), conditions)
+        for conditions, names in groups.items()
+        for ops in [[ANY_OP] if ANY_OP in names else sorted(names)]
+        for start in range(0, len(ops), OPS_IN_A_LINE)
+    ]
+
+
+def _is(attribute: str, *values: Value) -> Condition:
+    return Condition(attribute, Relation.IS, values)
+
+
+def _for_any_operator(seen: Placements) -> Iterator[PatternNode]:
+    """Single conditions under which nothing was taken, and many operators were declined."""
+    for name in _OF_ANY_OPERATOR:
+        taken = {value_of(node, name) for node in seen.taken}
+        ops = defaultdict(set)
+        for node in seen.declined:
+            ops[value_of(node, name)].add(node[0])
+        values = sorted((value for value in ops.keys() - taken if value not in (None, False)), key=str)
+        if name == "max_rank":
+            highest = max((rank for rank in taken if isinstance(rank, int)), default=0)
+            values = [value for value in values if isinstance(value, int) and value > highest][:1]
+        for value in values:
+            if value is not None and (len(ops[value]) >= _MIN_OPS or not seen.taken):
+                relation = Relation.AT_LEAST if name == "max_rank" else Relation.IS
+                yield PatternNode("0", (ANY_OP,), (Condition(name, relation, (value,)),))
+
+
+def _for_operator(
+    wanted: list[Description], declined: list[Description], taken: list[Description]
+) -> Iterator[tuple[Condition, ...]]:
+    """Declines in one type say nothing of a main type that was never tried."""
+    wanted_types, taken_types = ({value_of(node, "dtype") for node in nodes} for nodes in (wanted, taken))
+    if not taken and (None in wanted_types or {value_of(node, "dtype") for node in declined}.issuperset(MAIN_TYPES)):
+        yield ()
+        return
+    yield from ((_is("dtype", each),) for each in sorted(filter(None, wanted_types - taken_types), key=str))
+    if wanted := [node for node in wanted if value_of(node, "dtype") in taken_types]:
+        yield from separate(wanted, taken, declined)
+
+
+class _Choice(NamedTuple):
+    """Conditions, a bit for each node that meets them all, and what their plainness is worth."""
+
+    conditions: tuple[Condition, ...]
+    nodes: int
+    weight: float
+
+
+def separate(
+    wanted: Iterable[Description],
+    others: Iterable[Description],
+    also: Iterable[Description] = (),
+    usual_only: bool = False,
+) -> Iterator[tuple[Condition, ...]]:
+    """Sets of conditions that `wanted` nodes meet and no `others` do. Of equal ones, that which more of `also` meet."""
+    groups = [list(wanted), list(others), list(also)]
+    left = (1 << len(groups[0])) - 1
+    excluded = ((1 << len(groups[1])) - 1) << len(groups[0])
+    singles = list(_single_conditions([node for group in groups for node in group], left))
+    singles = [single for single in singles if single.weight > _OTHER_NUMBER or not usual_only]
+    while left and (best := _best(singles, left, excluded)):
+        yield best.conditions
+        left &= ~best.nodes
+
+
+def _single_conditions(nodes: list[Description], wanted: int) -> Iterator[_Choice]:
+    """Those that some wanted node meets, the likeliest first."""
+    holders: dict[str, dict[Value, int]] = defaultdict(lambda: defaultdict(int))
+    for position, (_, names, values) in enumerate(nodes):
+        bit = 1 << position
+        for name, value in zip(names, values, strict=True):
+            holders[name][value] |= bit
+    for name in dict.fromkeys([*_USUAL, *sorted(holders.keys() - _IGNORED)]):
+        own = {each for value, bits in holders[name].items() if bits & wanted for each in _members(value)}
+        numbers = sorted(each for each in own if isinstance(each, int | float) and not isinstance(each, bool))
+        numbers = numbers[:: len(numbers) // 32 + 1]
+        weight = 1.0 if name in _USUAL else _OTHER_NUMBER if numbers and name != "axis" else _OTHER_CHOICE
+        conditions = [
+            Condition(name, each, (number,)) for each in (Relation.AT_LEAST, Relation.AT_MOST) for number in numbers
+        ]
+        if weight > _OTHER_NUMBER or len(own) == 1:
+            conditions += (_is(name, value) for value in sorted(own, key=str))
+        for condition in conditions:
+            accepted = (bits for value, bits in holders[name].items() if condition.accepts(value))
+            yield _Choice((condition,), reduce(or_, accepted, 0), weight)
+
+
+def _members(value: Value) -> Iterable[Value]:
+    return value if isinstance(value, frozenset) else (value,)
+
+
+def _best(singles: list[_Choice], wanted: int, excluded: int) -> _Choice | None:
+    """A beam search that adds one condition at a time."""
+
+    def worth(choice: _Choice) -> tuple[float, int]:
+        return (choice.nodes & wanted).bit_count() * choice.weight, choice.nodes.bit_count()
+
+    def promise(choice: _Choice) -> float:
+        right = (choice.nodes & wanted).bit_count()
+        return choice.weight * right * right / (right + (choice.nodes & excluded).bit_count())
+
+    found: list[_Choice] = []
+    choices = singles = [single for single in singles if single.nodes & wanted]
+    for _ in range(_MAX_CONDITIONS):
+        pure = (choice for choice in choices if not choice.nodes & excluded)
+        found += (
+            each for each in pure if each.weight >= _MORE or (each.nodes & ~excluded).bit_count() >= _MIN_FOR_UNUSUAL
+        )
+        ranked = sorted((choice for choice in choices if choice.nodes & excluded), key=promise, reverse=True)
+        beam = list({choice.nodes: choice for choice in reversed(ranked)}.values())[: -_BEAM - 1 : -1]
+        choices = [
+            _Choice(choice.conditions + single.conditions, nodes, choice.weight * single.weight * _MORE)
+            for choice in beam
+            for single in singles
+            if (nodes := choice.nodes & single.nodes) & wanted and nodes & excluded != choice.nodes & excluded
+        ]
+    return max(found, key=worth, default=None)

@@ -1,0 +1,67 @@
+"""Adds, narrows and drops the rules of a not_supported.txt."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Set
+from dataclasses import replace
+
+from harness.graph.operators import OPERATORS
+from harness.graph.outline import Description
+from harness.graph.patterns import ANY_OP, PatternNode
+from harness.lists.case_graph import accepts
+from harness.lists.document import Document, Edits
+from harness.lists.entry import Entry, Terms, format_line
+from harness.lists.learning import Placements, by_operator, joined, learn_rules
+from harness.lists.observation import note, with_remarks
+from harness.lists.pattern_lines import PatternLines
+
+_NOTE = note("declined")
+
+
+def revise_rules(
+    document: Document, seen: Placements, probes: Placements, needed: Callable[[list[Entry]], Set[Description]]
+) -> Document:
+    """`seen` includes the `probes`. `needed` gives the nodes of the cases that some rules of this list leave open."""
+    document, narrowed = _without_taken(document, seen)
+    rules = [entry for entry in document.entries if entry.pattern]
+    if not (of_cases := needed(rules)):
+        return document
+    covering = PatternLines(rules)
+    # A node that was not seen to be declined for its own sake gets a rule only if probes of it were declined.
+    certain = {node for node in of_cases if node in seen.declined or "dynamic" in node[1]}
+    wanted = certain | {node for node in probes.declined if not covering.rule_for(node)}
+    groups = by_operator(of_cases)
+
+    def covered_by(rule: PatternNode) -> Iterable[Description]:
+        nodes = of_cases if ANY_OP in rule.ops else (node for op in rule.ops for node in groups[op])
+        return (node for node in nodes if accepts(rule, node))
+
+    learned = [rule for rule in learn_rules(seen, wanted) if any(covered_by(rule))]
+    # The lines that `update` wrote take in new operators with the same conditions.
+    conditions = {rule.conditions for rule in learned}
+    merged = [
+        each for each in rules if each.reason == _NOTE and each.terms == Terms() and each.node.conditions in conditions
+    ]
+    edits = Edits({each.line: [] for each in merged})
+    for rule in joined([*(each.node for each in merged), *learned]):
+        earlier = [old for old in narrowed if any(accepts(old.node, node) for node in covered_by(rule))]
+        edits.added[str(rule)] = format_line(rule, Terms(), with_remarks(_NOTE, earlier))
+    return document.edited(edits)
+
+
+def _without_taken(document: Document, seen: Placements) -> tuple[Document, list[Entry]]:
+    """Takes out of each rule the operators of which it covers a node that was taken. They get new rules as needed."""
+    edits, narrowed, taken = Edits(), [], by_operator(seen.taken)
+    for entry in document.entries:
+        if not entry.pattern or entry.terms.flaky:
+            continue
+        rule = entry.node
+        if hit := {op for op in taken if rule.accepts_op(op) and any(accepts(rule, node) for node in taken[op])}:
+            ops = set(rule.ops)
+            if ANY_OP in ops:
+                # A small run must not drop what the rule says of the operators that did not run.
+                ops = set() if seen.is_broad else set(OPERATORS)
+            rest = joined([replace(rule, ops=tuple(ops - hit))])
+            edits.replaced[entry.line] = [format_line(each, entry.terms, entry.reason) for each in rest]
+            narrowed.append(entry)
+    return document.edited(edits), narrowed
