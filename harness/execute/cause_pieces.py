@@ -29,6 +29,8 @@ class Rest(NamedTuple):
     """Each other node alone, each chain that overlaps a known failure, and the regions. The smallest come first."""
     regions: frozenset[Nodes]
     """The parts of several nodes that lie around the failures. Each must be cleared."""
+    windows: frozenset[Nodes] = frozenset()
+    """In a module: the pieces that count only for a mismatch, whose wrong parts a run would know."""
 
 
 def occurrences(causes: Sequence[Entry], case: Case) -> dict[Nodes, list[Entry]]:

@@ -62,8 +62,10 @@ def own_cuts(prepared: Prepared) -> list[Nodes]:
     return [frozenset(prepared.cuts.parts[number]) for number in prepared.cuts.in_order()]
 
 
-def is_harmless(cut: Outcome, model: Outcome, is_region: bool) -> bool:
+def is_harmless(cut: Outcome, model: Outcome, is_region: bool, is_window: bool) -> bool:
     """Whether a model with one outcome is still excused when a cut of its rest has the other."""
+    if is_window and model is not Outcome.MISMATCH:
+        return True
     return not is_new_failure(cut, model is Outcome.MISMATCH) and (clears_region(cut) or not is_region)
 
 
@@ -77,8 +79,8 @@ def _ideal_excuse(prepared: Prepared, causes: Sequence[Entry]) -> Excuse:
             continue
         # A run knows from the model's own result which windows are wrong. A module runs them again.
         allowed_for = steady(failing, found).intersection(own)
-        windows = (nodes for nodes in own if len(nodes) > 1 and not is_explained(nodes, failing, allowed_for))
-        rests[failing] = Rest(by_size({*rest.pieces, *windows}), rest.regions)
+        windows = frozenset(n for n in own if len(n) > 1 and not is_explained(n, failing, allowed_for))
+        rests[failing] = Rest(by_size({*rest.pieces, *windows}), rest.regions, windows.difference(rest.pieces))
         if is_explained(frozenset(range(len(case.graph.nodes))), failing, allowed_for):
             explain_whole.add(failing)
     return Excuse(found, rests, explain_whole)

@@ -172,13 +172,13 @@ def _excuse(excuse: Excuse, test: ModuleTest) -> Pieces:
 
 def _rest(failing: frozenset[Nodes], rest: Rest, cuts: Sequence[Nodes]) -> Pieces:
     checked, not_run = set(rest.pieces), bytes([_bits(True for _ in _OUTCOMES)]) * len(_OUTCOMES)
-    harmless = [_harmless(cut in rest.regions) if cut in checked else not_run for cut in cuts]
+    harmless = [_harmless(cut in rest.regions, cut in rest.windows) if cut in checked else not_run for cut in cuts]
     return [*blob([bytes(cut in failing for cut in cuts)]), *blob(harmless)]
 
 
 @cache
-def _harmless(is_region: bool) -> bytes:
-    return bytes(_bits(is_harmless(cut, model, is_region) for cut in _OUTCOMES) for model in _OUTCOMES)
+def _harmless(is_region: bool, is_window: bool) -> bytes:
+    return bytes(_bits(is_harmless(cut, model, is_region, is_window) for cut in _OUTCOMES) for model in _OUTCOMES)
 
 
 def _bits(flags: Iterable[bool]) -> int:

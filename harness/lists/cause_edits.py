@@ -113,17 +113,17 @@ def _record(
                 _add_failure(record, result, seen.graph, found, case in explained or result.cause == label)
                 if case in explained and seen.is_trusted and _is_in_every_part(found, result, seen.graph):
                     seen.excused_by = seen.excused_by - {""} | {label}
-            elif not any(outcome.faulty for outcome in result.attempts):
-                if taken := [nodes for nodes in found if nodes <= seen.graph.taken(result)]:
-                    record.passes += len(result.attempts)
-                    if is_built_in(case, result.kind) and not result.weak:
-                        record.shows_fixed = True
-                        record.right.update(seen.graph.describe(min(nodes)) for nodes in taken)
+            taken = list(filter(seen.graph.taken(result).issuperset, found))
+            if taken and not any(outcome.faulty for outcome in result.attempts):
+                record.passes += len(result.attempts)
+                if is_built_in(case, result.kind) and not result.weak:
+                    record.shows_fixed = True
+                    record.right.update(seen.graph.describe(min(nodes)) for nodes in taken)
     return record
 
 
 def _is_in_every_part(found: Set[frozenset[int]], result: Result, graph: CaseGraph) -> bool:
-    """Then a new cause is taken to excuse the case. The next run checks that, and if it does not, the case is listed."""
+    """Then a new cause is taken to excuse the case. If the next run finds otherwise, the case gets a line."""
     return all(any(nodes <= part for nodes in found) for part, _ in graph.wrong_parts(result))
 
 

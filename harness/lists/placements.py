@@ -52,10 +52,10 @@ def placements_of(results: Iterable[tuple[Result, CaseGraph]], max_partitions: i
         seen.taken.update(
             map(graph.describe, range(graph.size) if is_alone and graph.size == 1 else graph.taken(result))
         )
-        if result.cpu_nodes and _is_steady(result) and not is_refused(result):
-            if not max_partitions or result.delegated < max_partitions:
-                on_cpu = graph.on_cpu(result)
-                seen.declined.update(map(graph.describe, on_cpu - graph.unpacking or on_cpu))
+        is_limited = max_partitions and result.delegated >= max_partitions
+        if result.cpu_nodes and _is_steady(result) and not is_refused(result) and not is_limited:
+            on_cpu = graph.on_cpu(result)
+            seen.declined.update(map(graph.describe, on_cpu - graph.unpacking or on_cpu))
     return seen
 
 

@@ -16,9 +16,11 @@ from harness.reduce.variants import build_variant
 
 _MAX_BYTES = 16 << 20
 _SMALL = 8
+_SLICE_STRIDES = 3
+"""The position of that operand of a STRIDED_SLICE."""
 _DECIDING = (
     *(Edit.DTYPE, Edit.OPTION, Edit.SIZE, Edit.RANK, Edit.AXIS, Edit.ADJOINT, Edit.FLATTENING, Edit.BROADCAST),
-    *(Edit.CONSTANT, Edit.OPERANDS, Edit.BIAS, Edit.PER_CHANNEL, Edit.OUTPUT_SCALE),
+    *(Edit.CONSTANT, Edit.OPERANDS, Edit.BIAS, Edit.PER_CHANNEL, Edit.OUTPUT_SCALE, Edit.SETTING),
 )
 """The kinds of change that may decide whether a node is taken."""
 
@@ -71,6 +73,8 @@ def _plain(knob: Knob, values: Range) -> Any:
     if knob.edit is Edit.SIZE:
         is_kernel = knob.where == ((1, 1), (1, 2))
         return min(original, 3 if is_kernel else _SMALL)
+    if knob.edit is Edit.SETTING and knob.where[0] == _SLICE_STRIDES:
+        return 1
     if knob.edit is Edit.RANK:
         return min(original, 4)
     if knob.edit is Edit.BROADCAST and knob.where is None:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
 from harness.analysis.results import BLAMED, Finding
+from harness.analysis.support import TargetSupport
 from harness.judge.outcome import Outcome, Result
 from harness.report.history import CaseHistory, Transition
 
@@ -15,8 +16,8 @@ _TITLES = {
     Outcome.PARTIAL: "Partly left on the CPU",
     Outcome.PASS: "Listed as failing, but passes",
 }
-_Key = int | tuple[str, Outcome, str]
-"""A finding's index, or else a target, an outcome and a family."""
+_Key = int | tuple[str, str] | tuple[str, Outcome, str]
+"""A finding's index, or a target and a cause of declines, or else a target, an outcome and a family."""
 
 
 class Cause(msgspec.Struct):
@@ -49,12 +50,18 @@ class Cause(msgspec.Struct):
 class CauseGroups:
     """Sorts unexpected results into causes."""
 
-    def __init__(self, findings: Sequence[Finding]) -> None:
+    def __init__(self, findings: Sequence[Finding], support: Mapping[str, TargetSupport] | None = None) -> None:
         self._findings = findings
         self._explained: dict[tuple[str, str], int] = {}
         for index, finding in enumerate(findings):
             for case in finding.cases:
                 self._explained.setdefault((finding.target, case), index)
+        self._declines = {
+            (target, case): decline.title
+            for target, each in (support or {}).items()
+            for decline in reversed(each.declines)
+            for case in decline.cases
+        }
         self._causes: dict[_Key, Cause] = {}
 
     def add(self, result: Result, trace: CaseHistory | None) -> None:
@@ -62,6 +69,7 @@ class CauseGroups:
         if not (cause := self._causes.get(key)):
             finding = self._findings[key] if isinstance(key, int) else None
             title = finding.title if finding else _TITLES.get(result.outcome) or _family_title(result)
+            title = self._decline(result) or title
             cause = Cause(title, result.target, result.outcome, len(self._causes), result, finding, trace)
             self._causes[key] = cause
         cause.count += 1
@@ -84,7 +92,12 @@ class CauseGroups:
     def by_urgency(self) -> list[Cause]:
         return sorted(self._causes.values(), key=_urgency)
 
+    def _decline(self, result: Result) -> str:
+        return self._declines.get((result.target, result.case), "")
+
     def _key(self, result: Result) -> _Key:
+        if title := self._decline(result):
+            return result.target, title
         if (index := self._explained.get((result.target, result.case))) is not None:
             return index
         return result.target, result.outcome, "" if result.outcome in _TITLES else result.family

@@ -49,7 +49,19 @@ def repeat_command(info: RunInfo, result: Result, finding: Finding | None = None
     devices = info.night.devices if info.night else []
     spec = next((device.spec for device in devices if device.id == result.device), "")
     repeats = finding.flake.repeats if finding and finding.flake else None
+    if result.only_in_company:
+        return _company_command(info, target_options(target, spec))
     return case_command(info, result, target_options(target, spec), repeats)
+
+
+def _company_command(info: RunInfo, where: list[str]) -> str:
+    """A case that fails only beside others needs them all again."""
+    selection = info.selection
+    words = [*selection.inputs, *(["--smoke"] if selection.smoke else [])]
+    if selection.random:
+        words += ["--random", str(selection.random), "--seed", str(selection.seed)]
+    words += [word for label in selection.only for word in ("--only", label)]
+    return f"{PROGRAM} run {' '.join(map(quote, [*words, *where, '--jobs', str(info.policy.jobs or 4)]))}"
 
 
 def case_command(info: RunInfo, result: Result, where: list[str], repeats: int | None = None) -> str:

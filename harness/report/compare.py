@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -13,6 +14,9 @@ from harness.errors import InputError
 from harness.execute.folder import Run
 from harness.judge.outcome import Result
 from harness.judge.record import Target
+from harness.lists.case_graph import CaseGraph
+from harness.lists.placements import saved_graphs
+from harness.report.change_causes import Side, with_causes
 from harness.report.differences import LATENCIES, Aspect, Change, Direction, compare_latency, compare_results
 from harness.report.drivers import accelerator_of, driver_of
 
@@ -78,8 +82,10 @@ def compare(
         )
     same_format = old.info.format == new.info.format
     before, after = _by_target(old), _by_target(new)
+    sides = [(Side(old, a, before[a.name]), Side(new, b, after[b.name])) for a, b in pairs]
+    graphs = cache(lambda: saved_graphs(new.path if new.info.format >= old.info.format else old.path))
     return Comparison(
-        [_compare_targets(a, b, before[a.name], after[b.name], same_format) for a, b in pairs],
+        [_compare_targets(a, b, same_format, graphs) for a, b in sides],
         [target.name for target in olds if all(target != a for a, _ in pairs)],
         [target.name for target in news if all(target != b for _, b in pairs)],
         [] if same_format else [_OTHER_JUDGE],
@@ -136,8 +142,9 @@ def _identity(target: Target) -> Identity:
 
 
 def _compare_targets(
-    old: Target, new: Target, before: dict[str, Result], after: dict[str, Result], same_format: bool
+    old: Side, new: Side, same_format: bool, graphs: Callable[[], dict[str, CaseGraph]]
 ) -> TargetComparison:
+    before, after = old.results, new.results
     pairs = [(before[label], after[label]) for label in sorted(before.keys() & after.keys())]
     changes = compare_results(pairs, same_format=same_format)
     medians = {}
@@ -145,5 +152,8 @@ def _compare_targets(
         if latency := compare_latency(aspect, pairs):
             medians[aspect], slower_or_quicker = latency
             changes += slower_or_quicker
+    changes = with_causes(changes, old, new, graphs()) if changes else []
     only_old, only_new = sorted(before.keys() - after.keys()), sorted(after.keys() - before.keys())
-    return TargetComparison(_identity(old), _identity(new), len(pairs), only_old, only_new, medians, changes)
+    return TargetComparison(
+        _identity(old.target), _identity(new.target), len(pairs), only_old, only_new, medians, changes
+    )

@@ -4,12 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from harness.lists.parts import error_text
+from harness.report.change_causes import GAINED, LOST
 from harness.report.compare import Comparison, Identity, TargetComparison
 from harness.report.differences import RIGHT, Aspect, Change, Direction
 from harness.text import counted
 
 EXAMPLES = 3
 FAMILIES = 6
+CAUSES = 5
+"""Of one kind of change. The others are shown together."""
 
 _TITLES = {
     Aspect.DELEGATION: ("more nodes on the CPU", "fewer nodes on the CPU"),
@@ -43,17 +46,33 @@ def _target(comparison: TargetComparison, limit: int | None) -> Iterator[str]:
     yield ""
     groups: dict[tuple[Direction, Aspect, str], list[Change]] = defaultdict(list)
     for change in comparison.changes:
-        groups[change.direction, change.aspect, _title(change)].append(change)
+        if moved := next(filter(change.cause.startswith, (LOST, GAINED)), ""):
+            direction = Direction.WORSE if moved == LOST else Direction.BETTER
+            groups[direction, Aspect.OUTCOME, ""].append(change)
+        else:
+            groups[change.direction, change.aspect, _title(change)].append(change)
     for (direction, aspect, title), group in sorted(groups.items(), key=lambda entry: _urgency(*entry[0][:2])):
         if aspect is Aspect.BIAS:
             yield f"{direction.capitalize()}: {title}"
             continue
-        yield f"{direction.capitalize()}: {title}: {_tally(group)}"
-        yield from (f"    {_example(change)}" for change in sorted(group, key=_size, reverse=True)[:limit])
-        if limit is not None and len(group) > limit:
-            yield f"    and {len(group) - limit} more (--all shows them)"
+        for about, changes in _by_cause(group, None if limit is None else CAUSES):
+            yield ": ".join(filter(None, (direction.capitalize(), title, about)))
+            shown = sorted(changes, key=_size, reverse=True)[:limit]
+            yield from (f"    {_example(change, with_outcomes=not title)}" for change in shown)
+            if len(changes) > len(shown):
+                yield f"    and {len(changes) - len(shown)} more (--all shows them)"
     if not groups:
         yield "No changes." if comparison.compared else "No case is in both runs."
+
+
+def _by_cause(changes: list[Change], limit: int | None) -> Iterator[tuple[str, list[Change]]]:
+    """The largest causes, each with its heading, and then the other changes by family."""
+    cases = Counter(cause for cause, _ in {(change.cause, change.case): None for change in changes} if cause)
+    named = dict(cases.most_common(limit))
+    for cause, count in named.items():
+        yield f"{cause} ({counted(count, 'case')})", [change for change in changes if change.cause == cause]
+    if rest := [change for change in changes if change.cause not in named]:
+        yield ("others: " if named else "") + _tally(rest), rest
 
 
 def _tally(changes: list[Change]) -> str:
@@ -97,13 +116,14 @@ def _title(change: Change) -> str:
     return _TITLES[change.aspect][change.direction is Direction.BETTER]
 
 
-def _example(change: Change) -> str:
-    if change.aspect in (Aspect.OUTCOME, Aspect.WEAK):
+def _example(change: Change, with_outcomes: bool) -> str:
+    if change.aspect in (Aspect.OUTCOME, Aspect.WEAK) and not with_outcomes:
         return change.case
     subject = f"{change.case}, median of {change.cases}" if change.cases > 1 else change.case
     if change.part:
         subject += f", {change.part}"
-    return f"{subject}: {_value(change.old)} -> {_value(change.new)}"
+    unit = " on the CPU" if change.aspect is Aspect.DELEGATION and with_outcomes else ""
+    return f"{subject}: {_value(change.old)} -> {_value(change.new)}{unit}"
 
 
 def _value(value: str | float) -> str:

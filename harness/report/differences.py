@@ -59,6 +59,8 @@ class Change(msgspec.Struct, frozen=True):
     family: str = ""
     part: str = ""
     """Which part of the model, for a change in a wrong part."""
+    cause: str = ""
+    """The kind of node that it comes from, if that is known."""
 
 
 class _Threshold(NamedTuple):
@@ -135,7 +137,7 @@ def _changes_of_parts(old: Result, new: Result) -> Iterator[Change]:
 
 def _parts(result: Result) -> dict[str, WrongPart]:
     parts = result.wrong_parts
-    if not parts and result.culprit and result.nodes > 1:
+    if not parts and result.culprit and result.outcome is Outcome.MISMATCH and result.nodes > 1:
         parts = (WrongPart((result.culprit,), result.error or 0),)
     return {part.key: part for part in parts}
 
@@ -172,7 +174,7 @@ def compare_latency(aspect: Aspect, pairs: Sequence[Pair]) -> tuple[_Times, list
     for old, new in pairs:
         before, after = getattr(old, aspect), getattr(new, aspect)
         is_alike = old.outcome is new.outcome and old.delegated == new.delegated > 0
-        if is_alike and before is not None and after is not None:
+        if is_alike and not (old.in_company or new.in_company) and before is not None and after is not None:
             families[new.family][new.case] = before, after
     if not families:
         return None

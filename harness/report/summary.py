@@ -11,17 +11,21 @@ import msgspec
 
 from harness.analysis.results import Finding
 from harness.analysis.stored import stored_findings
+from harness.analysis.support import support_of
 from harness.cases.kind import CaseKind
 from harness.execute.folder import Run
 from harness.judge.outcome import Outcome, Result, Verdict
 from harness.judge.record import DeviceInfo, RunInfo, Target
 from harness.options import AUTO
 from harness.report.bias import biased_families, steady_bias
-from harness.report.commands import folder_command, repeat_command
+from harness.report.causes import Cause, CauseGroups
+from harness.report.commands import folder_command, quote, repeat_command
 from harness.report.drivers import driver_of
+from harness.report.model_text import model_lines
 from harness.text import counted, first_few
 
 RESUME = "Run the rest"
+_MODELS_SHOWN = 3
 _COMPUTED = (Outcome.PASS, Outcome.PARTIAL, Outcome.MISMATCH)
 _Key = TypeVar("_Key")
 
@@ -77,7 +81,13 @@ class TargetSummary(msgspec.Struct):
     models: int = 0
     """Those that the target computed, wholly or in part."""
     unjudged: int = 0
+    float_mismatches: int = 0
+    fit_fp16: int = 0
+    """Unexpected float32 mismatches, and those of them that fp16's limits would accept."""
     computes_in_fp16: bool = False
+    """Most of them fit."""
+    relaxed: bool = False
+    """The run chose +fp16 by itself."""
     placement_proven: bool = True
 
 
@@ -92,6 +102,12 @@ class Summary(msgspec.Struct):
     stopped: tuple[str, ...]
     next_steps: dict[str, str]
     """Commands, by what they are for."""
+    causes: list[Cause] = []
+    """The unexpected results, each in one cause, the worst first."""
+    listed: list[Result] = []
+    """The cases that were named by their labels, and that failed as the lists expect."""
+    model_lines: list[str] = []
+    """The details of a few models, as text."""
 
 
 def summarize(run: Run) -> Summary:
@@ -109,11 +125,40 @@ def summarize(run: Run) -> Summary:
             if info.night
             else folder_command("run --resume", run.path)
         )
-    if any(group.outcome.faulty for target in targets for group in target.failures):
-        steps["Find the smallest failing models"] = folder_command("reduce", run.path) + " --out reduced"
+    red = [result for own in results.values() for result in own if result.red]
+    reduced = run.path / "reduced"
+    if any(each.outcome.faulty and not each.only_in_company for each in red) and not any(reduced.rglob("report.md")):
+        out = reduced / "more" if any(reduced.glob("*")) else reduced
+        steps["Find the smallest failing models"] = f"{folder_command('reduce', run.path)} --out {quote(str(out))}"
     if any(target.red or target.verdicts[Verdict.FIXED] for target in targets):
         steps["Accept these results into the lists"] = folder_command("update", run.path, info)
-    return Summary(str(run.path), run.exit_code, targets, findings, info.problems, info.stopped, steps)
+    summary = Summary(str(run.path), run.exit_code, targets, findings, info.problems, info.stopped, steps)
+    summary.causes = _causes(run, red, findings)
+    every = [result for own in results.values() for result in own]
+    summary.listed = [each for each in every if each.named and not each.red and each.outcome is not Outcome.PASS]
+    summary.model_lines = list(_model_lines(run, [result for result in every if result.details]))
+    return summary
+
+
+def _causes(run: Run, red: list[Result], findings: list[Finding]) -> list[Cause]:
+    groups = CauseGroups(findings, support_of(run) if any(result.outcome.declined for result in red) else None)
+    for result in red:
+        groups.add(result, None)
+    causes = groups.by_urgency()
+    for cause in causes:
+        cause.command = repeat_command(run.info, cause.example, cause.finding)
+    return causes
+
+
+def _model_lines(run: Run, results: list[Result]) -> Iterator[str]:
+    """Of many models, only the first few that fail the run."""
+    kinds = {target.name: target.device.kind for target in run.info.targets}
+    shown = results if len(results) <= _MODELS_SHOWN else [result for result in results if result.red][:_MODELS_SHOWN]
+    for result in shown:
+        if result.target in kinds and (details := run.details(result)):
+            yield from model_lines(result, details, kinds[result.target])
+    if len(shown) < len(results):
+        yield "The report has each model's nodes, accuracy and speed."
 
 
 def _summarize_target(info: RunInfo, target: Target, results: list[Result], findings: list[Finding]) -> TargetSummary:
@@ -125,6 +170,11 @@ def _summarize_target(info: RunInfo, target: Target, results: list[Result], find
     models = [result for result in computed if result.kind is CaseKind.MODEL]
     weak = sorted((result for result in computed if result.weak), key=lambda result: result.kind is not CaseKind.MODEL)
     bias = steady_bias(results)
+    fit = [
+        each.fits_fp16
+        for each in red
+        if each.outcome is Outcome.MISMATCH and (each.fits_fp16 or each.dtype == "float32")
+    ]
     return TargetSummary(
         target.name,
         target.device,
@@ -146,7 +196,10 @@ def _summarize_target(info: RunInfo, target: Target, results: list[Result], find
         seeded=sum(result.seeded for result in models),
         models=len(models),
         unjudged=sum(result.unjudged for result in computed),
-        computes_in_fp16={result.fits_fp16 for result in red if result.outcome is Outcome.MISMATCH} == {True},
+        float_mismatches=len(fit),
+        fit_fp16=sum(fit),
+        computes_in_fp16=2 * sum(fit) > len(fit),
+        relaxed=target.relaxed,
         placement_proven=not target.backend.delegate.traits.has_accelerators or target.backend.accelerator != AUTO,
     )
 
@@ -189,7 +242,7 @@ def accuracy_notes(target: TargetSummary) -> Iterator[str]:
     """How grave the mismatches are, and what the passes leave open."""
     if target.beyond_cts or target.within_cts:
         yield (
-            f"Unexpected mismatches: {target.beyond_cts:,} beyond the limits of Android's CTS, "
+            f"New mismatches: {target.beyond_cts:,} beyond the limits of Android's CTS, "
             f"and {target.within_cts:,} within them."
         )
     if target.bias:
@@ -209,8 +262,14 @@ def target_notes(target: TargetSummary) -> Iterator[str]:
             yield "No accelerator was named, so NNAPI chose, and it does not say which one ran."
         else:
             yield "No accelerator was named, so NNAPI may have fallen back to its own CPU code."
-    if target.computes_in_fp16:
-        yield "The unexpected mismatches all fit fp16's precision: this driver computes in fp16. --fp16 accepts that."
+    if target.relaxed:
+        yield "It takes float32 only where an app allows fp16, so it was tested as with --fp16."
+    if target.fit_fp16:
+        verdict = "This driver seems to compute in fp16, which" if target.computes_in_fp16 else "That is what"
+        yield (
+            f"Float mismatches that fit fp16's precision: {target.fit_fp16:,} of {target.float_mismatches:,}. "
+            f"{verdict} --fp16 accepts."
+        )
     if target.seeded:
         yield f"{counted(target.seeded, 'model')} ran on seeded random inputs. Put your own in NAME.npz beside a model."
     if own := target.models - target.seeded:

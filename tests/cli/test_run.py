@@ -26,8 +26,8 @@ def test_the_summary_gives_a_command_that_repeats_the_failure(tmp_path):
     lines = done.stdout.splitlines()
     assert done.returncode == 1
     assert "not a phone" in lines[0]
-    assert "Ran on the accelerator" in lines[1]
-    assert "max_pool: 3 mismatch" in done.stdout
+    assert "Accelerated" in lines[1]
+    assert "mismatch: MAX_POOL_2D" in done.stdout
 
     command = next(line for line in lines if line.strip().startswith("nnapi-harness run"))
     command = command.replace("nnapi-harness", f"{shlex.quote(sys.executable)} -m harness", 1)

@@ -66,7 +66,7 @@ def test_mismatches_beyond_cts_come_first(printed, tmp_path):
         result("grave/small", "mismatch error=3", within_cts=False),
     ]
     terminal = printed(*results)
-    assert terminal.index("grave: 2 mismatch (1 within") < terminal.index("mild: 3 mismatch (3 within")
+    assert terminal.index("grave: 2 cases (1 within") < terminal.index("mild: 3 cases (3 within")
     for text in (terminal, *written(tmp_path, results)[:2]):
         assert "1 beyond the limits of Android" in text
         assert text.index("run grave/small") < text.index("run mild/0")
@@ -90,6 +90,31 @@ def test_a_lead_has_its_own_heading_and_a_flake_is_repeated_often_enough(printed
     assert "Leads, which are not yet causes\n  crash: ADD" in terminal
     for text in (terminal, *written(tmp_path, results)[:2]):
         assert [words for words in ("This is a lead", "--repeat 66", "--repeat 50") if words not in text] == []
+
+
+def test_one_unrelated_mismatch_does_not_hide_fp16(printed):
+    fitting = [result(f"add/{n}", "mismatch", dtype="float32", fits_fp16=True) for n in range(3)]
+    text = printed(*fitting, result("mul/a", "mismatch", dtype="float32"), result("sub/a", "mismatch", dtype="int8"))
+    assert "fit fp16's precision: 3 of 4. This driver seems to compute in fp16" in text
+
+
+def test_a_listed_failure_is_shown_if_its_case_was_named(printed):
+    listed = {"red": False, "verdict": Verdict.EXPECTED}
+    named = result("add/a", "mismatch", named=True, message="expected 1, got 2", **listed)
+    text = printed(named, result("mul/b", "mismatch", **listed))
+    assert "mismatch: add/a\n    expected 1, got 2" in text
+    assert "mul/b" not in text
+
+
+def test_many_failures_on_several_targets_fit_a_screen(printed):
+    targets = [target(accelerator=f"unit{n}") for n in range(4)]
+    targets = [replace(each, device=targets[0].device) for each in targets]
+    targets[0] = replace(targets[0], relaxed=True)
+    results = [result(f"family{n}/a", "unsupported" if n % 2 else "crash", on) for on in targets for n in range(99)]
+    text = printed(*results, targets=targets)
+    assert len(text.splitlines()) <= 40
+    assert text.count("unexpected") == 1
+    assert "unit0: It takes float32 only where an app allows fp16" in text
 
 
 def test_a_run_with_a_fixed_case_is_not_all_as_expected(printed):

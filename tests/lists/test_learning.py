@@ -1,0 +1,52 @@
+import random
+
+import pytest
+
+from harness.graph.patterns import parse_pattern
+from harness.lists.case_graph import accepts
+from harness.lists.learning import MAIN_TYPES, Placements, joined, learn_rules
+
+
+def node(op, **attributes):
+    return op, tuple(attributes), tuple(attributes.values())
+
+
+def draw(count, seed, ops=("ADD", "CONV_2D", "MEAN")):
+    r = random.Random(seed)
+    return [
+        node(r.choice(ops), dtype=r.choice(MAIN_TYPES), stride=r.randint(1, 4), size=r.randint(1, 99))
+        for _ in range(count)
+    ]
+
+
+def learn(nodes, *truth):
+    truth = [parse_pattern(text).nodes[0] for text in truth]
+    declined = {each for each in nodes if any(accepts(rule, each) for rule in truth)}
+    return sorted(map(str, joined(learn_rules(Placements(set(nodes) - declined, declined), declined))))
+
+
+@pytest.mark.parametrize(
+    "truth",
+    [["ADD"], ["ADD|MEAN[dtype=float32]"], ["CONV_2D[stride>=3]", "MEAN"], ["ADD[dtype=int8,stride>=2]"]],
+)
+def test_plain_rules_are_found_again(truth):
+    assert learn(draw(300, 0), *truth) == truth
+
+
+def test_a_rule_for_any_operator_needs_many_operators():
+    assert learn(draw(2000, 0, [f"OP{n}" for n in range(60)]), "*[dtype=float32]") == ["*[dtype=float32]"]
+    assert learn(draw(300, 0), "*[dtype=float32]") == ["ADD|CONV_2D|MEAN[dtype=float32]"]
+
+
+def test_a_type_that_was_never_tried_is_not_claimed_and_thin_evidence_gives_no_rule():
+    nodes = [node("ADD", dtype="float32", size=size) for size in range(9)]
+    assert learn(nodes, "ADD") == ["ADD[dtype=float32]"]
+    assert learn(nodes[:2], "ADD") == []
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_no_rule_covers_a_node_that_was_taken_even_if_declines_are_random(seed):
+    nodes = draw(200, seed)
+    seen = Placements(set(nodes[:110]), set(nodes[90:]))
+    rules = learn_rules(seen, seen.declined)
+    assert not [rule for rule in rules for each in seen.taken if accepts(rule, each)]
