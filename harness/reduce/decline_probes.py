@@ -48,7 +48,7 @@ def _changes(case: Case, how: str) -> Iterator[dict[Knob, Any]]:
     if how == ALONE:
         yield {}
         return
-    knobs = {knob: values for knob, values in knobs_of(case, MILD).items() if knob.edit in _DECIDING}
+    knobs = {knob: values for knob, values in knobs_of(case, MILD, False).items() if knob.edit in _DECIDING}
     if how == AROUND:
         yield {}
         for knob, values in knobs.items():
