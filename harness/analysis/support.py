@@ -16,11 +16,12 @@ from harness.execute.folder import Run
 from harness.files import write_atomically
 from harness.graph.outline import Description
 from harness.graph.patterns import ANY_OP, Pattern, PatternNode, Relation
-from harness.judge.outcome import Result
+from harness.judge.outcome import Result, Verdict
 from harness.judge.record import Target
 from harness.lists.case_graph import CaseGraph, accepts
 from harness.lists.expectations import Expectations
 from harness.lists.learning import Placements, by_operator, joined, learn_rules, value_of
+from harness.lists.pattern_lines import PatternLines
 from harness.lists.placements import can_fold, needing_rules, placed, placements_of, saved_graphs, saved_probes
 
 SUPPORT = "support.json"
@@ -70,20 +71,33 @@ def store_support(run: Run) -> None:
 def open_nodes(
     run: Run, target: Target, results: Sequence[tuple[Result, CaseGraph]], *, foldable: bool = False
 ) -> Iterator[tuple[Result, dict[int, Description]]]:
-    """The nodes on the CPU that the lists do not expect. `foldable` adds those that `update` gave an exact line."""
+    """The nodes on the CPU that the lists do not expect.
+
+    `foldable` adds those whose line `update` may replace: an exact line that it wrote, or a rule that no longer holds.
+    """
     lists = _lists(run, target)
+    patterns = lists.patterns
+    if foldable:
+        taken = [
+            graph.describe(n) for each, graph in results if each.verdict is Verdict.FIXED for n in graph.taken(each)
+        ]
+        patterns = PatternLines(rule for rule in patterns.rules if not any(accepts(rule.node, node) for node in taken))
     for result, graph in results:
         if result.cpu_nodes and (foldable or result.red):
             entry = lists.lookup(result.case, result.kind, result.origin)
             lines = [line for line in ((entry, *entry.beneath) if entry else ()) if not can_fold(line, result.case)]
-            if nodes := needing_rules(result, graph, lines, lists.patterns, target.backend.max_partitions):
+            if nodes := needing_rules(result, graph, lines, patterns, target.backend.max_partitions):
                 yield result, nodes
 
 
 def may_need_rules(run: Run) -> bool:
     """A quick look at whether `open_nodes` can find any."""
     lists = {target.name: _lists(run, target) for target in run.info.targets}
-    for result in (each for each in run.results() if each.cpu_nodes and each.target in lists):
+    for result in run.results():
+        if result.verdict is Verdict.FIXED and result.target in lists and lists[result.target].patterns.rules:
+            return True
+        if not result.cpu_nodes or result.target not in lists:
+            continue
         entry = lists[result.target].lookup(result.case, result.kind, result.origin)
         if result.red or (entry and can_fold(entry, result.case)):
             return True
@@ -152,7 +166,7 @@ def _operators(seen: Placements, rules: Sequence[PatternNode]) -> dict[str, dict
     for node in seen.declined:
         cell = table[node[0]][str(value_of(node, "dtype") or "unknown")]
         cell.declined += 1
-        if cell.taken and (rule := next((r for r in (*by_op[ANY_OP], *by_op[node[0]]) if accepts(r, node)), None)):
-            text = ",".join(str(condition) for condition in rule.conditions if condition.attribute != "dtype")
+        if cell.taken and (found := next((r for r in (*by_op[ANY_OP], *by_op[node[0]]) if accepts(r, node)), None)):
+            text = ",".join(str(condition) for condition in found.conditions if condition.attribute != "dtype")
             cell.unless = sorted({*cell.unless, text})
     return {op: dict(sorted(table[op].items())) for op in sorted(table)}

@@ -263,8 +263,8 @@ def _describe_support(node: Node, data: Tensor, found: dict[str, Value]) -> None
         found["second_dtype"] = others[0].dtype
     if ranks := [len(tensor.shape) for tensor in (data, *others, *node.outputs) if has_rank(tensor)]:
         found["max_rank"], found["min_rank"] = max(ranks), min(ranks)
-    if node.op == "CONV_2D" and others and data.shape and math.prod(others[0].shape[-1:]):
-        found["groups"] = data.shape[-1] // math.prod(others[0].shape[-1:])
+    if node.op == "CONV_2D" and others and data.shape and others[0].shape and others[0].shape[-1]:
+        found["groups"] = data.shape[-1] // others[0].shape[-1]
 
 
 def _describe_operands(op: str, data: Tensor, operands: list[Tensor], found: dict[str, Value]) -> None:

@@ -109,7 +109,7 @@ def _for_any_operator(seen: Placements) -> Iterator[PatternNode]:
         values = sorted((value for value in ops.keys() - taken if value not in (None, False)), key=str)
         if name == "max_rank":
             highest = max((rank for rank in taken if isinstance(rank, int)), default=0)
-            values = [value for value in values if isinstance(value, int) and value > highest][:1]
+            values = [*(value for value in values if isinstance(value, int) and value > highest)][:1]
         for value in values:
             if value is not None and (len(ops[value]) >= _MIN_OPS or not seen.taken):
                 relation = Relation.AT_LEAST if name == "max_rank" else Relation.IS

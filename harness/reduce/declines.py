@@ -34,6 +34,7 @@ _ENOUGH = 12
 """So many different declined nodes leave no doubt."""
 _ROUNDS = 3
 _BATCH = 64
+_KEPT_BYTES = 1 << 18
 AROUND, ALONE = "around", "alone"
 
 _build_probes = deferred("harness.reduce.decline_probes", "build_probes")
@@ -76,12 +77,13 @@ class _Builder:
 
     def build(self, graphs: Mapping[str, CaseGraph], label: str, node: int, how: str) -> list[Case]:
         self._recipes = self._recipes or {recipe.label: recipe for recipe in run_recipes(self._run)}
-        if (cases := self._built.get((label, node, how))) is None and label in self._recipes:
-            cases = self._workers.call(partial(_build_probes, graphs[label].ref(node), how), self._recipes[label])
-            cases = [] if isinstance(cases, Failure) else cases
-            if sum(len(case.flatbuffer) for case in cases) < 1 << 18:
-                self._built[label, node, how] = cases
-        return cases or []
+        if (label, node, how) in self._built or label not in self._recipes:
+            return self._built.get((label, node, how), [])
+        built = self._workers.call(partial(_build_probes, graphs[label].ref(node), how), self._recipes[label])
+        cases: list[Case] = [] if isinstance(built, Failure) else built
+        if sum(map(_bytes, cases)) < _KEPT_BYTES:
+            self._built[label, node, how] = cases
+        return cases
 
 
 @dataclass
@@ -124,8 +126,8 @@ class _Prober:
         """Where an operator is taken at times: changes to a node that no rule covers, or only one with little proof."""
         wanted = {node for op in nodes for node in nodes[op] if node in self.seen.declined}
         rules = defaultdict(list)
-        for rule in learn_rules(self.seen, wanted):
-            rules[rule.ops[0]].append(rule)
+        for learned in learn_rules(self.seen, wanted):
+            rules[learned.ops[0]].append(learned)
         taken, declined = by_operator(self.seen.taken), by_operator(self.seen.declined)
         for op, own in nodes.items():
             doubtful = {}
@@ -171,6 +173,10 @@ class _Prober:
         if lines:
             with suppress(OSError), self.path.open("ab", buffering=0) as file:
                 file.write(b"".join(lines))
+
+
+def _bytes(case: Case) -> int:
+    return len(case.flatbuffer) + sum(array.nbytes for array in case.invocations[0].inputs)
 
 
 def _count(nodes: list[Description], dtype: str) -> int:

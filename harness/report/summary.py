@@ -102,11 +102,11 @@ class Summary(msgspec.Struct):
     stopped: tuple[str, ...]
     next_steps: dict[str, str]
     """Commands, by what they are for."""
-    causes: list[Cause] = []
+    causes: list[Cause]
     """The unexpected results, each in one cause, the worst first."""
-    listed: list[Result] = []
+    listed: list[Result]
     """The cases that were named by their labels, and that failed as the lists expect."""
-    model_lines: list[str] = []
+    model_lines: list[str]
     """The details of a few models, as text."""
 
 
@@ -132,12 +132,13 @@ def summarize(run: Run) -> Summary:
         steps["Find the smallest failing models"] = f"{folder_command('reduce', run.path)} --out {quote(str(out))}"
     if any(target.red or target.verdicts[Verdict.FIXED] for target in targets):
         steps["Accept these results into the lists"] = folder_command("update", run.path, info)
-    summary = Summary(str(run.path), run.exit_code, targets, findings, info.problems, info.stopped, steps)
-    summary.causes = _causes(run, red, findings)
     every = [result for own in results.values() for result in own]
-    summary.listed = [each for each in every if each.named and not each.red and each.outcome is not Outcome.PASS]
-    summary.model_lines = list(_model_lines(run, [result for result in every if result.details]))
-    return summary
+    return Summary(
+        *(str(run.path), run.exit_code, targets, findings, info.problems, info.stopped, steps),
+        causes=_causes(run, red, findings),
+        listed=[each for each in every if each.named and not each.red and each.outcome is not Outcome.PASS],
+        model_lines=list(_model_lines(run, [result for result in every if result.details])),
+    )
 
 
 def _causes(run: Run, red: list[Result], findings: list[Finding]) -> list[Cause]:

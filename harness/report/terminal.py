@@ -80,7 +80,7 @@ def _device_lines(targets: Sequence[TargetSummary]) -> Iterator[_Styled]:
     yield f"{device.name}: {name}, API {device.api}", "cyan"
     names = [_accelerator(t.target) + (f" ({t.driver})" if t.driver else "") for t in targets]
     width = max(map(len, ("Accelerator", *names)))
-    rows = [("Accelerator", _COLUMNS, "Types that it ran")]
+    rows: list[tuple[str, Sequence[str], str]] = [("Accelerator", _COLUMNS, "Types that it ran")]
     for name, target in zip(names, targets, strict=True):
         types = [dtype for dtype, count in target.types.items() if count.accelerated]
         rows.append((name, tuple(f"{count:,}" for count in _counts(target)), first_few(types, 3) or "none"))
