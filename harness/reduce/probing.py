@@ -24,7 +24,7 @@ from harness.graph.editing import Editor
 from harness.graph.model import Array, Tensor
 from harness.graph.patterns import Relation, Value
 from harness.reduce.knobs import NEIGHBOURS, Edit, Knob, Range, Variant, knobs_of, magnitude, turned
-from harness.reduce.rules import Example, Rule, Test, accepts, learn
+from harness.reduce.rules import MAX_CONDITIONS, Example, Rule, Test, accepts, learn
 from harness.reduce.variants import build_variant, data_inputs
 
 Predicate = Callable[[Observation], bool | None]
@@ -111,6 +111,8 @@ class Probe:
 
         Some variants may fail without meeting it, since a driver can have two faults in one operator.
         """
+        if len(rule) >= MAX_CONDITIONS:
+            return False  # So many conditions fit any examples.
         examples = self.examples
         inside = [example.failed for example in examples if accepts(rule, example)]
         for test in rule:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.graph.attributes import PADDING, axis_operand, data_of
+from harness.graph.attributes import PADDING, attributes, axis_operand, data_of
 from harness.graph.model import Node, Shape, Tensor
 from harness.graph.operators import Role, Trait, operator
 from harness.reduce.draft import Draft
@@ -69,6 +69,8 @@ def set_sizes(draft: Draft, node: Node, sizes: Mapping[Place, int]) -> None:
 
 def follow_data(draft: Draft, node: Node, original: Node) -> None:
     """Changes what depends on the data's shape, where it is not simply tied to it."""
+    if node.options.get("padding") == "VALID" and node.op.endswith("_2D"):
+        _make_room_for_window(draft, node)
     data, old = data_of(node), data_of(original).shape
     if node.op == "DEPTHWISE_CONV_2D":
         channels = data.shape[-1] * node.options["depth_multiplier"]
@@ -84,6 +86,14 @@ def follow_data(draft: Draft, node: Node, original: Node) -> None:
             draft.store(tensor, [np.array(sizes, tensor.dtype.numpy).reshape(-1 if tensor.shape else ())])
     if node.op == "RESHAPE" and data.shape != old and len(node.operands) > 1:
         node.options.pop("new_shape", None)
+
+
+def _make_room_for_window(draft: Draft, node: Node) -> None:
+    described, shape = attributes(node), node.operands[0].shape
+    for axis, side in ((1, "height"), (2, "width")):
+        window, dilation = described[f"filter_{side}"], node.options.get(f"dilation_{side[0]}_factor", 1)
+        assert isinstance(window, int)
+        set_sizes(draft, node, {(0, axis): max(shape[axis], (window - 1) * dilation + 1)})
 
 
 def _output_sizes(node: Node, original: Node, sizes: list[int]) -> list[int]:

@@ -14,12 +14,12 @@ OF_VALUES = ("output_magnitude", "input_magnitude", "input_maximum", "own_values
 
 _SIZES = ("channels", "output_channels", "height", "width", "batch", "size", "axis_size", "kernel")
 _PRODUCTS = ("size", "output_size", "weights_size", "fan_in", "kernel_size")
-"""One value of such an attribute most likely stands for one value of each of its factors."""
+"""Drivers have upper limits on these. Any other condition on one most likely stands for conditions on its factors."""
 _FIRST = ("dtype", "quantized", "stride", "kernel", "dilation", "broadcast", "activation", "per_channel", "rank")
 _PLACES = {name: place for place, name in enumerate(dict.fromkeys((*_FIRST, *DERIVED, *OF_VALUES)))}
 _LARGE_VALUE = 7
 _BEAM = 8
-_MAX_CONDITIONS = 6
+MAX_CONDITIONS = 6
 _MAX_BOUNDS = 48
 
 
@@ -84,7 +84,7 @@ def learn(examples: Sequence[Example], anchor: Example) -> Rule:
                 yield wrong + missed + cost + more, missed, chosen | {index} if index >= 0 else chosen
 
     beam = [frozenset[int]()]
-    for _ in range(_MAX_CONDITIONS):
+    for _ in range(MAX_CONDITIONS):
         scored = {rule: (score, missed) for chosen in beam for score, missed, rule in extensions(chosen)}
         best = sorted(scored, key=lambda rule: scored[rule][0])[:_BEAM]
         # A true condition misses no failure, however few passes it rules out alone.
@@ -145,11 +145,9 @@ def _conditions(name: str, own: Value, failed: list[Value], seen: list[Value]) -
     if name == "input_maximum":
         yield Condition(name, Relation.AT_MOST, (0,)), 1.0
         return
-    if name not in OF_VALUES:
-        yield from (
-            (Condition(name, Relation.IS, (value,)), 2.5 if name in _PRODUCTS else 0.6) for value in _members([own])
-        )
-        if len(only_passing) <= 8 or name == "ratio":
+    if name not in (*OF_VALUES, *_PRODUCTS):
+        yield from ((Condition(name, Relation.IS, (value,)), 0.6) for value in _members([own]))
+        if name == "ratio" or (len(only_passing) <= 8 and name not in _SIZES):
             yield from ((Condition(name, Relation.IS_NOT, (value,)), 0.7) for value in only_passing)
     numbers = [value for value in failing if isinstance(value, int | float) and not isinstance(value, bool)]
     if not numbers and 1 < len(failing) <= 4:
@@ -160,8 +158,8 @@ def _conditions(name: str, own: Value, failed: list[Value], seen: list[Value]) -
         # An ordinary magnitude is no limit of a driver's: a TANH that saturates at 1 fails because of its input.
         if name not in OF_VALUES or number >= _LARGE_VALUE:
             yield Condition(name, Relation.AT_LEAST, (number,)), 0.62
-        if name not in OF_VALUES or number <= 1 / _LARGE_VALUE:
-            yield Condition(name, Relation.AT_MOST, (number,)), 0.75
+        if name not in OF_VALUES or (name == "input_magnitude" and number <= 1 / _LARGE_VALUE):
+            yield Condition(name, Relation.AT_MOST, (number,)), 2.5 if name in _PRODUCTS else 0.75
     for modulus in (2, 4, 8, 16) if name in _SIZES else ():
         yield Condition(name, Relation.IS_NOT, (0,), modulus), 1.0
         yield from ((Condition(name, Relation.IS, (rest,), modulus), 1.2) for rest in range(min(modulus, 4)))
