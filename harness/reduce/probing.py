@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 import random
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
@@ -33,6 +34,8 @@ Predicate = Callable[[Observation], bool | None]
 _MAX_ROUNDS = 24
 _POINTS = 6
 """Tried between a failing and a passing value in one round."""
+_TRIES_AT_A_GAP = 3
+"""Some gaps cannot be closed, as no variant in them is valid or says anything."""
 _MIXTURES = 16
 _COMBINED = (Edit.DTYPE, Edit.OPTION, Edit.SIZE, Edit.BROADCAST, Edit.AXIS, Edit.PER_CHANNEL)
 _SMALL = 4096
@@ -59,6 +62,7 @@ class Probe:
         """None for a variant that could not be built, or said nothing."""
         self._knobs: dict[Knob, Range] = {}
         self._costly = False
+        self._attempts: Counter[tuple[Test, float, float]] = Counter()
         self.settled = False
         """Whether the last rule withstood every experiment that it called for."""
 
@@ -206,6 +210,9 @@ class Probe:
         whole = isinstance(test.condition.values[0], int) and test.condition.attribute != "ratio"
         if not math.isfinite(passing) or (high - low <= 1 if whole else 0 < low * _FINE >= high):
             return []
+        self._attempts[test, low, high] += 1
+        if self._attempts[test, low, high] > _TRIES_AT_A_GAP:
+            return []
         pairs = [self._between(test, a, b, low, high) for a, b in itertools.product(inside[:40], outside[:40])]
         finest = max(pairs, key=lambda found: found[0])[1]
         return finest or self._concentrated(test, inside[0], [low, high])
@@ -223,7 +230,8 @@ class Probe:
         slope = (y - x) / (at_y - at_x)
         points = [x + (target - at_x) * slope for target in _targets(low, high, 2 if self._costly else _POINTS)]
         if isinstance(x, float):
-            points += np.linspace(x, y, 4)[1:-1].tolist()  # The attribute need not be proportional.
+            # The attribute need not be proportional, and a pass near the bound may be too weak to count.
+            points += [x + (y - x) * share for share in (0.02, 0.1, 0.33, 0.67)]
             points = points if abs(x - y) > (_FINE - 1) * min(x, y) else []
         else:
             points = list(map(round, points))

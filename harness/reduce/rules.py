@@ -61,12 +61,21 @@ class _Candidate(NamedTuple):
 
 def learn(examples: Sequence[Example], anchor: Example) -> Rule:
     """The best rule that `anchor` meets. A passing example that meets it counts most against a rule."""
+    # A product can narrow the examples in one step, and so hide that its factors do it better.
+    found = [_search(examples, anchor, left_out) for left_out in (_PRODUCTS, ())]
+    tests = min(found, key=lambda each: each[0])[1]
+    return tuple(sorted(tests, key=lambda test: (test.node, _written_place(test.condition.attribute), str(test))))
+
+
+def _search(examples: Sequence[Example], anchor: Example, left_out: Sequence[str]) -> tuple[float, list[Test]]:
+    """A beam search, and then swaps of one condition. Returns the score, which is lower for a better rule."""
     passing, failing, run_passing, run_failing = (
         sum(1 << index for index, each in enumerate(examples) if (each.probed, each.failed) == (probed, failed))
         for probed in (True, False)
         for failed in (False, True)
     )
     candidates = _candidates(examples, anchor, passing, run_passing)
+    candidates = [each for each in candidates if each.test.condition.attribute not in left_out]
 
     def accepted_by(chosen: frozenset[int]) -> int:
         accepted = (1 << len(examples)) - 1
@@ -98,8 +107,7 @@ def learn(examples: Sequence[Example], anchor: Example) -> Rule:
         if (swap := min(swaps, key=lambda each: each[0]))[0] >= score - 1e-9:
             break
         score, _, chosen = swap
-    tests = (candidates[index].test for index in chosen)
-    return tuple(sorted(tests, key=lambda test: (test.node, _written_place(test.condition.attribute), str(test))))
+    return score, [candidates[index].test for index in chosen]
 
 
 def _written_place(name: str) -> int:
