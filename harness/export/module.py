@@ -1,5 +1,6 @@
 """`export`: from INPUTs and lists to a module's folder."""
 
+import logging
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -28,6 +29,7 @@ from harness.lists.entry import ListKind
 from harness.lists.expectations import Expectations, vanished
 from harness.options import AUTO, REFERENCE_ACCELERATOR, Backend, Policy, Selection
 from harness.report.commands import backend_options, case_command
+from harness.text import printable
 from harness.workers.pool import EVERY_CORE, Failure, Workers
 
 MAX_ACCELERATORS = 32
@@ -117,6 +119,11 @@ def _header(module_name: str, lists: Path, device: DeviceInfo, backend: Backend,
     required = named or [name for name in vanished(lists, device) if name != REFERENCE_ACCELERATOR]
     if len(required) > MAX_ACCELERATORS or not all(0 < len(name.encode(errors="replace")) < 256 for name in required):
         raise InputError(f"--accelerator: give at most {MAX_ACCELERATORS} names, each of 1 to 255 bytes.")
+    for name in required if not backend.fp16 else ():
+        home = lists / safe_name(device.name)
+        if (home / safe_name(f"{name}+fp16")).exists() and not (home / safe_name(name)).exists():
+            advice = f"If it needs fp16, export it apart, with --fp16 --accelerator {name}."
+            logging.getLogger(__name__).warning("%s", printable(f"warning: {name} has only +fp16 lists. {advice}"))
     # A lab adds a suffix to the names of devices that are not twins.
     product = device.name.partition("+")[0]
     return data.Header(backend, f"{soong.library_module(module_name)}.so", product, required, only_named=bool(named))

@@ -21,7 +21,8 @@ def strided(stride):
     return pool("MAX_POOL_2D", stride=f"[{stride},{stride}]", window="[3,3]")
 
 
-def declines(*strides):
+def declines(lowest):
+    strides = range(lowest, 20)
     return [{"ops": ["MAX_POOL_2D"], "effect": "unsupported", "when": {"stride": each}} for each in strides]
 
 
@@ -50,16 +51,16 @@ def phone(tmp_path):
 
 def test_exact_lines_are_folded_into_a_rule_that_follows_the_support(phone):
     labels = [strided(1), strided(2), strided(3)]
-    unprobed = phone.run(labels, *declines(3, 4, 5, 6, 7, 8), probe_seconds=0)
+    unprobed = phone.run(labels, *declines(3), probe_seconds=0)
     assert phone.update(unprobed) == [f"{strided(3)} unsupported"]
-    before = phone.run(labels, *declines(3, 4, 5, 6, 7, 8))
+    before = phone.run(labels, *declines(3))
     assert phone.update(before) == ["MAX_POOL_2D[stride>=3]"]
 
-    lost = phone.run([*labels, strided(4)], *declines(2, 3, 4, 5, 6, 7, 8), probe_seconds=0)
+    lost = phone.run([*labels, strided(4)], *declines(2), probe_seconds=0)
     assert [(cause.title, cause.count) for cause in summarize(lost).causes] == [("MAX_POOL_2D, stride 2", 1)]
     assert "Worse: lost: MAX_POOL_2D, stride 2 (1 case)" in comparison_lines(api.compare(before, lost))
 
-    arrived = phone.run([*labels, strided(4)], *declines(4, 5, 6, 7, 8))
+    arrived = phone.run([*labels, strided(4)], *declines(4))
     assert [result.case for result in arrived.results() if result.verdict is Verdict.FIXED] == [strided(3)]
     assert phone.update(arrived) == ["MAX_POOL_2D[stride>=4]"]
 
@@ -72,3 +73,11 @@ def test_a_confirmed_cause_is_one_line_until_it_is_fixed(phone):
     fixed = phone.run(labels)
     assert [result.verdict for result in fixed.results() if "TANH" in result.case] == [Verdict.FIXED]
     assert phone.update(fixed) == []
+
+
+def test_a_flaky_operator_does_not_turn_an_unchanged_driver_red(phone):
+    flake = WRONG | {"probability": 0.5}
+    labels = [pool("TANH").replace("12,12", f"{size},7") for size in range(4, 14)]
+    (line,) = phone.update(phone.run([*labels, pool("RELU")], flake))
+    assert line.startswith("TANH") and " flaky " in line
+    assert phone.run([label.replace(",7,", ",8,") for label in labels], flake, strict=True).exit_code == 0
