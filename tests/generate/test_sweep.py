@@ -7,6 +7,7 @@ from harness.errors import InputError
 from harness.generate import suite
 from harness.generate.families import boundaries
 from harness.generate.families.real_layers import LAYERS
+from harness.generate.sweep.kinds import COMPARISONS
 from harness.generate.sweep.table import TABLE
 from harness.graph.model import DType
 from tests.generate.test_suite import run_on_litert
@@ -29,6 +30,7 @@ def test_every_operator_has_each_axis_long_in_each_type():
             key = row["op"], row["dtype"]
             longest[key] = np.maximum(longest.get(key, 0), row["shape"])
     assert longest.keys() == {(op, dtype) for op, entry in TABLE.items() for dtype in entry.dtypes}
+    assert all(longest.pop((op, DType.INT32))[-1] > 65_536 for op in COMPARISONS)
     shorter = {op for (op, _), sizes in longest.items() if sizes.min() <= 4096}
     assert shorter == {"LOCAL_RESPONSE_NORMALIZATION", *(op for op in TABLE if "SEQUENCE" in op)}
 

@@ -19,6 +19,8 @@ _LENGTHS = (PAST_64K, PAST_16K, PAST_4K, PAST_1K)
 _JUST_PAST = (65_543, 16_411, 4099, 1031)
 _MOST_ELEMENTS = 71_000
 _ON_LONG_SIGNALS = ("ADD", "AVERAGE_POOL_2D", "CONV_2D", "DEPTHWISE_CONV_2D", "MAX_POOL_2D")
+# TFLite's optimized float DEPTHWISE_CONV_2D does not return on 70,001 channels.
+_MOST_CHANNELS = {"DEPTHWISE_CONV_2D": PAST_4K, "LOCAL_RESPONSE_NORMALIZATION": PAST_1K}
 _DIVIDING = ("BATCH_TO_SPACE_ND", "DEPTH_TO_SPACE", "SPACE_TO_BATCH_ND", "SPACE_TO_DEPTH", "SPLIT")
 
 
@@ -47,7 +49,7 @@ def _shapes(op: str, dtype: DType) -> Iterator[Row]:
     rare = dtype is DType.INT32 or (op in COMPARISONS and dtype.is_float)
     for axis in [last] if op in COMPARISONS and dtype is DType.INT32 else range(last + 1):
         if axis == last:
-            shape = _long(least, axis, PAST_1K if op == "LOCAL_RESPONSE_NORMALIZATION" else _MOST_ELEMENTS)
+            shape = _long(least, axis, _MOST_CHANNELS.get(op, _MOST_ELEMENTS))
         elif last == 3 and (axis, dtype) in ((1, DType.UINT8), (2, DType.INT8)) and math.prod(least) == 1:
             # Bytes are cheap to push, so one 8-bit type has the longest height, and the other the longest width.
             shape = _long(least, axis, _MOST_ELEMENTS)

@@ -152,6 +152,8 @@ def _fit_together(s: PartialGraph, op: str, shape: list[int], parameters: Parame
 def _fit_window(s: PartialGraph, op: str, shape: list[int], parameters: Parameters) -> None:
     """The drawn height and width become those of the output, or for TRANSPOSE_CONV of the input."""
     window, stride, dilation = parameters["window"], parameters["stride"], parameters.get("dilation", (1, 1))
+    # TFLite's optimized float kernel does not return where there are many more channels.
+    need(op != "DEPTHWISE_CONV_2D" or shape[3] * parameters["filters"] <= 4500)
     parameters["padding"] = s.draws.choice(("SAME", "VALID"))
     if op == "TRANSPOSE_CONV":
         parameters["window"] = (max(window[0], stride[0]), max(window[1], stride[1]))
