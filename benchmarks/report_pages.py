@@ -11,12 +11,14 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from harness.execute.evidence import CASE, LOG, OUTPUTS
 from harness.execute.folder import Run
 from harness.graph.model import DType, Graph, Model, Node, Tensor
 from harness.graph.tflite_writer import write_tflite
+from harness.judge.details import ModelDetails, NodeDetails
 from harness.report.digest import load_digest
 from harness.report.junit import write_junit
 from harness.report.pages import write_pages, write_trend
@@ -95,6 +97,26 @@ def time_opening(path: Path) -> None:
         )
 
 
+def save_model(path: Path, count: int) -> Run:
+    """A passing model, of whose nodes every tenth is on the CPU."""
+    nodes = [
+        NodeDetails(
+            index=n,
+            op="CONV_2D",
+            name=f"model/block{n}/conv/Conv2D",
+            delegated=bool(n % 10),
+            reason="" if n % 10 else "The driver declined it.",
+            error=1e-7 * (n % 97),
+            inputs=(n - 1, n - 3),
+            output="float32 [1, 7, 7, 64]",
+        )
+        for n in range(count)
+    ]
+    run = save_run(path, [result("model.tflite", details="model.json")])
+    (path / "model.json").write_bytes(msgspec.json.encode(ModelDetails(samples=1, partitions=1, nodes=nodes)))
+    return run
+
+
 def time_first_page(run: Run) -> None:
     command = [sys.executable, "-c", FIRST_PAGE, str(run.path)]
     added, imports = min(tuple(map(float, subprocess.check_output(command).split())) for _ in range(3))
@@ -153,6 +175,8 @@ def main() -> None:
         time_pages("50,000 results, 5,000 failures", large := make_run(root / "large", 50_000, 1, 10))
         time_opening(large.path / "report.html")
         time_pages("A 100 MB model that fails on 8 targets", make_run(root / "model", 1, 8, 1, 100, 250_000))
+        time_pages("A model of 2,000 nodes", model := save_model(root / "nodes", 2_000))
+        time_opening(model.path / "report.html")
         time_lab(root / "lab")
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from harness.analysis.support import TargetSupport, support_of
 from harness.errors import InputError
 from harness.execute.folder import Run
 from harness.judge.outcome import Result
@@ -38,6 +39,7 @@ class Overview:
     summary: Summary
     history: History | None
     """None unless there are earlier runs."""
+    support: dict[str, TargetSupport]
     grouping: CauseGroups
     causes: list[Cause] = field(default_factory=list)
     """The most urgent first."""
@@ -158,8 +160,9 @@ def build_overview(run: Run, history: History | None = None) -> Overview:
     drifts = _drifts(Run.open(previous.folder), run) if previous else []
     if history and len(history.nights) < 2:
         history = None
-    summary = summarize(run)
-    overview = Overview(run, list(run.results()), summary, history, CauseGroups(summary.findings), drifts=drifts)
+    summary, support = summarize(run), support_of(run)
+    grouping = CauseGroups(summary.findings, support)
+    overview = Overview(run, list(run.results()), summary, history, support, grouping, drifts=drifts)
     for result in overview.results:
         if trace := overview.trace(result):
             overview.transitions[trace.shift] += 1

@@ -23,6 +23,7 @@ from harness.judge.outcome import UNBOUNDED, Outcome
 from harness.lists.parts import describe_parts
 from harness.report.history import RECENT, TRANSITION_WORDS, History, build_changes
 from harness.report.html import charts, details, graph, models, table
+from harness.report.html.support import support_table
 from harness.report.overview import MAX_CAUSES, MAX_DRIFTS, MAX_FLAKES, Overview
 from harness.report.reduced import BugReport
 from harness.report.summary import tally, target_notes
@@ -51,6 +52,7 @@ class Page:
                 "targets": list({target.target: target for target in overview.summary.targets}.values()),
                 "bug_pages": {each: _write_bug_page(each, overview) for each in overview.bug_reports},
                 "models": shown,
+                "support": {name: support_table(each) for name, each in overview.support.items() if each.operators},
                 "MAX_DETAILS": details.MAX_DETAILS,
                 "MAX_ROWS": table.MAX_ROWS,
             }

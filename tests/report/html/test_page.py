@@ -3,12 +3,14 @@
 import re
 import shlex
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 
 from harness import api
 from harness.analysis.results import Analysis, Flake
 from harness.analysis.stored import store_analysis
+from harness.analysis.support import SUPPORT, Decline, OperatorSupport, TargetSupport
 from harness.judge.outcome import NodeRef, Verdict
 from harness.report.html import details, table
 from harness.report.pages import refresh_pages, write_pages, write_trend
@@ -54,6 +56,24 @@ def test_the_graph_marks_the_culprit_and_the_nodes_on_the_cpu(flawed, visit):
     page.fill("[name=search]", "")
     page.select_option("[name=outcome]", "partial")
     assert "CONV_2D" in open_first(page).locator("tr", has_text="CPU").first.inner_text()
+
+
+def test_the_support_table_has_operators_by_type_with_their_conditions(tmp_path, visit):
+    pool = {"uint8": OperatorSupport(3, 5, ["stride>=2,rank=4"]), "int8": OperatorSupport(0, 2)}
+    operators = {"ADD": {"int8": OperatorSupport(4), "bool": OperatorSupport(0, 1)}, "MAX_POOL_2D": pool}
+    operators[MARKUP] = {"uint8": OperatorSupport(0, 1)}
+    run = save_run(tmp_path, [result("a/1", "unsupported"), result("a/2", "partial")])
+    declines = [Decline("MAX_POOL_2D[stride=2]", "MAX_POOL_2D, stride 2", ["a/1", "a/2"])]
+    (tmp_path / SUPPORT).write_bytes(msgspec.json.encode({"phone/npu": TargetSupport(operators, declines=declines)}))
+    write_pages(run)
+    page = visit(tmp_path / "report.html")
+    page.get_by_text("takes 2 of 3 operators, in uint8, int8").click()
+    page.reload()
+    rows = [" ".join(text.split()) for text in page.locator(".support tr").all_inner_texts()]
+    assert rows == ["Operator uint8 int8", "ADD ✓", "MAX_POOL_2D ◐ 3 of 8 not if stride>=2 and rank=4 ✕"]
+    assert page.locator("#support dd").all_inner_texts() == ["bool", MARKUP]
+    page.locator(".cause", has_text="MAX_POOL_2D, stride 2").get_by_role("button", name="Show").click()
+    assert labels(page) == ["a/1", "a/2"]
 
 
 def test_a_narrow_dark_screen_needs_no_sideways_scrolling(flawed, visit):

@@ -82,7 +82,7 @@ function scrollToAddress() {
   const { section } = readAddress();
   const place = (section === "results" && document.querySelector("#rows > [open]")) || (section && byId(section));
   if (!place) return;
-  if (place.matches(".model")) place.open = true;
+  if (place.matches(".panel")) place.open = true;
   (place.matches("#rows > :first-child") ? byId("results") : place).scrollIntoView();
 }
 
@@ -251,7 +251,6 @@ function listenToModels() {
     chooseNode(nodes.slice(at(-3), at(3) + 1).find((row) => row.matches(".wrong")) ?? nodes[at(0)]);
   });
   onClick("button[data-nodes]", (button) => go({ section: button.closest(".model").id, nodes: button.dataset.nodes }));
-  onClick(".model > summary", ({ parentElement: model }) => go({ section: model.open ? "models" : model.id }));
 }
 
 showTime();
@@ -260,6 +259,7 @@ if (byId("data")) {
   results = readResults();
   listenToFilters();
   listenToModels();
+  onClick(".panel > summary", ({ parentElement: panel }) => go({ section: (panel.open ? panel.parentElement : panel).id }));
   onClick("a[href^='#']", (link, event) => {
     event.preventDefault();
     go({ section: link.hash.slice(1) });
