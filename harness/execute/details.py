@@ -11,13 +11,15 @@ import msgspec
 from harness.cases.case import Case
 from harness.cases.execution import Ending, Execution
 from harness.delegates import Delegate
+from harness.execute.explanation import Explanation
 from harness.execute.oracle import Oracle
 from harness.execute.samples import Scan, new_accuracy
+from harness.explain.faults import Advice
 from harness.judge.comparison import largest_error
 from harness.judge.details import Latency, ModelDetails, NodeDetails, OutputDetails
 from harness.judge.error_size import pairs
 from harness.judge.judgement import Attempt, cpu_nodes, has_outputs
-from harness.judge.outcome import Outcome
+from harness.judge.outcome import NodeRef
 from harness.judge.prepared import Prepared
 from harness.judge.record import DeviceKind
 from harness.options import Backend
@@ -28,17 +30,18 @@ _TIMED_MS = 500
 _MOST_TIMED = 25
 _LEAST_TIMED_ON_A_PHONE = 5
 _MOST_TIMED_BYTES = 32 << 20
-_LEFT_OUT = "It is a custom operator that TFLite has no kernel for, so it was left out. Its readers got seeded values."
 
 
-def model_details(oracle: Oracle, prepared: Prepared, attempt: Attempt, scan: Scan | None) -> ModelDetails:
+def model_details(
+    oracle: Oracle, prepared: Prepared, attempt: Attempt, scan: Scan | None, explanation: Explanation
+) -> ModelDetails:
     """`scan` is for a model with many samples. It uses the device."""
     case, execution = prepared.whole.case, attempt.execution
     plan = execution.plans.get(prepared.graph)
     details = ModelDetails(
         samples=scan.samples if scan else len(case.invocations),
         partitions=plan.partitions if plan else 0,
-        nodes=list(_nodes(prepared, attempt)),
+        nodes=list(_nodes(prepared, attempt, explanation)),
         checked_samples=scan.numbers if scan else (),
     )
     if has_outputs(prepared.whole, execution):
@@ -47,26 +50,26 @@ def model_details(oracle: Oracle, prepared: Prepared, attempt: Attempt, scan: Sc
     return details
 
 
-def _nodes(prepared: Prepared, attempt: Attempt) -> Iterator[NodeDetails]:
-    case, judgement = prepared.whole.case, attempt.judgement
+def _nodes(prepared: Prepared, attempt: Attempt, explanation: Explanation) -> Iterator[NodeDetails]:
+    case = prepared.whole.case
     on_cpu = {(node.graph, node.index) for node in cpu_nodes(prepared, attempt.execution)}
-    wrong = {part.nodes[0].index for part in judgement.wrong_parts if len(part.nodes) == 1}
-    if prepared.nodes == 1 and judgement.outcome is Outcome.MISMATCH:
-        wrong = {0}
     for number in prepared.ops:
         graph, is_invoked = case.model.graphs[number], number == prepared.graph
         writers = {tensor: index for index, node in enumerate(graph.nodes) for tensor in node.outputs}
         for index, node in enumerate(graph.nodes):
             output, delegated = next(iter(node.outputs), None), (number, index) not in on_cpu
             is_left_out = is_invoked and index in case.left_out
+            place = NodeRef(node.op, index, number)
+            reason, remedy = explanation.wrong.get(place) or explanation.on_cpu.get(place) or Advice("")
             yield NodeDetails(
                 index=index,
                 graph=number,
                 op=node.op,
                 name=output.name[:_MAX_NAME] if output else "",
                 delegated=delegated,
-                reason=_LEFT_OUT if is_left_out else "",
-                wrong=is_invoked and index in wrong,
+                reason=reason,
+                remedy=remedy,
+                wrong=place in explanation.wrong,
                 error=_error_alone(prepared, attempt, index) if is_invoked and delegated else None,
                 inputs=tuple(dict.fromkeys(writers[tensor] for tensor in node.operands if tensor in writers)),
                 output=f"{output.dtype} {list(output.shape)}" if output and not is_left_out else "",

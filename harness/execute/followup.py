@@ -11,6 +11,7 @@ from harness.errors import InputError
 from harness.execute.batches import prepare_again
 from harness.execute.details import model_details
 from harness.execute.executor import Executor
+from harness.execute.explanation import explain
 from harness.execute.oracle import Oracle
 from harness.execute.samples import Scan, scan_samples
 from harness.judge.details import ModelDetails
@@ -53,8 +54,13 @@ class FollowUps:
         return self._workers.call(partial(_prepare, self._criteria), scan.worst)
 
     def details(self, prepared: Prepared, attempt: Attempt, result: Result) -> ModelDetails:
-        """For a user's model. Nothing else may be running on the device, since the model is timed."""
-        return model_details(self._oracle, prepared, attempt, self._scans.pop(result.case, None))
+        """For a user's model. Nothing else may be running on the device, since the model is timed.
+
+        The result gains the failing node, and the main reason in its message.
+        """
+        explanation = explain(self._oracle, prepared, attempt, result)
+        explanation.add_to(result)
+        return model_details(self._oracle, prepared, attempt, self._scans.pop(result.case, None), explanation)
 
     def earlier_cause(self, prepared: Prepared, outcome: Outcome, before: Sequence[Prepared]) -> str:
         """The label of the case after which this one fails, though it does not alone. Empty if there is none."""

@@ -30,6 +30,11 @@ _prepare_some = deferred("harness.execute.candidates", "prepare_some")
 _NAMES_AND_NUMBERS = re.compile(r"'.*'|\".*\"|\d+")
 
 
+def without_names(message: str) -> str:
+    """What is the same in two messages about one fault in different models."""
+    return _NAMES_AND_NUMBERS.sub("", message)
+
+
 @dataclass(frozen=True, slots=True)
 class Symptom:
     """Two attempts fail in the same way if these are equal."""
@@ -41,7 +46,9 @@ class Symptom:
 
     @classmethod
     def of(cls, judgement: Judgement) -> Symptom:
-        error = _NAMES_AND_NUMBERS.sub("", judgement.message) if judgement.outcome is Outcome.ERROR else ""
+        error = (
+            without_names(judgement.device_message or judgement.message) if judgement.outcome is Outcome.ERROR else ""
+        )
         return cls(judgement.outcome, judgement.phase, judgement.signal, error)
 
 

@@ -13,7 +13,10 @@ from harness.graph.model import DType, Graph, Node, Tensor
 from harness.graph.operators import Role, Trait, operator
 from harness.graph.patterns import Value
 
-OF_SUPPORT = ("max_rank", "min_rank", "second_dtype", "constant_settings", "constant_bias", "groups")
+OF_SUPPORT = (
+    *("max_rank", "min_rank", "second_dtype", "constant_settings", "constant_bias", "groups"),
+    *("batch_broadcast", "crops"),
+)
 """The attributes by which delegates decline a node. Causes of faults are stated without them."""
 DERIVED = (
     *("dtype", "rank", "stride", "broadcast", "activation", "padding", "dilation", "per_channel", "hybrid"),
@@ -265,6 +268,10 @@ def _describe_support(node: Node, data: Tensor, found: dict[str, Value]) -> None
         found["max_rank"], found["min_rank"] = max(ranks), min(ranks)
     if node.op == "CONV_2D" and others and data.shape and others[0].shape and others[0].shape[-1]:
         found["groups"] = data.shape[-1] // others[0].shape[-1]
+    elif node.op == "BATCH_MATMUL" and others:
+        found["batch_broadcast"] = data.shape[:-2] != others[0].shape[:-2]
+    elif node.op == "BATCH_TO_SPACE_ND" and (crops := _numbers(node.input(2))):
+        found["crops"] = any(crops)
 
 
 def _describe_operands(op: str, data: Tensor, operands: list[Tensor], found: dict[str, Value]) -> None:

@@ -87,6 +87,8 @@ class Judgement(msgspec.Struct, kw_only=True):
 
     outcome: Outcome
     message: str = ""
+    device_message: str = ""
+    """For a user's model whose `message` also gives a node or a reason: the text without them."""
     nodes: int = 0
     delegated: int = 0
     cpu_nodes: tuple[NodeRef, ...] = ()
@@ -96,7 +98,7 @@ class Judgement(msgspec.Struct, kw_only=True):
     """The largest difference from the reference: in steps for integers, else over the largest expected magnitude."""
     worst: Worst | None = None
     culprit: NodeRef | None = None
-    """The first node that is wrong when run alone on the reference's tensors."""
+    """The first node that is wrong when run alone on the reference's tensors, or at which a user's model fails."""
     wrong_parts: tuple[WrongPart, ...] = ()
     """For a mismatch of several nodes: every part that is wrong, in the model's order. `error` is their largest."""
     within_cts: bool | None = None

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
+from harness.explain.names import layer_name
+from harness.explain.reasons import FOLLOWERS, NEVER_PLACED
 from harness.judge.details import APP_PARTITIONS, EXACT_SNR, ModelDetails, NodeDetails, OutputDetails
-from harness.judge.outcome import UNBOUNDED, Result
+from harness.judge.outcome import UNBOUNDED, NodeRef, Outcome, Result
 from harness.judge.record import DeviceKind
 from harness.text import counted, first_few
 
 _SHOWN = 8
-_NAME_WIDTH = 60
 
 
 def model_lines(result: Result, details: ModelDetails, kind: DeviceKind) -> Iterator[str]:
@@ -17,12 +18,12 @@ def model_lines(result: Result, details: ModelDetails, kind: DeviceKind) -> Iter
     placed = f", {delegated:,} of {counted(len(details.nodes), 'node')} delegated" if details.partitions else ""
     parts = f" in {counted(details.partitions, 'partition')}" if details.partitions else ""
     yield f"{result.case} on {result.target}: {result.outcome}{placed}{parts}"
-    lines = (*_wrong(result, details), *_accuracy(result, details), *_reasons(details), *_speed(details, kind))
+    lines = (*_wrong(result, details), *_accuracy(result, details), *_reasons(result, details), *_speed(details, kind))
     yield from (f"  {line}" for line in lines)
 
 
 def _wrong(result: Result, details: ModelDetails) -> Iterator[str]:
-    if wrong := [node for node in details.nodes if node.wrong and not node.reason]:
+    if wrong := [node for node in details.nodes if node.wrong and result.outcome is Outcome.MISMATCH]:
         yield f"{counted(len(wrong), 'wrong node')}:"
         yield from _some([f"{_name(node)}: {_error(node.error, node.output)}" for node in wrong])
     if windows := [part for part in result.wrong_parts if len(part.nodes) > 1]:
@@ -41,20 +42,20 @@ def _accuracy(result: Result, details: ModelDetails) -> Iterator[str]:
 
 def _output(output: OutputDetails) -> str:
     if output.snr_db >= EXACT_SNR:
-        return f"{_short(output.name)}: the same as the reference"
+        return f"{layer_name(output.name)}: the same as the reference"
     error = "NaN, infinite or of another shape" if output.max_error >= UNBOUNDED else f"{output.max_error:.3g}"
     top1 = "" if output.top1_agreement is None else f", top-1 agreement {output.top1_agreement:.1%}"
-    return f"{_short(output.name)}: largest error {error}, signal to noise {output.snr_db:.1f} dB{top1}"
+    return f"{layer_name(output.name)}: largest error {error}, signal to noise {output.snr_db:.1f} dB{top1}"
 
 
-def _reasons(details: ModelDetails) -> Iterator[str]:
+def _reasons(result: Result, details: ModelDetails) -> Iterator[str]:
     alike: dict[tuple[bool, str, str], list[NodeDetails]] = {}
-    for node in details.nodes:
-        if node.reason:
-            alike.setdefault((not node.wrong, node.reason, node.remedy), []).append(node)
-    for (on_cpu, reason, remedy), nodes in sorted(alike.items(), key=lambda item: item[0][0])[:_SHOWN]:
-        named = _name(nodes[0]) if len(nodes) == 1 else first_few([f"{n.op} #{n.index}" for n in nodes], 3)
-        yield f"{'On the CPU' if on_cpu else 'It fails at'}: {named}"
+    for node in sorted(details.nodes, key=lambda node: (not node.wrong, node.reason in FOLLOWERS, not node.remedy)):
+        if node.reason and node.reason != NEVER_PLACED:
+            alike.setdefault((node.wrong, node.reason, node.remedy), []).append(node)
+    for (is_wrong, reason, remedy), nodes in list(alike.items())[:_SHOWN]:
+        heading = "Wrong" if result.outcome is Outcome.MISMATCH else "It fails at"
+        yield f"{heading if is_wrong else 'On the CPU'}: {_names(nodes, details)}"
         yield from (f"  {text}" for text in (reason, remedy) if text)
     if len(alike) > _SHOWN:
         yield f"The report has {counted(len(alike) - _SHOWN, 'more reason')}."
@@ -83,15 +84,16 @@ def _some(lines: list[str]) -> Iterator[str]:
         yield f"  and {len(lines) - _SHOWN:,} more, in the report"
 
 
+def _names(nodes: list[NodeDetails], details: ModelDetails) -> str:
+    if len(nodes) == 1:
+        return _name(nodes[0])
+    if len(nodes) == len(details.nodes):
+        return f"all {len(nodes):,} nodes"
+    return first_few([str(NodeRef(node.op, node.index, node.graph)) for node in nodes], 3)
+
+
 def _name(node: NodeDetails) -> str:
-    place = f" of subgraph {node.graph}" if node.graph else ""
-    return f"{node.op} #{node.index}{place}" + (f" ({_short(node.name)})" if node.name else "")
-
-
-def _short(name: str) -> str:
-    """The converter joins the names of all the layers that it fused."""
-    first = name.partition(";")[0]
-    return first if len(first) <= _NAME_WIDTH else "..." + first[3 - _NAME_WIDTH :]
+    return str(NodeRef(node.op, node.index, node.graph)) + (f" ({layer_name(node.name)})" if node.name else "")
 
 
 def _error(error: float | None, output: str) -> str:

@@ -1,0 +1,198 @@
+"""Finds the nodes at which a user's model ends in an error, a crash or a timeout, or is too new to load."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+
+from harness.cases.case import Case
+from harness.cases.execution import Ending, Execution
+from harness.execute.experiments import Experiments
+from harness.execute.oracle import without_names
+from harness.explain.faults import Advice, Fault, knowledge
+from harness.explain.rules import broken_rules
+from harness.explain.runtime import too_new
+from harness.graph.attributes import settings
+from harness.graph.cuts import called_graphs
+from harness.graph.model import Node
+from harness.judge.outcome import NodeRef
+
+MAX_WINDOW = 8
+"""A larger part that fails only as a whole has no node to blame."""
+_MAX_DEPTH = 4
+_FAILURES = (Ending.FAILED, Ending.CRASHED, Ending.TIMED_OUT, Ending.UNLOADABLE)
+
+
+@dataclass(frozen=True, slots=True)
+class FailingPart:
+    """One node, or several that fail only together, in the order of the graph."""
+
+    nodes: tuple[NodeRef, ...]
+    advice: Advice
+    symptom: Hashable
+
+
+def failing_parts(experiments: Experiments, case: Case, graph: int, execution: Execution) -> list[FailingPart]:
+    """Those that fail as the whole model did come first."""
+    parts = list(_Search(experiments, case, graph).parts(execution))
+    return sorted(parts, key=lambda part: part.symptom != _symptom(execution))
+
+
+def _symptom(execution: Execution | None) -> Hashable:
+    """None if it did not fail."""
+    if execution is None or execution.ending not in _FAILURES:
+        return None
+    has_text = execution.ending in (Ending.FAILED, Ending.UNLOADABLE)
+    return execution.ending, execution.signal, without_names(execution.message) if has_text else ""
+
+
+def _fits(fault: Fault, execution: Execution) -> bool:
+    """A node that matches a known fault may fail in another way, through a fault of the driver."""
+    return fault.message in execution.message and execution.ending is not Ending.TIMED_OUT
+
+
+class _Search:
+    """Searches one graph. It takes out each part that it finds, and goes on for as long as the rest fails."""
+
+    def __init__(self, experiments: Experiments, case: Case, number: int, depth: int = 0) -> None:
+        self._experiments, self._case, self._number, self._depth = experiments, case, number, depth
+        self._nodes = case.graph.nodes
+        self._left = [index for index in range(len(self._nodes)) if index not in case.left_out]
+        self._seen: dict[tuple[int, ...], Execution | None] = {}
+        self._tried_known = False
+
+    def parts(self, whole: Execution) -> Iterator[FailingPart]:
+        self._seen[tuple(self._left)] = failure = whole
+        while True:
+            before = len(self._left)
+            yield from self._parts_for(failure)
+            rest = self._run(self._left) if len(self._left) < before else None
+            if rest is None or not _symptom(rest):
+                return
+            failure = rest
+
+    def _parts_for(self, failure: Execution) -> Iterator[FailingPart]:
+        if failure.ending is Ending.UNLOADABLE:
+            if found := list(self._too_new(failure)):
+                yield from found
+                return
+        elif not self._tried_known:
+            self._tried_known = True
+            if found := list(self._known()):
+                yield from found
+                return
+        window = self._smallest(_symptom(failure))
+        yield from self._found(window, self._run(window) or failure)
+        if len(window) == 1:
+            yield from self._others_like(window[0])
+
+    def _run(self, indices: Sequence[int]) -> Execution | None:
+        """None if the host cannot make this part, or if the experiments are used up."""
+        key = tuple(indices)
+        if key and key not in self._seen and not self._experiments.used_up:
+            part = self._experiments.part(self._case, key)
+            self._seen[key] = self._experiments.run(part, max_partitions=0) if part else None
+        return self._seen.get(key)
+
+    def _take_out(self, indices: Sequence[int]) -> tuple[NodeRef, ...]:
+        self._left = [index for index in self._left if index not in indices]
+        return tuple(NodeRef(self._nodes[index].op, index, self._number) for index in indices)
+
+    def _too_new(self, failure: Execution) -> Iterator[FailingPart]:
+        """TFLite's message names the operator, so this needs no experiment."""
+        model, runtime = self._case.model, self._experiments.device.runtime
+        for number, graph in enumerate(model.graphs):
+            for index, node in enumerate(graph.nodes):
+                if advice := too_new(node, failure.message, runtime):
+                    if graph is not self._case.graph:
+                        yield FailingPart((NodeRef(node.op, index, number),), advice, _symptom(failure))
+                    elif index in self._left:
+                        yield FailingPart(self._take_out([index]), advice, _symptom(failure))
+
+    def _known(self) -> Iterator[FailingPart]:
+        """The nodes that fit a known fault. One runs alone for all that have the same operators and settings."""
+        graph, delegate, level = self._case.graph, self._experiments.backend.delegate, self._experiments.level
+        indices = {node: index for index, node in enumerate(self._nodes)}
+        unmapped, configuring = broken_rules(graph, delegate, level), settings(graph)
+        for fault in knowledge(delegate).faults("error", "crash", level=level):
+            answers: dict[Hashable, Execution | None] = {}
+            for nodes in fault.matches(graph):
+                window = sorted(indices[node] for node in nodes)
+                if any(index in unmapped or index not in self._left for index in window):
+                    continue
+                kind = tuple((n.op, *(t.data and bytes(t.data) for t in n.operands if t in configuring)) for n in nodes)
+                if kind not in answers:
+                    answers[kind] = self._run(window)
+                answer = answers[kind]
+                if answer and _fits(fault, answer) and self._is_real(window, answer):
+                    yield FailingPart(self._take_out(window), fault.advice, _symptom(answer))
+
+    def _is_real(self, window: Sequence[int], execution: Execution | None) -> bool:
+        """Whether it failed, and not merely because cutting it out made a scalar an input of the model."""
+        if not (symptom := _symptom(execution)):
+            return False
+        scalars = {t for index in window for t in self._nodes[index].operands if not t.shape and t.data is None}
+        whole = next(iter(self._seen.values()))
+        return symptom == _symptom(whole) or not scalars.difference(self._case.graph.inputs)
+
+    def _smallest(self, symptom: Hashable) -> list[int]:
+        """Halves from the end and then from the start, and drops single nodes from what remains."""
+
+        def fails(indices: Sequence[int]) -> bool:
+            return _symptom(self._run(indices)) == symptom
+
+        left = self._left
+        end = bisect.bisect_left(range(len(left) - 1), True, key=lambda last: fails(left[: last + 1]))
+        if fails([left[end]]):
+            return [left[end]]
+        window = left[: end + 1]
+        for near in (self._feeding(window, 1), self._feeding(window, 2)):
+            if len(near) < len(window) and fails(near):
+                window = near
+                break
+        else:
+            start = bisect.bisect_left(range(1, end + 1), True, key=lambda first: not fails(left[first : end + 1]))
+            window = window[start:]
+        for index in window[:-1] if len(window) <= 2 * MAX_WINDOW else ():
+            if fails(fewer := [other for other in window if other != index]):
+                window = fewer
+        return window
+
+    def _feeding(self, window: list[int], steps: int) -> list[int]:
+        """The last node, and those of the others that feed it within so many steps."""
+        near = {window[-1]}
+        for _ in range(steps):
+            read = {tensor for index in near for tensor in self._nodes[index].operands}
+            near.update(index for index in window if not read.isdisjoint(self._nodes[index].outputs))
+        return sorted(near)
+
+    def _found(self, window: list[int], failure: Execution) -> Iterator[FailingPart]:
+        is_real, nodes = self._is_real(window, failure), self._take_out(window)
+        if len(window) == 1 and (inside := list(self._inside(self._nodes[window[0]]))):
+            yield from inside
+        elif is_real:
+            yield FailingPart(nodes, Advice(_observed(nodes, failure)), _symptom(failure))
+
+    def _others_like(self, found: int) -> Iterator[FailingPart]:
+        """A fault often hits every node of an operator. They run together first, which mostly settles it."""
+        alike = [index for index in self._left if self._nodes[index].op == self._nodes[found].op]
+        if _symptom(self._run(alike)):
+            for index in alike:
+                if (alone := self._run([index])) and _symptom(alone):
+                    yield from self._found([index], alone)
+
+    def _inside(self, node: Node) -> Iterator[FailingPart]:
+        for number in called_graphs(node) if self._depth < _MAX_DEPTH else ():
+            case = None if self._experiments.used_up else self._experiments.subgraph(self._case, number)
+            if case and _symptom(ran := self._experiments.run(case)) and ran.ending is not Ending.UNLOADABLE:
+                yield from _Search(self._experiments, case, number, self._depth + 1).parts(ran)
+
+
+def _observed(nodes: Sequence[NodeRef], failure: Execution) -> str:
+    how = failure.message.rstrip(".") or failure.ending
+    if len(nodes) == 1:
+        return f"It fails alone too: {how}."
+    if len(nodes) > MAX_WINDOW:
+        return f"The smallest failing part that was found has {len(nodes):,} nodes, from {nodes[0]} to {nodes[-1]}."
+    return f"{' > '.join(map(str, nodes))} fail together: {how}."
