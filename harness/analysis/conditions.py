@@ -20,10 +20,10 @@ MAX_VALUES = 16
 MAX_BOUNDS = 64
 OF_ANY_OPERATOR = (
     *("dtype", "rank", "stride", "broadcast", "activation", "per_channel", "hybrid", "quantized"),
-    *("output_channels", "output_size", "repeated", "model_output", "readers"),
+    *("output_channels", "output_size"),
 )
-_OF_THE_WIRING = ("model_input", "model_output", "readers")
-"""On a named operator these would stand in for the operators around it, so only probing tests them there."""
+_OF_THE_WIRING = ("model_input", "repeated", "model_output", "readers")
+"""These would stand in for the operators around a node, so only probing tests them."""
 _NOT_PLAIN = 0.25
 """The share of an inequality, where an equality has 1."""
 _CASES_AT_ONCE = 2048

@@ -33,6 +33,8 @@ def models():
             if node.op == "CONV_2D":
                 activation = rng.choice(["NONE", "RELU", "RELU6"])
                 node.options = {"stride_w": rng.randint(1, 3), "fused_activation_function": activation}
+            elif node.op in ("ADD", "MUL"):
+                node.options = {"fused_activation_function": ("NONE", "RELU", "RELU6")[index // 3 % 3]}
     return made
 
 
