@@ -56,20 +56,20 @@ class _Chunk:
 
 
 class Company:
-    """Runs shares side by side, each in as many processes as it has jobs, and within `memory` bytes.
+    """Runs shares side by side, each in up to `jobs` processes, within `memory` bytes and `most` in all.
 
     Once a case breaks, no new process starts, so that the caller can find out alone which case was the cause.
     """
 
-    def __init__(self, shares: Sequence[Share], memory: int) -> None:
-        self._shares, self._memory = shares, memory
+    def __init__(self, shares: Sequence[Share], memory: int, most: int) -> None:
+        self._shares, self._memory, self._most = shares, memory, most
         self._next = [0] * len(shares)
         self._running: set[_Chunk] = set()
         self._draining = self._closed = False
         self._changed = threading.Condition()
         self._errors: list[Exception] = []
         self._turns: queue.SimpleQueue[Turn | None] = queue.SimpleQueue()
-        # Each share gets its first job before any gets a second, in case memory is short.
+        # Each share gets its first job before any gets a second, in case there is no room for all.
         jobs = sorted(
             (job, number) for number, share in enumerate(shares) for job in range(min(share.jobs, len(share.cases)))
         )
@@ -117,14 +117,15 @@ class Company:
             self._turns.put(None)
 
     def _take(self, number: int) -> _Chunk | None:
-        """Waits for memory. A case that is too large for any company runs when nothing else does."""
+        """Waits for room. A case that is too large for any company runs when nothing else does."""
         share = self._shares[number]
         with self._changed:
             while not self._draining and (left := len(share.cases) - (first := self._next[number])):
                 # Chunks shrink towards the end, so that the jobs finish together.
                 count = left if share.jobs == 1 else min(MAX_CHUNK, max(1, left // (2 * share.jobs)))
                 chunk = _Chunk(range(first, first + count), max(map(_memory, share.cases[first : first + count])))
-                if not self._running or chunk.memory + sum(each.memory for each in self._running) <= self._memory:
+                fits = chunk.memory + sum(each.memory for each in self._running) <= self._memory
+                if not self._running or (fits and len(self._running) < self._most):
                     self._next[number] += count
                     self._running.add(chunk)
                     for each in self._running:

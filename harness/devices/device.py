@@ -157,8 +157,10 @@ class Device:
                 if compiles_twice(backend):
                     batch = None  # The next case may have filled its cache already.
 
-    def execute_together(self, work: Sequence[tuple[Sequence[Case], Backend, int]]) -> Generator[Turn, None, None]:
-        """Runs each backend's cases with that many jobs, all side by side, and yields them as they end.
+    def execute_together(
+        self, work: Sequence[tuple[Sequence[Case], Backend, int]], most: int
+    ) -> Generator[Turn, None, None]:
+        """Runs each backend's cases with that many jobs, side by side and at most `most` at once.
 
         It ends early after a crash or a hang, and when the caller runs other cases between two results.
         """
@@ -168,7 +170,7 @@ class Device:
             self.require(backend)
             batch = self._push(cases, backend, self._delegate_library(backend), slot)
             shares.append(Share(cases, jobs, partial(self._new_runner, batch), partial(self._read, batch)))
-        self._runner = Company(shares, self.capacity.memory // 2)
+        self._runner = Company(shares, self.capacity.memory // 2, most)
         with closing(self._runner) as company:
             yield from company.turns()
 

@@ -13,7 +13,7 @@ from harness.judge.record import DeviceKind
 from harness.options import Backend
 
 SLOW_MS = 50.0
-_MOST_JOBS = 4
+_PHONE_CORES = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,12 +47,19 @@ def ask(device: Device, backend: Backend, dtype: DType) -> Answer | None:
 
 
 def default_jobs(device: Device, backend: Backend) -> int:
-    """One for each two cores, which leaves room for the other accelerators. A fast driver gains nothing from jobs."""
-    if not _compiles_slowly(device, backend):
-        return 1
-    # The virtual NNAPI driver stands for a phone's, and its delays use none of the host's cores.
+    """Three for every four cores. A driver that compiles quickly gains nothing from jobs."""
+    return max(1, _cores(device, backend) * 3 // 4) if _compiles_slowly(device, backend) else 1
+
+
+def default_total(device: Device, backend: Backend) -> int:
+    """The most cases in flight on all accelerators together. Part of each one's time is spent off the CPU."""
+    return 2 * _cores(device, backend)
+
+
+def _cores(device: Device, backend: Backend) -> int:
+    """The virtual NNAPI driver stands for a phone's, and its delays use none of the host's cores."""
     is_simulated = device.info.kind is DeviceKind.VIRTUAL and backend.delegate.traits.has_accelerators
-    return _MOST_JOBS if is_simulated else max(1, min(device.capacity.cores // 2, _MOST_JOBS))
+    return _PHONE_CORES if is_simulated else min(device.capacity.cores, _PHONE_CORES)
 
 
 def _compiles_slowly(device: Device, backend: Backend) -> bool:

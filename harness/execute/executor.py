@@ -11,7 +11,7 @@ from harness.delegates import Delegate
 from harness.devices.company import Turn
 from harness.devices.device import Device
 from harness.devices.runner import BROKEN, last_of
-from harness.devices.support import default_jobs
+from harness.devices.support import default_jobs, default_total
 from harness.errors import DeviceLost, LostMidCase
 from harness.judge.judgement import Attempt, cuts_to_run, judge
 from harness.judge.outcome import Outcome
@@ -170,7 +170,8 @@ class Executor:
 
         held, slowest = [], 0.0
         try:
-            with closing(self.device.execute_together(work)) as turns:
+            most = sum(jobs) if self._jobs else default_total(self.device, backends[0])
+            with closing(self.device.execute_together(work, most)) as turns:
                 for turn in turns:
                     slowest = max(slowest, _seconds(turn.execution))
                     if turn.execution and _is_all_delegated(turn.execution):

@@ -14,10 +14,12 @@ from msgspec.structs import replace
 
 from harness.analysis.results import Analysis
 from harness.analysis.stored import ANALYSIS, store_analysis, stored_findings
+from harness.analysis.support import SUPPORT
 from harness.errors import InputError
 from harness.execute.folder import CASES, RESULTS, Run
 from harness.graph.outline import OUTLINES
 from harness.judge.record import RunInfo, Target
+from harness.lists.placements import PROBES
 from harness.report.drivers import driver_of
 from harness.report.overview import MERGED
 
@@ -32,8 +34,10 @@ def merge_shards(shards: Sequence[Run], out: Path) -> Run:
     out.mkdir(parents=True, exist_ok=True)
     (out / MERGED).touch()
     Run(out, replace(merged.info, finished=None)).save()
-    (out / ANALYSIS).unlink(missing_ok=True)
-    shutil.rmtree(out / "failures", ignore_errors=True)
+    for name in (ANALYSIS, SUPPORT, CASES):
+        (out / name).unlink(missing_ok=True)
+    for name in ("failures", "details"):
+        shutil.rmtree(out / name, ignore_errors=True)
     encoder = msgspec.json.Encoder()
     with (out / RESULTS).open("wb") as lines:
         for shard in numbered.values():
@@ -44,12 +48,12 @@ def merge_shards(shards: Sequence[Run], out: Path) -> Run:
                     (out / result.details).parent.mkdir(parents=True, exist_ok=True)
                     shutil.copyfile(shard.path / result.details, out / result.details)
                 lines.write(encoder.encode(result) + b"\n")
-    with (out / OUTLINES).open("wb") as outlines:
-        for path in (shard.path / OUTLINES for shard in shards):
-            with suppress(FileNotFoundError), path.open("rb") as part:
-                shutil.copyfileobj(part, outlines)
+    for name in (OUTLINES, PROBES):
+        with (out / name).open("wb") as whole:
+            for shard in shards:
+                with suppress(FileNotFoundError), (shard.path / name).open("rb") as part:
+                    shutil.copyfileobj(part, whole)
     digests = [shard.case_digests() for shard in numbered.values()]
-    (out / CASES).unlink(missing_ok=True)
     if None not in digests:
         merged.save_case_digests(dict(pair for each in digests if each for pair in each.items()))
     merged.save()

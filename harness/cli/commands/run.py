@@ -64,7 +64,10 @@ def command(
     probe_seconds: Annotated[
         float,
         Option(
-            min=0, max=86400, metavar="SECONDS", help="Time for confirming the causes of new failures. 0 skips that."
+            min=0,
+            max=86400,
+            metavar="SECONDS",
+            help="Time to confirm causes and learn rules for the lists. 0 skips that.",
         ),
     ] = 120.0,
     jobs: Annotated[
@@ -74,7 +77,7 @@ def command(
             max=32,
             metavar="N",
             help="Run N cases at once on each accelerator. 1 is one case at a time on the whole device. "
-            "Default: up to 4 if the driver compiles slowly.",
+            "Default: up to 6 if the driver compiles slowly.",
         ),
     ] = None,
     runtime: options.Runtime = None,
