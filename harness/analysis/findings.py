@@ -15,6 +15,7 @@ from harness.analysis.reading import model_files, read_outlines
 from harness.analysis.results import Analysis, Finding, Unexplained
 from harness.analysis.stored import stored_findings
 from harness.analysis.study import DEFAULT_MAX_LENGTH, Baseline, tabulate
+from harness.analysis.support import declines_of
 from harness.errors import InputError
 from harness.execute.folder import Run
 from harness.graph.model import Model
@@ -30,15 +31,18 @@ def analyze_run(
     tables: bool = False,
     max_length: int = DEFAULT_MAX_LENGTH,
     earlier: Sequence[Finding] | None = None,
+    declines: bool = True,
 ) -> Analysis:
     """Finds the causes of a run's failures. Each target and each outcome is analyzed apart.
 
     `known` also takes the failures that the lists expected. `tables` adds the study's tables. Blame and confirmed
-    causes come from the run's stored findings, or from `earlier`.
+    causes come from the run's stored findings, or from `earlier`. `declines` adds the causes of declines.
     """
     run = Run.of(run)
     earlier = stored_findings(run) if earlier is None else earlier
-    return Mining.of(run, known).analysis(earlier, max_length if tables else None)
+    analysis = Mining.of(run, known).analysis(earlier, max_length if tables else None)
+    analysis.declines = declines_of(run, known) if declines else []
+    return analysis
 
 
 def analyze_folders(

@@ -178,12 +178,23 @@ class Unexplained(msgspec.Struct, kw_only=True):
     culprit: NodeRef | None = None
 
 
+class Decline(msgspec.Struct):
+    """One cause of declines: a kind of node that stayed on the CPU."""
+
+    pattern: str
+    title: str
+    cases: list[str]
+    """Those that hold such a node, the smallest first. A case may hold several kinds."""
+    target: str = ""
+
+
 class Analysis(msgspec.Struct, kw_only=True):
     """The causes of a set of failures, and the failures that no cause explains."""
 
     findings: list[Finding] = []
     """Causes come before leads, and failures beyond CTS's limits before those within them."""
     unexplained: list[Unexplained] = []
+    declines: list[Decline] = []
     failing: int = 0
     passing: int = 0
     """Cases that were compared, over all targets."""

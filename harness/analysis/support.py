@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from harness.analysis.results import Finding
+from harness.analysis.results import Decline, Finding
 from harness.errors import InputError
 from harness.execute.folder import Run
 from harness.files import write_atomically
@@ -25,15 +25,6 @@ from harness.lists.pattern_lines import PatternLines
 from harness.lists.placements import can_fold, needing_rules, placed, placements_of, saved_graphs, saved_probes
 
 SUPPORT = "support.json"
-
-
-class Decline(msgspec.Struct):
-    """One cause of declines: a kind of node that stayed on the CPU."""
-
-    pattern: str
-    title: str
-    cases: list[str]
-    """Those that hold such a node, the smallest first. A case may hold several kinds."""
 
 
 class OperatorSupport(msgspec.Struct):
@@ -62,6 +53,12 @@ def support_of(run: Run) -> dict[str, TargetSupport]:
         return msgspec.json.decode((run.path / SUPPORT).read_bytes(), type=dict[str, TargetSupport])
     except (OSError, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return _derive(run)
+
+
+def declines_of(run: Run, known: bool = False) -> list[Decline]:
+    """The causes of every target's unexpected declines. `known` also takes those that the lists expected."""
+    support = _derive(run, known) if known else support_of(run)
+    return [msgspec.structs.replace(each, target=name) for name in support for each in support[name].declines]
 
 
 def store_support(run: Run) -> None:
@@ -138,7 +135,7 @@ def _tightened(rule: PatternNode, nodes: Set[Description]) -> PatternNode:
     return replace(rule, conditions=tuple(conditions))
 
 
-def _derive(run: Run) -> dict[str, TargetSupport]:
+def _derive(run: Run, known: bool = False) -> dict[str, TargetSupport]:
     if run.info.format == 1 or not (graphs := saved_graphs(run.path)):
         return {}
     results, probes = defaultdict(list), saved_probes(run.path)
@@ -150,7 +147,9 @@ def _derive(run: Run) -> dict[str, TargetSupport]:
         seen = placements_of(own, target.backend.max_partitions)
         seen.update(probes[target.name])
         rules = learn_rules(seen, seen.declined, min_nodes=0)
-        red = open_nodes(run, target, [(result, graph) for result, graph in own if result.outcome.declined])
+        declined = [(result, graph) for result, graph in own if result.outcome.declined]
+        every = ((result, needing_rules(result, graph, (), PatternLines(), 0)) for result, graph in declined)
+        red = every if known else open_nodes(run, target, declined)
         declines = name_declines(seen, {result.case: set(nodes.values()) for result, nodes in red})
         found[target.name] = TargetSupport(_operators(seen, rules), list(map(str, joined(rules))), declines)
     return found

@@ -6,6 +6,7 @@ from harness.analysis.results import Analysis, Finding, Unexplained
 from harness.analysis.study import Baseline, StudyTable
 from harness.judge.outcome import Outcome
 from harness.report.graphs import occurrence_text
+from harness.text import counted
 
 _SHOWN = 10
 
@@ -22,6 +23,10 @@ def analysis_lines(analysis: Analysis) -> Iterator[str]:
     if analysis.unexplained:
         yield from ("", f"Unexplained failures: {len(analysis.unexplained)}")
         yield from _some([_unexplained(failure) for failure in analysis.unexplained], "  ")
+    for target in dict.fromkeys(decline.target for decline in analysis.declines):
+        own = [decline for decline in analysis.declines if decline.target == target]
+        yield from ("", f"Declined on {target}:")
+        yield from _some([f"{d.title} ({counted(len(d.cases), 'case')}); pattern: {d.pattern}" for d in own], "  ")
     for table in analysis.tables:
         yield from ("", *_table_lines(table))
 

@@ -36,5 +36,5 @@ def write_analysis(run: Run) -> bool:
         return False
     from harness.analysis.findings import analyze_run  # It is slow to import, and a run that passes does not need it.
 
-    store_analysis(run, analyze_run(run))
+    store_analysis(run, analyze_run(run, declines=False))
     return True

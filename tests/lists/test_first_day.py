@@ -58,6 +58,7 @@ def test_exact_lines_are_folded_into_a_rule_that_follows_the_support(phone):
 
     lost = phone.run([*labels, strided(4)], *declines(2), probe_seconds=0)
     assert [(cause.title, cause.count) for cause in summarize(lost).causes] == [("MAX_POOL_2D, stride 2", 1)]
+    assert [decline.pattern for decline in api.analyze(lost).declines] == ["MAX_POOL_2D[stride=2]"]
     assert "Worse: lost: MAX_POOL_2D, stride 2 (1 case)" in comparison_lines(api.compare(before, lost))
 
     arrived = phone.run([*labels, strided(4)], *declines(4))
