@@ -30,7 +30,7 @@ class CaseResults:
         self.kind = results[0].kind
         self.excused_by = {result.cause for result in results if result.outcome.faulty}
         """The known causes that excuse its faults, where that took runs to show. "" stands for a fault with none."""
-        self.is_trusted = not any(result.red and result.reason.startswith(HOLDS) for result in results)
+        self.is_trusted = not any(result.red and HOLDS in result.reason for result in results)
         """No run has found that it fails for more than the known causes that it holds."""
         self.paths = paths_of(results)
         self.outcomes = frozenset(outcome for result in results for outcome in result.attempts or (result.outcome,))

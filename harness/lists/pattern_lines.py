@@ -140,10 +140,9 @@ class CaseLines:
         on_cpu, shown, wrong = self.graph.on_cpu(attempt), [], set[int]()
         causes = [cause for cause in self._patterns.causes if _may_excuse(cause, attempt)]
         found = [(cause, nodes) for cause in causes for nodes in self._found(cause) if nodes.isdisjoint(on_cpu)]
+        passes_at_times = is_flake([each.outcome for each in attempts])
         for part, error in self.graph.wrong_parts(attempt) if found else ():
-            comes_and_goes = is_flake([each.outcome for each in attempts]) or not all(
-                part in dict(self.graph.wrong_parts(each)) for each in attempts
-            )
+            comes_and_goes = passes_at_times or not all(part in dict(self.graph.wrong_parts(a)) for a in attempts)
             fitting = (
                 cause
                 for cause, nodes in found
@@ -153,8 +152,8 @@ class CaseLines:
                 return None
             shown.append(cause)
             wrong |= part
-        is_checked = self.trusts_the_rest or self.graph.longest_stretch(on_cpu | wrong) <= _ALWAYS_JUDGED
-        return Decision.by_cause(shown[0]) if shown and is_checked else None
+        is_checked = passes_at_times or self.graph.longest_stretch(on_cpu | wrong) <= _ALWAYS_JUDGED
+        return Decision.by_cause(shown[0]) if shown and (is_checked or self.trusts_the_rest) else None
 
     def _found(self, cause: Entry) -> set[frozenset[int]]:
         assert self.graph and cause.pattern

@@ -62,8 +62,8 @@ class Revision:
     ) -> None:
         known, declined = ListKind.KNOWN_FAILURES, ListKind.NOT_SUPPORTED
         needed = partial(self._needing_rules, {label: seen for label, seen in cases.items() if label not in left_out})
-        self.documents[declined] = revise_rules(self.documents[declined], results.seen, results.probes, needed)
         ran_suite = bool(suite) and suite <= cases.keys()
+        self.documents[declined] = revise_rules(self.documents[declined], results, needed, ran_suite)
         self.documents[known], self.notes = revise_causes(
             self.documents[known], cases, results.agreed_causes(), ran_suite
         )

@@ -8,27 +8,30 @@ from dataclasses import replace
 from harness.graph.operators import OPERATORS
 from harness.graph.outline import Description
 from harness.graph.patterns import ANY_OP, PatternNode
-from harness.lists.case_graph import accepts
+from harness.lists.case_graph import DYNAMIC, accepts
 from harness.lists.document import Document, Edits
 from harness.lists.entry import Entry, Terms, format_line
 from harness.lists.learning import Placements, by_operator, joined, learn_rules
 from harness.lists.observation import note, with_remarks
 from harness.lists.pattern_lines import PatternLines
+from harness.lists.results import ResultSet
 
 _NOTE = note("declined")
+_MANY_OPS = 12
 
 
 def revise_rules(
-    document: Document, seen: Placements, probes: Placements, needed: Callable[[list[Entry]], Set[Description]]
+    document: Document, results: ResultSet, needed: Callable[[list[Entry]], Set[Description]], ran_suite: bool
 ) -> Document:
-    """`seen` includes the `probes`. `needed` gives the nodes of the cases that some rules of this list leave open."""
-    document, narrowed = _without_taken(document, seen)
+    """`needed` gives the nodes of the cases that would be left open if this list had certain rules."""
+    seen, probes = results.seen, results.probes
+    document, narrowed = _without_taken(document, seen, ran_suite)
     rules = [entry for entry in document.entries if entry.pattern]
     if not (of_cases := needed(rules)):
         return document
     covering = PatternLines(rules)
     # A node that was not seen to be declined for its own sake gets a rule only if probes of it were declined.
-    certain = {node for node in of_cases if node in seen.declined or "dynamic" in node[1]}
+    certain = {node for node in of_cases if node in seen.declined or DYNAMIC in node[1]}
     wanted = certain | {node for node in probes.declined if not covering.rule_for(node)}
     groups = by_operator(of_cases)
 
@@ -49,7 +52,7 @@ def revise_rules(
     return document.edited(edits)
 
 
-def _without_taken(document: Document, seen: Placements) -> tuple[Document, list[Entry]]:
+def _without_taken(document: Document, seen: Placements, ran_suite: bool) -> tuple[Document, list[Entry]]:
     """Takes out of each rule the operators of which it covers a node that was taken. They get new rules as needed."""
     edits, narrowed, taken = Edits(), [], by_operator(seen.taken)
     for entry in document.entries:
@@ -59,8 +62,11 @@ def _without_taken(document: Document, seen: Placements) -> tuple[Document, list
         if hit := {op for op in taken if rule.accepts_op(op) and any(accepts(rule, node) for node in taken[op])}:
             ops = set(rule.ops)
             if ANY_OP in ops:
-                # A small run must not drop what the rule says of the operators that did not run.
-                ops = set() if seen.is_broad else set(OPERATORS)
+                # A part of the suite must not drop what the rule says of the operators that did not run.
+                is_over = ran_suite or len(hit) >= max(
+                    _MANY_OPS, len({n[0] for n in seen.declined if accepts(rule, n)})
+                )
+                ops = set() if is_over else {op for op, row in OPERATORS.items() if row.traits or row.cts}
             rest = joined([replace(rule, ops=tuple(ops - hit))])
             edits.replaced[entry.line] = [format_line(each, entry.terms, entry.reason) for each in rest]
             narrowed.append(entry)

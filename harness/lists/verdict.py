@@ -14,7 +14,7 @@ from harness.text import first_few
 ERROR_GROWTH = 2
 """A mismatch is much worse than recorded when its error is more than this many times as large."""
 HOLDS = "it holds "
-"""Starts the reason of a failure that holds a known cause, and that the cause does not account for."""
+"""Marks the reason of a failure that holds a known cause, and that the cause does not account for."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -50,7 +50,9 @@ def explain(result: Result) -> str:
     if worst := result.worst:
         lines.append(f"output {worst.output} at {list(worst.index)}: expected {worst.expected}, got {worst.actual}")
     facts = {
-        "first wrong node": None if result.wrong_parts else result.culprit,
+        "first wrong node" if result.outcome is Outcome.MISMATCH else "fails at": None
+        if result.wrong_parts
+        else result.culprit,
         "wrong parts": describe_parts(result.wrong_parts),
         "CTS's limits": {True: "within", False: "beyond", None: ""}[result.within_cts],
         "on the CPU": ", ".join(map(str, result.cpu_nodes)),
