@@ -25,7 +25,8 @@ DERIVED = (
     *("repeated", "model_input", "model_output", "readers", "rank_difference", "second_rank", "ranks", "output_rank"),
     *("filter_height", "filter_width", "output_height", "output_width", "square", "square_kernel", "square_stride"),
     *("constant_weights", "square_dilation", "zero_point", "output_zero_point", "scale_ratio", "perm"),
-    *("kernel_size", "fan_in", "flattens", "broadcast_axis", "negative_setting"),
+    *("kernel_size", "fan_in", "flattens", "broadcast_axis", "negative_setting", "added_axes", "grows"),
+    "constant_batch",
     *OF_SUPPORT,
 )
 """The attributes that are not just options, plainest first."""
@@ -274,6 +275,15 @@ def _describe_support(node: Node, data: Tensor, found: dict[str, Value]) -> None
         found["crops"] = any(crops)
 
 
+def _describe_broadcast(operands: list[Tensor], computed: list[Tensor], found: dict[str, Value]) -> None:
+    """What broadcasting does to the operands that are computed at run time."""
+    if computed:
+        columns = itertools.zip_longest(*(reversed(tensor.shape) for tensor in operands), fillvalue=1)
+        result = [max(sizes) for sizes in columns]
+        found["added_axes"] = len(result) - min(len(tensor.shape) for tensor in computed)
+        found["grows"] = math.prod(result) > max(tensor.size for tensor in computed)
+
+
 def _describe_operands(op: str, data: Tensor, operands: list[Tensor], found: dict[str, Value]) -> None:
     traits = operator(op).traits
     quantized = [tensor for tensor in operands if tensor.quantization]
@@ -292,6 +302,9 @@ def _describe_operands(op: str, data: Tensor, operands: list[Tensor], found: dic
         found["hybrid"] = data.dtype is DType.FLOAT32 and any(tensor.dtype in _EIGHT_BIT for tensor in quantized)
     if Trait.BROADCASTS in traits and all(map(has_rank, operands)):
         found["broadcast"] = len({tensor.shape for tensor in operands}) > 1
+        _describe_broadcast(operands, computed, found)
+        if batches := [tensor.shape[0] for tensor in operands if tensor.data is not None and len(tensor.shape) == 4]:
+            found["constant_batch"] = max(batches)
         columns = itertools.zip_longest(*(reversed(tensor.shape) for tensor in operands), fillvalue=1)
         differ = [len(set(sizes)) > 1 for sizes in columns][::-1]
         if any(differ):
