@@ -1,6 +1,7 @@
 """Finds why each node of a user's model stayed on the CPU: from the delegate's rules, then by asking the device."""
 
 import re
+from collections import Counter
 from collections.abc import Collection
 
 from harness.cases.execution import Ending, Execution
@@ -17,6 +18,7 @@ from harness.judge.prepared import Prepared
 from harness.options import REFERENCE_ACCELERATOR
 
 _NO_FLOAT16 = "Convert without float16 quantization, and allow fp16 at run time if you want it."
+_QUANTIZE = "Quantize the model fully to int8, with a representative dataset."
 _MAX_QUOTED = 200
 _KNOWN_FROM_LEVEL = 29
 """Below this feature level the delegate has a few rules that no pattern can state."""
@@ -26,7 +28,7 @@ def cpu_reasons(experiments: Experiments, prepared: Prepared, execution: Executi
     """A reason for every node that is not delegated. The first is the one that matters most."""
     search = _Search(experiments, prepared, execution)
     search.run()
-    return dict(sorted(search.found.items(), key=lambda item: item[1].reason in FOLLOWERS))
+    return search.by_weight()
 
 
 class _Search:
@@ -36,7 +38,9 @@ class _Search:
         self._experiments, self._prepared, self._execution = experiments, prepared, execution
         self._case, self._backend = prepared.whole.case, experiments.backend
         self._open = dict.fromkeys(cpu_nodes(prepared, execution))
-        self.found: dict[NodeRef, Advice] = {}
+        self._found: dict[NodeRef, Advice] = {}
+        self._ruled_out: set[NodeRef] = set()
+        self._took_nothing = not any(plan.partitions for plan in execution.plans.values())
 
     def run(self) -> None:
         execution, graph = self._execution, self._prepared.graph
@@ -55,9 +59,19 @@ class _Search:
             else:
                 self._by_other_delegate()
 
+    def by_weight(self) -> dict[NodeRef, Advice]:
+        """The reason of the most nodes comes first. A rule about some nodes does not say why none was delegated."""
+        counts = Counter(self._found.values())
+
+        def weight(item: tuple[NodeRef, Advice]) -> tuple[bool, bool, int]:
+            node, advice = item
+            return advice.reason in FOLLOWERS, self._took_nothing and node in self._ruled_out, -counts[advice]
+
+        return dict(sorted(self._found.items(), key=weight))
+
     def _give(self, nodes: Collection[NodeRef], advice: Advice) -> None:
         for node in [node for node in nodes if node in self._open]:
-            self.found[node] = advice
+            self._found[node] = advice
             del self._open[node]
 
     def _taken(self, **options: object) -> list[NodeRef]:
@@ -71,7 +85,8 @@ class _Search:
         for number, ops in self._prepared.ops.items():
             broken = broken_rules(self._case.model.graphs[number], self._backend.delegate, self._experiments.level)
             for index, advice in broken.items():
-                self._give([NodeRef(ops[index], index, number)], advice)
+                self._ruled_out.add(node := NodeRef(ops[index], index, number))
+                self._give([node], advice)
 
     def _by_dynamic_tensor(self) -> None:
         log = self._experiments.plan(self._case).log
@@ -117,16 +132,16 @@ class _Search:
             self._give(self._taken(max_partitions=0), Advice(reason, remedy))
 
     def _by_driver(self) -> None:
-        backend, graphs = self._backend, self._case.model.graphs
-        has_floats = any(t.dtype.is_float for n in self._open for t in graphs[n.graph].nodes[n.index].operands)
-        if has_floats and not backend.fp16:
+        graphs, names = self._case.model.graphs, [each.name for each in self._experiments.device.accelerators]
+        floats = [n for n in self._open if any(t.dtype.is_float for t in graphs[n.graph].nodes[n.index].operands)]
+        if floats and not self._backend.fp16:
             reason = "The driver declined it in float32. It takes it when fp16 is allowed."
             remedy = "Add --fp16. In an app, allow fp16 in the delegate's options."
             self._give(self._taken(fp16=True, max_partitions=0), Advice(reason, remedy))
-        names = [accelerator.name for accelerator in self._experiments.device.accelerators]
-        others = [name for name in names if name not in (backend.accelerator, REFERENCE_ACCELERATOR)]
-        if not any(plan.partitions for plan in self._execution.plans.values()):
-            for name in others:
+        if self._took_nothing:
+            if any(node in self._open for node in floats) and self._experiments.takes_only_8_bits():
+                self._give(floats, Advice("The driver declined it: it takes 8-bit numbers and no floats.", _QUANTIZE))
+            for name in (name for name in names if name not in (self._backend.accelerator, REFERENCE_ACCELERATOR)):
                 remedy = f"Use --accelerator {name}, which takes it."
                 self._give(self._taken(accelerator=name, max_partitions=0), Advice("The driver declined it.", remedy))
         if (level := self._experiments.level) < _KNOWN_FROM_LEVEL:
@@ -150,7 +165,7 @@ class _Search:
             if node in on_cpu and (is_reference or not needs_named_driver(graphs[node.graph].nodes[node.index]))
         ]
         self._give(unmapped, Advice(f"The delegate does not map it, not even for {REFERENCE_ACCELERATOR}."))
-        self._give(self._open, Advice("The driver declined it. The delegate does map it."))
+        self._give(self._open, Advice("The driver declined it, though the delegate maps it."))
 
     def _by_other_delegate(self) -> None:
         """The GPU delegate logs a line for each operator that it declines. The others say nothing."""

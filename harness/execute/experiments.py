@@ -9,7 +9,9 @@ import msgspec
 
 from harness.cases.case import Case
 from harness.cases.execution import Ending, Execution
+from harness.devices.support import ask
 from harness.execute.oracle import Oracle
+from harness.graph.model import DType
 from harness.workers.pool import Failure, deferred
 
 MAX_RUNS = 60
@@ -18,6 +20,11 @@ MAX_TIMEOUTS = 8
 
 _part = deferred("harness.execute.model_parts", "part")
 _as_model = deferred("harness.execute.model_parts", "as_model")
+
+
+def took_device_down(execution: Execution) -> bool:
+    """Such a crash has no phase, since the runner's report was lost with the device. It is too costly to repeat."""
+    return execution.ending is Ending.CRASHED and not execution.phase
 
 
 class Experiments:
@@ -43,12 +50,17 @@ class Experiments:
         (execution,) = self._oracle.executor.execute([case], msgspec.structs.replace(self.backend, **options))
         execution = execution.cached if execution.cached and execution.ending is Ending.FINISHED else execution
         self._runs += 1
-        self._timeouts += execution.ending is Ending.TIMED_OUT
+        self._timeouts += MAX_TIMEOUTS if took_device_down(execution) else execution.ending is Ending.TIMED_OUT
         return execution
 
     def plan(self, case: Case, **options: Any) -> Execution:
         """For when only the delegation matters: it compiles once and invokes once."""
         return self.run(replace(case, invocations=case.invocations[:1]), compilation_cache=False, **options)
+
+    def takes_only_8_bits(self) -> bool:
+        """By the small probes with which a run begins."""
+        device = self._oracle.executor.device
+        return not ask(device, self.backend, DType.FLOAT32) and ask(device, self.backend, DType.INT8) is not None
 
     def part(self, case: Case, indices: Collection[int]) -> Case | None:
         """These nodes as a model of their own, on the reference's tensors. None if the host cannot make it."""

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from harness.cases.execution import Ending
+from harness.cases.execution import Ending, Execution
 from harness.execute.cpu_reasons import cpu_reasons
-from harness.execute.experiments import Experiments
+from harness.execute.experiments import Experiments, took_device_down
 from harness.execute.failing_nodes import MAX_WINDOW, FailingPart, failing_parts
 from harness.execute.oracle import Oracle
 from harness.explain.faults import Advice, knowledge
@@ -49,10 +49,18 @@ def explain(oracle: Oracle, prepared: Prepared, attempt: Attempt, result: Result
     found = Explanation(cpu_reasons(experiments, prepared, execution))
     if result.outcome is Outcome.MISMATCH:
         found.wrong = _wrong_values(experiments, prepared, result)
-    elif execution.ending not in (Ending.FINISHED, Ending.DECLINED) and set(result.attempts) == {result.outcome}:
+    elif _can_be_searched(execution, result):
         found.failing = failing_parts(experiments, prepared.whole.case, prepared.graph, execution)
         found.wrong = {n: part.advice for part in found.failing if len(part.nodes) <= MAX_WINDOW for n in part.nodes}
     return found
+
+
+def _can_be_searched(execution: Execution, result: Result) -> bool:
+    """The search needs a failure that comes every time, and that is about the model and not about the runtime."""
+    if execution.ending is Ending.UNLOADABLE:
+        return execution.phase != "compile"
+    is_steady = all(outcome.faulty for outcome in result.attempts)
+    return is_steady and execution.ending is not Ending.FINISHED and not took_device_down(execution)
 
 
 def _wrong_values(experiments: Experiments, prepared: Prepared, result: Result) -> dict[NodeRef, Advice]:

@@ -12,8 +12,7 @@ from harness.execute.experiments import Experiments
 from harness.execute.oracle import without_names
 from harness.explain.faults import Advice, Fault, knowledge
 from harness.explain.rules import broken_rules
-from harness.explain.runtime import too_new
-from harness.graph.attributes import settings
+from harness.explain.runtime import too_new, unloadable
 from harness.graph.cuts import called_graphs
 from harness.graph.model import Node
 from harness.judge.outcome import NodeRef
@@ -21,6 +20,8 @@ from harness.judge.outcome import NodeRef
 MAX_WINDOW = 8
 """A larger part that fails only as a whole has no node to blame."""
 _MAX_DEPTH = 4
+_MAX_MISSES = 3
+"""After so many nodes that fit a known fault but do not fail, the others are left to the search."""
 _FAILURES = (Ending.FAILED, Ending.CRASHED, Ending.TIMED_OUT, Ending.UNLOADABLE)
 
 
@@ -35,7 +36,7 @@ class FailingPart:
 
 def failing_parts(experiments: Experiments, case: Case, graph: int, execution: Execution) -> list[FailingPart]:
     """Those that fail as the whole model did come first."""
-    parts = list(_Search(experiments, case, graph).parts(execution))
+    parts = list(_Search(experiments, case, graph, execution).parts())
     return sorted(parts, key=lambda part: part.symptom != _symptom(execution))
 
 
@@ -55,15 +56,16 @@ def _fits(fault: Fault, execution: Execution) -> bool:
 class _Search:
     """Searches one graph. It takes out each part that it finds, and goes on for as long as the rest fails."""
 
-    def __init__(self, experiments: Experiments, case: Case, number: int, depth: int = 0) -> None:
+    def __init__(self, experiments: Experiments, case: Case, number: int, whole: Execution, depth: int = 0) -> None:
         self._experiments, self._case, self._number, self._depth = experiments, case, number, depth
         self._nodes = case.graph.nodes
         self._left = [index for index in range(len(self._nodes)) if index not in case.left_out]
-        self._seen: dict[tuple[int, ...], Execution | None] = {}
+        self._seen: dict[tuple[int, ...], Execution | None] = {tuple(self._left): whole}
+        self._whole, self._symptom_of_whole = whole, _symptom(whole)
         self._tried_known = False
 
-    def parts(self, whole: Execution) -> Iterator[FailingPart]:
-        self._seen[tuple(self._left)] = failure = whole
+    def parts(self) -> Iterator[FailingPart]:
+        failure = self._whole
         while True:
             before = len(self._left)
             yield from self._parts_for(failure)
@@ -111,30 +113,31 @@ class _Search:
                         yield FailingPart(self._take_out([index]), advice, _symptom(failure))
 
     def _known(self) -> Iterator[FailingPart]:
-        """The nodes that fit a known fault. One runs alone for all that have the same operators and settings."""
+        """The nodes that fit a known fault, and do fail. One that fails to compile stands for all of its operator."""
         graph, delegate, level = self._case.graph, self._experiments.backend.delegate, self._experiments.level
         indices = {node: index for index, node in enumerate(self._nodes)}
-        unmapped, configuring = broken_rules(graph, delegate, level), settings(graph)
+        unmapped = broken_rules(graph, delegate, level)
         for fault in knowledge(delegate).faults("error", "crash", level=level):
-            answers: dict[Hashable, Execution | None] = {}
+            uncompilable: dict[tuple[str, ...], Execution] = {}
+            misses = 0
             for nodes in fault.matches(graph):
-                window = sorted(indices[node] for node in nodes)
-                if any(index in unmapped or index not in self._left for index in window):
+                window, ops = sorted(indices[node] for node in nodes), tuple(node.op for node in nodes)
+                if misses == _MAX_MISSES or any(index in unmapped or index not in self._left for index in window):
                     continue
-                kind = tuple((n.op, *(t.data and bytes(t.data) for t in n.operands if t in configuring)) for n in nodes)
-                if kind not in answers:
-                    answers[kind] = self._run(window)
-                answer = answers[kind]
-                if answer and _fits(fault, answer) and self._is_real(window, answer):
-                    yield FailingPart(self._take_out(window), fault.advice, _symptom(answer))
+                answer = uncompilable.get(ops) or self._run(window)
+                if not (answer and _fits(fault, answer) and self._is_real(window, answer)):
+                    misses += 1
+                    continue
+                if answer.phase == "compile":
+                    uncompilable[ops] = answer
+                yield FailingPart(self._take_out(window), fault.advice, _symptom(answer))
 
     def _is_real(self, window: Sequence[int], execution: Execution | None) -> bool:
         """Whether it failed, and not merely because cutting it out made a scalar an input of the model."""
         if not (symptom := _symptom(execution)):
             return False
         scalars = {t for index in window for t in self._nodes[index].operands if not t.shape and t.data is None}
-        whole = next(iter(self._seen.values()))
-        return symptom == _symptom(whole) or not scalars.difference(self._case.graph.inputs)
+        return symptom == self._symptom_of_whole or not scalars.difference(self._case.graph.inputs)
 
     def _smallest(self, symptom: Hashable) -> list[int]:
         """Halves from the end and then from the start, and drops single nodes from what remains."""
@@ -171,8 +174,11 @@ class _Search:
         is_real, nodes = self._is_real(window, failure), self._take_out(window)
         if len(window) == 1 and (inside := list(self._inside(self._nodes[window[0]]))):
             yield from inside
+        elif failure.ending is Ending.UNLOADABLE:
+            yield FailingPart(nodes, unloadable(failure.message, self._experiments.device.runtime), _symptom(failure))
         elif is_real:
-            yield FailingPart(nodes, Advice(_observed(nodes, failure)), _symptom(failure))
+            is_same = _symptom(failure) == self._symptom_of_whole
+            yield FailingPart(nodes, Advice(_observed(nodes, "" if is_same else failure.message)), _symptom(failure))
 
     def _others_like(self, found: int) -> Iterator[FailingPart]:
         """A fault often hits every node of an operator. They run together first, which mostly settles it."""
@@ -186,13 +192,14 @@ class _Search:
         for number in called_graphs(node) if self._depth < _MAX_DEPTH else ():
             case = None if self._experiments.used_up else self._experiments.subgraph(self._case, number)
             if case and _symptom(ran := self._experiments.run(case)) and ran.ending is not Ending.UNLOADABLE:
-                yield from _Search(self._experiments, case, number, self._depth + 1).parts(ran)
+                yield from _Search(self._experiments, case, number, ran, self._depth + 1).parts()
 
 
-def _observed(nodes: Sequence[NodeRef], failure: Execution) -> str:
-    how = failure.message.rstrip(".") or failure.ending
+def _observed(nodes: Sequence[NodeRef], other_message: str) -> str:
+    """`other_message` is empty if the part fails as the whole model does."""
+    how = f": {other_message.rstrip('.')}" if other_message else " in the same way"
     if len(nodes) == 1:
-        return f"It fails alone too: {how}."
+        return f"Run alone, it fails{how}."
     if len(nodes) > MAX_WINDOW:
         return f"The smallest failing part that was found has {len(nodes):,} nodes, from {nodes[0]} to {nodes[-1]}."
-    return f"{' > '.join(map(str, nodes))} fail together: {how}."
+    return f"Run without the rest, {' > '.join(map(str, nodes))} fail together{how}."

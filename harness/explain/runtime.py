@@ -14,6 +14,11 @@ _PER_TENSOR = (
 )
 
 
+def unloadable(message: str, runtime: str) -> Advice:
+    """For a node that the host's TFLite runs, and the device's does not even without a delegate."""
+    return Advice(f"TFLite {runtime} on the device cannot run it: {message.rstrip('.')}.", _NEWER)
+
+
 def too_new(node: Node, message: str, runtime: str) -> Advice | None:
     """None unless the message is about this node's operator and version."""
     if (node.op, str(node.version)) not in _UNKNOWN_VERSION.findall(message):

@@ -26,7 +26,8 @@ def _wrong(result: Result, details: ModelDetails) -> Iterator[str]:
     if wrong := [node for node in details.nodes if node.wrong and result.outcome is Outcome.MISMATCH]:
         yield f"{counted(len(wrong), 'wrong node')}:"
         yield from _some([f"{_name(node)}: {_error(node.error, node.output)}" for node in wrong])
-    if windows := [part for part in result.wrong_parts if len(part.nodes) > 1]:
+    alone = {part.nodes[0] for part in result.wrong_parts if len(part.nodes) == 1}
+    if windows := [part for part in result.wrong_parts if len(part.nodes) > 1 and alone.isdisjoint(part.nodes)]:
         yield "Wrong only together:"
         yield from _some([f"{part}: error {part.error:.3g}" for part in windows])
 
@@ -50,13 +51,14 @@ def _output(output: OutputDetails) -> str:
 
 def _reasons(result: Result, details: ModelDetails) -> Iterator[str]:
     alike: dict[tuple[bool, str, str], list[NodeDetails]] = {}
-    for node in sorted(details.nodes, key=lambda node: (not node.wrong, node.reason in FOLLOWERS, not node.remedy)):
+    for node in details.nodes:
         if node.reason and node.reason != NEVER_PLACED:
             alike.setdefault((node.wrong, node.reason, node.remedy), []).append(node)
-    for (is_wrong, reason, remedy), nodes in list(alike.items())[:_SHOWN]:
+    ordered = sorted(alike.values(), key=lambda nodes: (not nodes[0].wrong, nodes[0].reason in FOLLOWERS, -len(nodes)))
+    for nodes in ordered[:_SHOWN]:
         heading = "Wrong" if result.outcome is Outcome.MISMATCH else "It fails at"
-        yield f"{heading if is_wrong else 'On the CPU'}: {_names(nodes, details)}"
-        yield from (f"  {text}" for text in (reason, remedy) if text)
+        yield f"{heading if nodes[0].wrong else 'On the CPU'}: {_names(nodes, details)}"
+        yield from (f"  {text}" for text in (nodes[0].reason, nodes[0].remedy) if text)
     if len(alike) > _SHOWN:
         yield f"The report has {counted(len(alike) - _SHOWN, 'more reason')}."
     if details.partitions > APP_PARTITIONS:

@@ -4,21 +4,36 @@ import os
 
 import numpy as np
 import pytest
+from msgspec.structs import asdict
 
 from harness import api
 from harness.cases.case import Case, Invocation
+from harness.devices.device import open_device
+from harness.execute.executor import Executor
 from harness.execute.experiments import Experiments
+from harness.execute.followup import FollowUps
 from harness.execute.oracle import Symptom
 from harness.graph.model import DType, Graph, Model, Node, Quantization, Tensor
-from harness.judge.outcome import Judgement
+from harness.judge.details import Latency
+from harness.judge.outcome import Judgement, Result
+from harness.judge.prepare import prepare
+from harness.judge.prepared import Criteria
 from harness.judge.record import DeviceKind
+from harness.options import Backend
 from harness.report.model_text import model_lines
+from harness.workers.pool import Workers
 from tests.judge.models import Net, loop
 from tests.support import profile
 
 
+@pytest.fixture(scope="module")
+def workers():
+    with Workers(1) as pool:
+        yield pool
+
+
 @pytest.fixture
-def explained(tmp_path, monkeypatch):
+def explained(tmp_path, monkeypatch, workers):
     """Runs a model. It gives the result and the nodes, and counts the further runs in `explained.runs`."""
     run_one = Experiments.run
 
@@ -26,28 +41,25 @@ def explained(tmp_path, monkeypatch):
         check.runs += 1
         return run_one(*arguments, **options)
 
-    def check(case, *defects, device="", settings="", accelerators=(), **options):
-        check.runs, folder = 0, tmp_path / str(len(list(tmp_path.iterdir())))
-        folder.mkdir()
-        (folder / "m.tflite").write_bytes(case.flatbuffer)
+    def check(case, *defects, device="", settings="", **options):
         if settings:
-            (folder / "profile.toml").write_text(settings)
-            device = f"virtual:{folder}/profile.toml"
-        run = api.run(
-            folder / "m.tflite",
-            device=device or profile(folder, *defects),
-            out=folder / "run",
-            accelerators=accelerators,
-            policy=api.Policy(lists=str(folder), probe_seconds=0),
-            backend=api.Backend(**options),
-        )
-        (result,) = run.results()
-        details = run.details(result)
+            (tmp_path / "settings.toml").write_text(settings)
+            device = f"virtual:{tmp_path}/settings.toml"
+        check.runs, backend = 0, Backend(**{"accelerator": "virtual-npu", **options})
+        criteria = Criteria(fp16=backend.fp16)
+        prepared = prepare(criteria, Case(case.label, case.flatbuffer, case.invocations))
+        with open_device(device or profile(tmp_path, *defects)) as opened:
+            executor = Executor(opened, reconnect=0)
+            attempt = executor.attempt(prepared, backend)
+            fields = {"case": "m", "target": "t", "verdict": "unexpected", "attempts": (attempt.judgement.outcome,)}
+            result = Result(**asdict(attempt.judgement), **fields)
+            details = FollowUps(executor, backend, criteria, workers).details(prepared, attempt, result)
         assert all(node.reason for node in details.nodes if not node.delegated)
         check.text = "\n".join(model_lines(result, details, DeviceKind.VIRTUAL))
         return result, details.nodes
 
     monkeypatch.setattr(Experiments, "run", counted)
+    monkeypatch.setattr("harness.execute.details._latency", lambda *_: Latency())
     return check
 
 
@@ -61,7 +73,7 @@ def chain(*ops):
 
 def taking(*ops, arithmetic="full"):
     """A profile with one accelerator, which takes only these operations."""
-    return f"[[accelerator]]\nname = 'npu'\narithmetic = '{arithmetic}'\nsupports = [{{ ops = {list(ops)} }}]"
+    return f"[[accelerator]]\nname = 'virtual-npu'\narithmetic = '{arithmetic}'\nsupports = [{{ ops = {list(ops)} }}]"
 
 
 def wrong(nodes):
@@ -90,7 +102,7 @@ def test_the_driver_is_told_from_the_delegate(explained):
     _, nodes = explained(chain("TANH", "NEG", "CEIL"), settings=taking("TANH"))
     assert [node.reason.partition(".")[0] for node in nodes] == [
         "",
-        "The driver declined it",
+        "The driver declined it, though the delegate maps it",
         "The delegate does not map the operator CEIL",
     ]
     assert explained.runs == 2
@@ -99,7 +111,7 @@ def test_the_driver_is_told_from_the_delegate(explained):
 def test_a_device_with_no_reference_accelerator_has_reasons_too(explained):
     if not (android_root := os.environ.get("NNAPI_HARNESS_ANDROID_ROOT")):
         pytest.skip("NNAPI_HARNESS_ANDROID_ROOT is not set")
-    _, nodes = explained(chain("TANH", "CEIL"), device=f"qemu:{android_root}")
+    _, nodes = explained(chain("TANH", "CEIL"), device=f"qemu:{android_root}", accelerator="nnapi-sample_sl")
     assert "operator CEIL" in nodes[1].reason
 
 
@@ -111,12 +123,16 @@ def test_the_limit_on_partitions_is_named_and_lifting_it_helps(explained):
 
 
 def test_an_accelerator_that_takes_nothing_points_to_one_that_does(explained):
-    _, nodes = explained(chain("TANH", "NEG"), device="virtual:mixed", accelerators=["virtual-dsp"])
+    _, nodes = explained(chain("TANH", "NEG"), device="virtual:mixed", accelerator="virtual-hta")
     assert {node.remedy for node in nodes} == {"Use --accelerator virtual-gpu, which takes it."}
 
 
+def test_an_accelerator_without_floats_is_the_main_reason_and_asks_for_quantization(explained):
+    result, nodes = explained(chain("CEIL", "CEIL", "TANH"), device="virtual:mixed", accelerator="virtual-dsp")
+    assert "int8" in nodes[2].remedy and "TANH #2: The driver declined it: it takes 8-bit" in result.message
+
+
 def test_a_node_that_is_taken_only_in_fp16_says_so(explained):
-    """The run does not allow fp16 by itself here, since the accelerator takes none of its probes."""
     settings = taking("SIN", arithmetic="relaxed")
     _, nodes = explained(chain("SIN", "SIN"), settings=settings)
     assert all("--fp16" in node.remedy for node in nodes)
@@ -199,7 +215,7 @@ def test_the_last_step_of_a_keras_lstm_is_a_known_fault_and_a_positive_index_cur
 
 def test_a_drivers_fault_is_not_taken_for_a_known_one(explained):
     _, nodes = explained(last_step(-2), {"ops": ["STRIDED_SLICE"], "effect": "crash"})
-    assert wrong(nodes) == [(0, 1)] and nodes[1].reason.startswith("It fails alone too") and not nodes[1].remedy
+    assert wrong(nodes) == [(0, 1)] and nodes[1].reason.startswith("Run alone, it fails") and not nodes[1].remedy
 
 
 def test_a_crash_is_found_by_halving(explained):
@@ -236,3 +252,19 @@ def test_a_model_that_is_too_new_names_the_node_and_the_option(explained):
     result, _ = explained(net.case(net.op("FULLY_CONNECTED", net.op("TANH", net.input), weights, [0, 0])))
     assert (result.outcome, str(result.culprit)) == ("invalid", "FULLY_CONNECTED #1")
     assert "version 12 of FULLY_CONNECTED" in result.message and "--runtime" in result.message
+
+
+def test_an_operator_that_the_runtime_lacks_is_found_too(explained):
+    net = Net(1, 8)
+    whole = net.op("CAST", net.input, dtype=DType.INT32)
+    case = net.case(net.op("STABLEHLO_SHIFT_LEFT", whole, net.constant(np.ones((1, 8)), np.int32), dtype=DType.INT32))
+    result, nodes = explained(case)
+    assert str(result.culprit) == "STABLEHLO_SHIFT_LEFT #1" and "--runtime" in nodes[1].remedy
+
+
+def test_a_run_stores_the_node_and_still_fails(tmp_path):
+    (tmp_path / "m.tflite").write_bytes(per_channel_dense_layers(1).flatbuffer)
+    policy = api.Policy(lists=str(tmp_path), probe_seconds=0)
+    run = api.run(tmp_path / "m.tflite", device="virtual", out=tmp_path / "run", policy=policy)
+    (result,) = run.results()
+    assert result.red and str(result.culprit) == "FULLY_CONNECTED #1" and wrong(run.details(result).nodes) == [(0, 1)]
