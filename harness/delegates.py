@@ -23,6 +23,8 @@ class Traits(NamedTuple):
     has_compilation_cache: bool = False
     has_package_lists: bool = False
     """The package ships lists of its known faults."""
+    dequantizes: bool = False
+    """It computes quantized models in floats, and so in fp16 where that is allowed."""
 
 
 class Delegate(StrEnum):
@@ -32,7 +34,7 @@ class Delegate(StrEnum):
 
     NNAPI = "nnapi", Traits(has_accelerators=True, has_compilation_cache=True, has_package_lists=True)
     XNNPACK = "xnnpack", Traits(has_package_lists=True)
-    GPU = "gpu", Traits(has_compilation_cache=True, has_package_lists=True)
+    GPU = "gpu", Traits(has_compilation_cache=True, has_package_lists=True, dequantizes=True)
     EXTERNAL = "external", Traits()
     """A vendor's library, through `tflite_plugin_create_delegate`."""
     CPU = "cpu", Traits()

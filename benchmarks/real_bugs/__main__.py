@@ -20,8 +20,12 @@ from benchmarks.real_bugs.bug import BUGS
 from benchmarks.real_bugs.census import near_cases, take_census, write_profile
 from harness import api
 from harness.analysis.stored import stored_findings
+from harness.analysis.support import declines_of
 from harness.graph.matching import find_matches
 from harness.graph.patterns import parse_pattern
+
+ANY_OPERATION = 10
+"""A bug that strikes more operators than this is one of any operation."""
 
 
 @dataclass(frozen=True)
@@ -63,14 +67,16 @@ def states_magnitude(words, magnitude):
 
 
 def judge_findings(findings, bug, cases):
-    if not findings:
+    if not any(finding.pattern for finding in findings):
         return Score(True, False, "no cause")
-    judged = [(finding, *disagreements(finding.pattern, bug, cases)) for finding in findings]
+    judged = [(finding, *disagreements(finding.pattern, bug, cases)) for finding in findings if finding.pattern]
     best, missed, extra = min(judged, key=lambda each: len(each[1]) + len(each[2]))
     remarks = [best.pattern + (f" (the best of {len(findings)})" if len(findings) > 1 else "")]
     if bug.magnitude:
         struck = set().union(*(seen.fired.get(bug.name, ()) for seen in cases.values()))
-        extra = [label for label in extra if struck.isdisjoint(cases[label].operators)]
+        # A case that holds the pattern with smaller values is no contradiction. For a bug of any operation, that
+        # includes operations which no case drives so far.
+        extra = [] if len(struck) > ANY_OPERATION else [e for e in extra if struck.isdisjoint(cases[e].operators)]
         remarks[0] += f", {best.values}" if best.values else ""
         if not states_magnitude(best.values, bug.magnitude):
             remarks.append(f"does not give the magnitude of {bug.magnitude:g}")
@@ -92,7 +98,7 @@ def try_bug(bug, suite, near, arguments, folder):
     run = api.run(*labels, device=device, out=folder / "run", policy=api.Policy(lists=str(folder / "no-lists")))
     if not any(result.red and bug.name in suite[result.case].fired for result in run.results()):
         return Score(remark="it was set off, and no case failed")
-    return judge_findings(stored_findings(run), bug, suite | near)
+    return judge_findings([*stored_findings(run), *declines_of(run)], bug, suite | near)
 
 
 def suite_census(arguments, folder):

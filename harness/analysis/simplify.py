@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from harness.cases.archives import Zip
+from harness.cases.archives import open_zip
 from harness.cases.case import Recipe
 from harness.cases.models import ModelFiles
 from harness.errors import InputError
@@ -97,7 +97,7 @@ def _with_attachments(flatbuffer: bytes, original: Path) -> bytes:
     """TFLite's metadata tools append label files and vocabularies to a model as a zip archive."""
     if not zipfile.is_zipfile(original):
         return flatbuffer
-    attachments, packed = Zip(original), io.BytesIO(flatbuffer)
+    attachments, packed = open_zip(original), io.BytesIO(flatbuffer)
     with zipfile.ZipFile(packed, "a") as archive:
         for name in attachments:
             archive.writestr(name, attachments.read(name, MAX_MODEL_BYTES - packed.tell()))

@@ -88,9 +88,6 @@ def open_zip(path: Path) -> Archive:
     return _list_members(path, path, zip_members)
 
 
-Zip = open_zip
-
-
 @dataclass
 class Folder:
     """Reads the files under a folder, by relative names with forward slashes."""

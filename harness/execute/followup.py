@@ -7,19 +7,18 @@ from functools import cache, partial
 from msgspec.structs import replace
 
 from harness.delegates import Delegate
-from harness.errors import InputError
 from harness.execute.batches import prepare_again
 from harness.execute.details import model_details
 from harness.execute.executor import Executor
 from harness.execute.explanation import explain
 from harness.execute.oracle import Oracle
-from harness.execute.samples import Scan, scan_samples
+from harness.execute.samples import Scan, on_worst_samples
 from harness.judge.details import ModelDetails
 from harness.judge.judgement import Attempt, judge
 from harness.judge.outcome import Outcome, Result
 from harness.judge.prepared import Criteria, Prepared
 from harness.options import Backend
-from harness.workers.pool import Failure, Workers, deferred
+from harness.workers.pool import Failure, Workers
 
 MAX_OF_A_KIND = 20
 """Searches and comparisons for each target: each costs several more runs of a case."""
@@ -27,7 +26,6 @@ LOOK_BACK = 32
 """How many of the cases before a failure may be what set it off."""
 _CONFIRMATIONS = 4
 """Each way. A coin-toss flake looks like a dependence on order once in 256 times or less."""
-_prepare = deferred("harness.judge.prepare", "prepare")
 _RIGHT = (Outcome.PASS, Outcome.PARTIAL)
 
 Toggled = Callable[[], Prepared | None]
@@ -45,13 +43,10 @@ class FollowUps:
 
     def on_worst_samples(self, prepared: Prepared | Failure) -> Prepared | Failure:
         """Runs all samples of a model that has many, and prepares the worst. Any other case is returned as it is."""
-        if isinstance(prepared, Failure) or not prepared.whole.case.samples:
-            return prepared
-        try:
-            scan = self._scans[prepared.label] = scan_samples(self._oracle, prepared.whole.case)
-        except InputError as error:
-            return Failure(str(error))
-        return self._workers.call(partial(_prepare, self._criteria), scan.worst)
+        prepared, scan = on_worst_samples(self._oracle, prepared)
+        if scan:
+            self._scans[scan.worst.label] = scan
+        return prepared
 
     def details(self, prepared: Prepared, attempt: Attempt, result: Result) -> ModelDetails:
         """For a user's model. Nothing else may be running on the device, since the model is timed.
@@ -77,9 +72,8 @@ class FollowUps:
         return suspect.label if confirmed else ""
 
     def toggled(self, prepared: Prepared) -> Toggled:
-        return cache(
-            partial(prepare_again, prepared, Criteria(self._criteria.tolerance, not self._criteria.fp16), self._workers)
-        )
+        other = Criteria.of(self._criteria.tolerance, replace(self._backend, fp16=not self._backend.fp16))
+        return cache(partial(prepare_again, prepared, other, self._workers))
 
     def fits_fp16(self, toggled: Toggled, attempt: Attempt) -> bool:
         """Whether a mismatch of a float case would pass under --fp16. It needs no device."""

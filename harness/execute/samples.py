@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import msgspec
 
@@ -15,6 +16,7 @@ from harness.errors import InputError
 from harness.execute.oracle import Oracle
 from harness.judge.accuracy import Accuracy
 from harness.judge.details import OutputDetails
+from harness.judge.prepared import Prepared
 from harness.workers.pool import Failure, deferred
 
 CHECKED_SAMPLES = 2
@@ -23,6 +25,7 @@ _GROUP_BYTES = 16 << 20
 """The inputs and outputs of the samples that share one compilation."""
 _GROUP_SAMPLES = 1000
 
+_prepare = deferred("harness.judge.prepare", "prepare")
 _reference_outputs = deferred("harness.judge.reference", "outputs")
 
 
@@ -39,7 +42,18 @@ class Scan:
     outputs: list[OutputDetails]
 
 
-def scan_samples(oracle: Oracle, case: Case) -> Scan:
+def on_worst_samples(oracle: Oracle, prepared: Prepared | Failure) -> tuple[Prepared | Failure, Scan | None]:
+    """Runs all samples of a model that has many, and prepares the worst. Any other case is returned as it is."""
+    if isinstance(prepared, Failure) or not prepared.whole.case.samples:
+        return prepared, None
+    try:
+        scan = _scan(oracle, prepared.whole.case)
+    except InputError as error:
+        return Failure(str(error)), None
+    return oracle.workers.call(partial(_prepare, oracle.criteria), scan.worst), scan
+
+
+def _scan(oracle: Oracle, case: Case) -> Scan:
     """Raises InputError for a sample that cannot be read, or that the reference cannot run."""
     accuracy = new_accuracy(case)
     worst: list[tuple[float, int, Invocation]] = []

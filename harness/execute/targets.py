@@ -42,7 +42,7 @@ def _target(device: Device, backend: Backend) -> Target:
 
 
 def criteria_of(target: Target, policy: Policy) -> Criteria:
-    return Criteria(policy.tolerance, target.backend.fp16)
+    return Criteria.of(policy.tolerance, target.backend)
 
 
 def vanished_problems(lists: Path, targets: Sequence[Target]) -> list[str]:

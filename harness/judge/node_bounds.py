@@ -129,7 +129,8 @@ class _NodeBounds:
         traits, self._hybrid = operator(node.op).traits, is_hybrid(node)
         floats = any(tensor.dtype is DType.FLOAT32 for tensor in node.operands)
         summing = floats and not self._hybrid and (Trait.SUMS in traits or node.op == "RESIZE_BILINEAR")
-        self._sums = terms.summed_terms(case, FP16 if criteria.fp16 else FP32) if summing else None
+        sums_in_fp16 = criteria.quantized_in_fp16 and Trait.SUMS in traits and node.outputs[0].quantization
+        self._sums = terms.summed_terms(case, FP16 if criteria.fp16 else FP32) if summing or sums_in_fp16 else None
         self._deviations = terms.hybrid_deviations(case) if self._hybrid and Trait.WEIGHTED in traits else None
         others: list[Results | None] = []
         if self._hybrid or (Trait.INEXACT_REFERENCE in traits and node.outputs[0].quantization):
@@ -156,8 +157,12 @@ class _NodeBounds:
             return Bounds(values, zero_point=zero)
         stored = [quantization.quantize(o, tensor.dtype) if o.dtype.kind == "f" else o for o in others]
         steps, span = _STEPS.get(node.op, 1), span_of([values, *stored])
+        slack: Array | float = steps
+        if self._sums:
+            sizes = finite_magnitudes(self._sums[invocation][position])
+            slack = steps + np.rint(sizes * np.float32(FP16.of_terms / quantization.scales[0]))
         steady = values.itemsize == 1 and shows_steady_errors(node, self._operands(invocation), values, stored)
-        return Bounds(values, steps, span, zero_point=zero, unit_share=1 / steps, check_steady=steady)
+        return Bounds(values, slack, span, zero_point=zero, unit_share=1 / steps, check_steady=steady)
 
     def under_tolerance(self, bounds: Bounds, invocation: int) -> Bounds:
         """The same bounds under `--tolerance zip` or `cts`."""

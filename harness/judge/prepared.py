@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from harness.cases.case import Case
 from harness.judge.bounds import Bounds
-from harness.options import Tolerance
+from harness.options import Backend, Tolerance
 from harness.workers.spill import SpillStore
 
 
@@ -16,6 +16,12 @@ class Criteria:
 
     tolerance: Tolerance = Tolerance.DEFAULT
     fp16: bool = False
+    quantized_in_fp16: bool = False
+    """Quantized nodes are computed in fp16 too. TFLite's GPU delegate does that; NNAPI does not allow it."""
+
+    @classmethod
+    def of(cls, tolerance: Tolerance, backend: Backend) -> Criteria:
+        return cls(tolerance, backend.fp16, backend.fp16 and backend.delegate.traits.dequantizes)
 
 
 @dataclass(frozen=True, slots=True)

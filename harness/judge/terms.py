@@ -47,9 +47,9 @@ def summed_terms(case: Case, precision: Precision) -> Results | None:
     resizes = case.graph.nodes[0].op == "RESIZE_BILINEAR"
 
     def magnitudes(tensor: Tensor, values: Array) -> Array:
-        if not tensor.dtype.is_float:
+        if not tensor.dtype.is_float and not tensor.quantization:
             return values
-        sizes = np.asarray(np.abs(values))
+        sizes = np.asarray(np.abs(variants.real_values(tensor, values)))
         if precision is FP16:  # Such a term may be lost whole.
             sizes = np.where(sizes < FP16_LEAST, sizes / precision.of_terms, sizes)
         if resizes:
@@ -57,7 +57,7 @@ def summed_terms(case: Case, precision: Precision) -> Results | None:
             sizes = _largest_neighbour(sizes) * (1 + max(sizes.shape[1:3]) * 2**-22 / precision.of_terms)
         return sizes
 
-    return variants.converted(case, magnitudes, linear=True)
+    return variants.converted(case, magnitudes, linear=True, retype=True)
 
 
 def count_terms(node: Node, expected: Array) -> int:
@@ -118,8 +118,9 @@ def other_terms(node: Node, operands: list[Array], expected: Array, precision: P
             return sizes * finite_magnitudes(np.log(sizes))
         case "LOG_SOFTMAX":
             return np.maximum(finite_magnitudes(operands[0].max(-1, keepdims=True)), 1)
-        case "DEQUANTIZE" if quantization := node.operands[0].quantization:  # q·scale - zero_point·scale
-            return max(quantization.scales) * max(map(abs, quantization.zero_points))
+        case "DEQUANTIZE" if quantization := node.operands[0].quantization:
+            # A kernel may scale the stored value and the zero point apart, counting from the type's lowest value.
+            return max(quantization.scales) * 2.0 ** (8 * operands[0].itemsize)
         case "LOCAL_RESPONSE_NORMALIZATION":
             return _normalization_terms(node, operands[0], expected, precision)
     return 0.0

@@ -86,7 +86,7 @@ def blame_findings(
     backends = {target.name: target.backend for target in run.info.targets}
     for finding in findings:
         backend = backends[finding.target]
-        oracle = Oracle(executor, backend, Criteria(run.info.policy.tolerance, backend.fp16), workers, deadline)
+        oracle = Oracle(executor, backend, Criteria.of(run.info.policy.tolerance, backend), workers, deadline)
         if oracle.out_of_time:
             return
         labels = finding.examples[:1] if finding.outcome is Outcome.TIMEOUT else finding.examples

@@ -75,7 +75,7 @@ def _probe_targets(
     for index, comparison in enumerate(comparisons):
         now, backend = time.monotonic(), backends[comparison.target]
         share = now + (end - now) / (len(comparisons) - index)
-        oracle = Oracle(executor, backend, Criteria(run.info.policy.tolerance, backend.fp16), workers, share)
+        oracle = Oracle(executor, backend, Criteria.of(run.info.policy.tolerance, backend), workers, share)
         own = [each for each in findings if (each.target, each.outcome) == (comparison.target, comparison.outcome)]
         _probe_failures(run, oracle, comparison.with_probed(own), own, findings)
 

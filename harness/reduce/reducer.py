@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence, Set
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from harness.devices.device import Device
 from harness.execute.candidates import Maker, Source, subgraph, with_fused_transposes
 from harness.execute.known_causes import diagnose
 from harness.execute.oracle import FLAKE_ATTEMPTS, CountingExecutor, Observation, Oracle
+from harness.execute.samples import on_worst_samples
 from harness.graph.connectivity import Nodes, Wiring
 from harness.judge.judgement import judge
 from harness.judge.outcome import Outcome
@@ -108,15 +109,15 @@ class Reducer:
 
         Of several faults, one that the known `causes` hide is preferred, and then one that holds `pattern`.
         """
-        target, criteria = Target(self.device.info, backend), Criteria(self.policy.tolerance, backend.fp16)
+        target, criteria = Target(self.device.info, backend), Criteria.of(self.policy.tolerance, backend)
         report = partial(Reduction, case=recipe.label, target=target.name)
-        prepared = self.workers.call(partial(prepare_recipe, criteria), recipe)
+        executor = CountingExecutor(self.device, self.policy.reconnect)
+        oracle = Oracle(executor, backend, criteria, self.workers, self.deadline)
+        prepared, _ = on_worst_samples(oracle, self.workers.call(partial(prepare_recipe, criteria), recipe))
         if isinstance(prepared, Failure):
             return ReducedCase(
                 report(outcome=Outcome.INVALID, message=f"it cannot be judged: {prepared.message}"), target
             )
-        executor = CountingExecutor(self.device, self.policy.reconnect)
-        oracle = Oracle(executor, backend, criteria, self.workers, self.deadline)
         first, attempts = _reproduce(oracle, prepared, wanted)
         outcome = first.symptom.outcome
         if not _is_wanted(outcome, wanted):
@@ -264,12 +265,18 @@ class _Shrinker:
     def _measure(self) -> None:
         """How often the best so far fails, counting the time that made it the best."""
         copies = _HANG_CONFIRMATIONS if self._hangs else _CONFIRMATIONS
-        alone = self.best.prepared.without_cuts()
+        alone = replace(self.best.prepared, cuts_on_demand=True)
         again = [] if self._oracle.out_of_time else [seen.symptom for seen in self._oracle.repeat(alone, copies - 1)]
         self.failed, self.attempts = 1 + again.count(self._symptom), 1 + len(again)
 
     def _adopt(self, makers: Sequence[Maker]) -> int | None:
-        found = self._oracle.first_like(self._symptom, self.best.case, makers, self.copies)
+        """Takes the first that fails alike. One beyond CTS's limits must stay so, or a vendor could dismiss it."""
+        may_be_within_cts = self.best.attempt.judgement.within_cts is not False
+        with closing(self._oracle.observe(self.best.case, makers, self.copies)) as observations:
+            alike = (each for each in observations if each[1].symptom == self._symptom)
+            found = next(
+                (each for each in alike if may_be_within_cts or not each[1].attempt.judgement.within_cts), None
+            )
         if found is None:
             return None
         self._earlier.append((self.best, set(self.replaced)))

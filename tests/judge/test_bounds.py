@@ -7,13 +7,16 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from harness.cases.case import Case, Invocation
+from harness.delegates import Delegate
+from harness.generate import suite
 from harness.graph.model import DType, Graph, Model, Node, Quantization, Tensor
 from harness.judge.bounds import Bounds, largest_alike
 from harness.judge.comparison import find_deviation
 from harness.judge.node_bounds import node_bounds
 from harness.judge.outcome import UNBOUNDED
+from harness.judge.prepare import prepare
 from harness.judge.prepared import Criteria
-from harness.options import Tolerance
+from harness.options import Backend, Tolerance
 
 FLOAT = Tensor("y", DType.FLOAT32, ())
 RULES = [Criteria(tolerance, fp16) for tolerance in Tolerance for fp16 in (False, True)]
@@ -113,3 +116,12 @@ def test_the_largest_integers_are_within_their_own_bounds(dtype, data, slack):
 def test_sizes_share_the_largest_of_their_like_but_not_a_huge_one():
     shared = largest_alike(np.float32([1e-3, 1, 3, 10, 1e9, np.inf]), octaves=4)
     assert shared == pytest.approx([1e-3, 10, 10, 10, 1e9, np.inf], rel=0.13)
+
+
+def test_only_a_delegate_that_dequantizes_may_sum_8_bits_in_fp16():
+    case = suite.build("boundary/boundary_dtype=tf.uint8,filters=8,op='CONV_2D',shape=[1,1,2,1101],window=[1,1]")
+    criteria = (
+        Criteria.of(Tolerance.DEFAULT, Backend(delegate=each, fp16=True)) for each in (Delegate.NNAPI, Delegate.GPU)
+    )
+    nnapi, gpu = (prepare(each, case).whole.bounds[0][0] for each in criteria)
+    assert nnapi.slack == 1 and 2 <= gpu.slack.min() <= gpu.slack.max() <= 4

@@ -57,6 +57,7 @@ def flawed(request, tmp_path_factory):
     }
     folder = reduced(tmp_path_factory.mktemp("repro"), labels[request.param], "virtual:flawed")
     assert f"ANEURALNETWORKS_{request.param}" in (folder / "report.md").read_text()
+    assert "(`within_cts`: true)" not in (folder / "report.md").read_text()
     return folder
 
 

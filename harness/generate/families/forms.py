@@ -80,7 +80,8 @@ def _ranks(op: str, dtype: DType) -> Iterator[Row]:
                 yield from (
                     {"shape": _SIZES[-rank:], "axes": axes} for axes in itertools.combinations(range(rank), count)
                 )
-    if op in _WITH_RANK_5:
+    # TFLite 2.16.1's own quantized PRELU aborts at rank 5, where a driver declines it.
+    if op in _WITH_RANK_5 and not (op == "PRELU" and dtype in QUANTIZED):
         yield {"shape": (2, 3, 2, 4, 6)}
 
 
