@@ -34,6 +34,10 @@ class Drawing:
             return "culprit"
         return "wrong" if node.wrong else "fits the cause" if node.index in self.suspects else ""
 
+    def on_cpu(self, node: NodeDetails) -> bool:
+        """A model that failed before any node was delegated did not run on the CPU either."""
+        return not node.delegated and (self.result.delegated > 0 or self.result.outcome.declined)
+
     @property
     def arcs(self) -> str:
         """An SVG path. A longer edge bends further out."""

@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 
+from harness.explain.reasons import FOLLOWERS, NEVER_PLACED
 from harness.judge.details import ModelDetails, NodeDetails
 from harness.judge.outcome import UNBOUNDED, Outcome, Result
 from harness.report.html.graph import Drawing
@@ -46,13 +47,19 @@ class ModelView:
         return sum(node.delegated for node in self.details.nodes)
 
     @property
+    def on_cpu(self) -> int:
+        return sum(map(self.drawing.on_cpu, self.details.nodes)) if self.drawing else 0
+
+    @property
     def reasons(self) -> list[tuple[tuple[str, str], list[NodeDetails]]]:
-        """Nodes by their reason and its remedy, the commonest first."""
+        """Nodes by reason and remedy: wrong nodes first, then the commonest, and last what follows from others."""
         groups = defaultdict(list)
         for node in self.details.nodes:
             if node.reason:
                 groups[node.reason, node.remedy].append(node)
-        return sorted(groups.items(), key=lambda group: -len(group[1]))
+        return sorted(
+            groups.items(), key=lambda group: (not group[1][0].wrong, group[0][0] in FOLLOWERS, -len(group[1]))
+        )
 
     @property
     def chart(self) -> ErrorChart | None:
@@ -77,6 +84,8 @@ def collect_models(overview: Overview) -> dict[int, ModelView]:
     views, nodes_left = {}, MAX_NODES
     for position, result in found[:MAX_MODELS]:
         if details := overview.run.details(result):
+            for node in details.nodes:
+                node.reason = "" if node.reason == NEVER_PLACED else node.reason
             drawing = Drawing(details.nodes, result) if len(details.nodes) <= nodes_left else None
             nodes_left -= len(details.nodes) if drawing else 0
             views[position] = ModelView(result, details, drawing)

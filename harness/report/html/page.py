@@ -17,6 +17,7 @@ from markupsafe import Markup
 
 from harness.cases.archives import read_head
 from harness.devices.cache import cache_root
+from harness.explain.names import layer_name
 from harness.files import write_atomically, writing_atomically
 from harness.judge.details import APP_PARTITIONS, EXACT_SNR
 from harness.judge.outcome import UNBOUNDED, Outcome
@@ -111,6 +112,7 @@ def _environment() -> jinja2.Environment:
         "tally": lambda attempts: tally(Counter(attempts), dict.fromkeys(attempts)),
         "wrong_only_together": graph.wrong_only_together,
         "build_changes": build_changes,
+        "layer_name": layer_name,
         "target_notes": target_notes,
         "REPORT": REPORT,
         "GENERATOR": Markup(GENERATOR),

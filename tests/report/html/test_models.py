@@ -2,6 +2,7 @@
 
 import msgspec
 
+from harness.explain.reasons import NEVER_PLACED
 from harness.judge.details import EXACT_SNR, Latency, ModelDetails, NodeDetails, OutputDetails
 from harness.judge.outcome import UNBOUNDED
 from harness.report.html import models
@@ -24,7 +25,13 @@ def save_model(folder, count, outcome="pass", changes=None, **fields):
 
 
 def test_a_passing_model_shows_its_nodes_outputs_partitions_and_latency(tmp_path, visit):
-    on_cpu = {"delegated": False, "error": None, "name": MARKUP, "reason": MARKUP, "remedy": "Export a fixed batch."}
+    on_cpu = {
+        "delegated": False,
+        "error": None,
+        "name": f"<i id=evil>;{MARKUP}",
+        "reason": MARKUP,
+        "remedy": "Export a fixed batch.",
+    }
     outputs = [OutputDetails(name="scores", max_error=0.02, snr_db=41.52, top1_agreement=0.9999)]
     outputs += [OutputDetails(name=MARKUP, max_error=0, snr_db=EXACT_SNR)]
     times = Latency(accelerator=4.1, cpu=11.8, compile=300)
@@ -35,8 +42,8 @@ def test_a_passing_model_shows_its_nodes_outputs_partitions_and_latency(tmp_path
         f"{MARKUP}\t0\tno error\tdoes not apply",
     ]
     assert page.locator("[data-row]").all_inner_texts()[1:] == [
-        "ADD #1\t1 step\taccelerator\tlayer1\tint8 [1, 4]\t",
-        f"ADD #2\tnot run alone\tCPU\t{MARKUP}\tint8 [1, 4]\t{MARKUP}",
+        "ADD #1\t1 step\taccelerator\t\tlayer1\tint8 [1, 4]",
+        f"ADD #2\tnot run alone\tCPU\t{MARKUP}\t<i id=evil>\tint8 [1, 4]",
     ]
     text = page.inner_text(".model")
     for words in ("at most 3 by default", "4.1 ms on the accelerator, 11.8 ms on the CPU", "Export a fixed batch."):
@@ -61,6 +68,14 @@ def test_in_2000_nodes_the_wrong_ones_are_a_click_away(tmp_path, visit):
     page.click("[data-nodes=wrong]")
     page.reload()
     assert page.inner_text(".graph").count("ADD") == 2
+
+
+def test_the_nodes_of_a_model_that_never_started_are_not_said_to_be_on_the_cpu(tmp_path):
+    write_pages(save_model(tmp_path, 1, "error cpu=4", {0: {"delegated": False, "reason": NEVER_PLACED}}))
+    page = (tmp_path / "report.html").read_text()
+    assert "<td>did not run</td>" in page
+    assert "On the CPU (0)" in page
+    assert NEVER_PLACED not in page
 
 
 def test_the_chart_has_a_log_scale_that_a_nan_does_not_flatten(tmp_path):

@@ -70,7 +70,7 @@ def test_the_support_table_has_operators_by_type_with_their_conditions(tmp_path,
     page.get_by_text("takes 2 of 3 operators, in uint8, int8").click()
     page.reload()
     rows = [" ".join(text.split()) for text in page.locator(".support tr").all_inner_texts()]
-    assert rows == ["Operator uint8 int8", "ADD ✓", "MAX_POOL_2D ◐ 3 of 8 not if stride>=2 and rank=4 ✕"]
+    assert rows == ["Operator uint8 int8", "ADD ✓ 4", "MAX_POOL_2D ◐ 3 of 8 not if stride>=2 and rank=4 ✕ 0 of 2"]
     assert page.locator("#support dd").all_inner_texts() == ["bool", MARKUP]
     page.locator(".cause", has_text="MAX_POOL_2D, stride 2").get_by_role("button", name="Show").click()
     assert labels(page) == ["a/1", "a/2"]
