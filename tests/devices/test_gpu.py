@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from harness import api
 from harness.cases.execution import Ending, Plan
 from harness.delegates import Delegate
 from harness.devices.device import open_device
@@ -44,3 +45,10 @@ def test_without_opencl_the_error_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.delenv("OCL_ICD_FILENAMES", raising=False)
     with open_device("virtual") as device, pytest.raises(LabError, match="apt install pocl-opencl-icd"):
         device.require(GPU)
+
+
+def test_a_real_fault_is_found_and_the_shipped_list_names_its_cause(device, tmp_path):
+    label = "leaky_relu/leaky_relu_alpha=1.5,dtype=tf.float32,shape=[1,4,4,16]"
+    policy = api.Policy(lists=str(tmp_path))
+    (result,) = api.run(label, device="virtual", backend=GPU, policy=policy, out=tmp_path / "run").results()
+    assert (result.outcome, result.red) == ("mismatch", False) and result.cause.startswith("LEAKY_RELU[alpha")

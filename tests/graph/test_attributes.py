@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from harness.graph.attributes import attributes
-from harness.graph.model import DType, Tensor
+from harness.graph.model import DType, Node, Tensor
 from tests.graphs import occurs, wire
 
 
@@ -48,3 +48,13 @@ def test_a_pattern_tests_sizes_axes_and_wiring(model, true, false):
 def test_an_attribute_of_several_values_is_absent_where_it_has_none():
     assert "broadcast_axis" not in attributes(wire("y=ADD(a,b)").main.nodes[0])
     assert occurs("ADD[broadcast_axis=0,broadcast_axis!=-1]", with_shapes("y=ADD(a,b)", (3,), (2, 3), (2, 3)))
+
+
+@pytest.mark.parametrize(
+    ("computed", "constant", "expected"),
+    [((2, 3, 4, 5), (5,), (0, False, None)), ((5,), (2, 3, 4, 5), (3, True, 2)), ((4, 1, 6), (5, 1), (0, True, None))],
+)
+def test_broadcasting_is_described_for_the_operand_that_is_computed(computed, constant, expected):
+    operands = [Tensor("x", DType.FLOAT32, computed), Tensor("c", DType.FLOAT32, constant, b"")]
+    found = attributes(Node("ADD", operands, [Tensor("y", DType.FLOAT32, ())]))
+    assert (found["added_axes"], found["grows"], found.get("constant_batch")) == expected
