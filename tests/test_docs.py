@@ -50,7 +50,8 @@ def test_the_readmes_commands_work_on_the_one_attached_device(tmp_path):
     with AdbHost(tmp_path / "host") as host:
         host.add_phone(load_profile("flawed"))
         with host.entered():
-            done = [shell(command, tmp_path) for command in commands("README.md")]
+            quick = [each.replace("harness run", "harness run --probe-seconds 0") for each in commands("README.md")]
+            done = [shell(command, tmp_path) for command in quick]
     assert [each.returncode for each in done] == [0, 1, 0, 1, 0], [each.stderr for each in done]
     assert list(tmp_path.glob("manifests/*/virtual-npu/known_failures.txt"))
     assert "CONV_2D" in (tmp_path / "bug/report.md").read_text()

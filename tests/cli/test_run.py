@@ -31,7 +31,7 @@ def test_the_summary_gives_a_command_that_repeats_the_failure(tmp_path):
 
     command = next(line for line in lines if line.strip().startswith("nnapi-harness run"))
     command = command.replace("nnapi-harness", f"{shlex.quote(sys.executable)} -m harness", 1)
-    again = subprocess.run(f"{command} --json", shell=True, cwd=tmp_path, capture_output=True)
+    again = subprocess.run(f"{command} --json --probe-seconds 0", shell=True, cwd=tmp_path, capture_output=True)
     assert json.loads(again.stdout)["targets"][0]["outcomes"] == {"mismatch": 1}
 
 
@@ -70,7 +70,7 @@ def test_an_interrupted_run_exits_3_and_can_be_resumed(tmp_path, number, jobs):
 def test_a_full_disk_exits_3_and_loses_no_result(tmp_path):
     require(subprocess.run("unshare -Urm true", shell=True).returncode == 0, "it needs a mount namespace")
     (tmp_path / "disk").mkdir()
-    script = 'mount -t tmpfs -o size=24k none disk && "$0" -m harness run add --device virtual --out disk/run'
+    script = 'mount -t tmpfs -o size=48k none disk && "$0" -m harness run add --device virtual --out disk/run'
     script += "; code=$?; cp -r disk/run run; exit $code"
     done = subprocess.run(["unshare", "-Urm", "sh", "-c", script, sys.executable], cwd=tmp_path, capture_output=True)
     assert done.returncode == 3

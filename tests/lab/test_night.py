@@ -79,6 +79,17 @@ def test_eight_devices_with_different_defects_one_lost_midway_give_a_complete_an
     assert "virtual+a" in (tmp_path / "nights/index.html").read_text()
 
 
+def test_each_target_is_judged_by_its_own_criteria_and_a_phones_accelerators_run_side_by_side(tmp_path):
+    cases = labels(6, "exp")
+    devices, options = ["virtual:mixed", "virtual"], {"jobs": 2}
+    run = run_lab(write_config(tmp_path, devices=devices, inputs=cases, options=options)).run
+    assert_each_case_once(run, cases)
+    passed = {"virtual/virtual-npu", "virtual-mixed/virtual-gpu", "virtual-mixed/virtual-npu+fp16"}
+    assert {result.target for result in run.results() if result.outcome == "pass"} == passed
+    assert not any(result.outcome.faulty for result in run.results())
+    assert any(result.in_company for result in run.results())
+
+
 def test_twins_confirm_a_failure_and_one_that_they_do_not_share_is_that_phones(tmp_path, monkeypatch):
     common, broken = profile(tmp_path, wrong("NEG"), SLOW), profile(tmp_path, wrong("NEG"), wrong("ABS"), SLOW)
     stand_in(monkeypatch, good=[common], bad=[broken, posing_as(common)])
