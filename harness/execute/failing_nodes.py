@@ -48,9 +48,11 @@ def _symptom(execution: Execution | None) -> Hashable:
     return execution.ending, execution.signal, without_names(execution.message) if has_text else ""
 
 
-def _fits(fault: Fault, execution: Execution) -> bool:
+def _fits(fault: Fault, is_crash: bool, execution: Execution) -> bool:
     """A node that matches a known fault may fail in another way, through a fault of the driver."""
-    return fault.message in execution.message and execution.ending is not Ending.TIMED_OUT
+    if fault.message:
+        return fault.message in execution.message
+    return execution.ending is (Ending.CRASHED if is_crash else Ending.FAILED)
 
 
 class _Search:
@@ -117,7 +119,8 @@ class _Search:
         graph, delegate, level = self._case.graph, self._experiments.backend.delegate, self._experiments.level
         indices = {node: index for index, node in enumerate(self._nodes)}
         unmapped = broken_rules(graph, delegate, level)
-        for fault in knowledge(delegate).faults("error", "crash", level=level):
+        errors, crashes = (knowledge(delegate).faults(outcome, level=level) for outcome in ("error", "crash"))
+        for fault in (*errors, *crashes):
             uncompilable: dict[tuple[str, ...], Execution] = {}
             misses = 0
             for nodes in fault.matches(graph):
@@ -125,7 +128,7 @@ class _Search:
                 if misses == _MAX_MISSES or any(index in unmapped or index not in self._left for index in window):
                     continue
                 answer = uncompilable.get(ops) or self._run(window)
-                if not (answer and _fits(fault, answer) and self._is_real(window, answer)):
+                if not (answer and _fits(fault, fault in crashes, answer) and self._is_real(window, answer)):
                     misses += 1
                     continue
                 if answer.phase == "compile":

@@ -12,6 +12,9 @@ from harness.graph.versions import lowest_version
 _LATER_LEVELS = 1_000_000
 """NNAPI numbers its feature levels by Android's API up to 31, and from here after that."""
 _REFERENCE_POOL = 256
+_SHARED_VERSION = (
+    "This node needs less, but the converter gives all nodes of an operator the highest of their versions."
+)
 
 
 def broken_rules(graph: Graph, delegate: Delegate, level: int) -> dict[int, Advice]:
@@ -70,7 +73,8 @@ def _broken_limit(node: Node, limits: Mapped | None, level: int) -> Advice | Non
         taken = ", ".join(limits.types.split())
         return Advice(f"The delegate does not map {node.op} in {data.dtype}, only in {taken}.")
     if limits.version and version > limits.version:
-        return Advice(f"The delegate does not map version {version} of {node.op}, only up to {limits.version}.")
+        reason = f"The delegate does not map version {version} of {node.op}, only up to {limits.version}."
+        return Advice(f"{reason} {_SHARED_VERSION}" if lowest_version(node) <= limits.version else reason)
     if level < limits.level:
         return Advice(
             f"The delegate does not map {node.op} at this accelerator's feature level, {_level_name(level)}. "

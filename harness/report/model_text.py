@@ -61,7 +61,7 @@ def _reasons(result: Result, details: ModelDetails) -> Iterator[str]:
         yield from (f"  {text}" for text in (nodes[0].reason, nodes[0].remedy) if text)
     if len(alike) > _SHOWN:
         yield f"The report has {counted(len(alike) - _SHOWN, 'more reason')}."
-    if details.partitions > APP_PARTITIONS:
+    if details.partitions > APP_PARTITIONS and "/delegate-" not in result.target:
         yield (
             f"An app gets at most {APP_PARTITIONS} partitions by default, and the rest runs on its CPU. "
             f"To test that, add --max-partitions {APP_PARTITIONS}."

@@ -122,6 +122,11 @@ def test_the_limit_on_partitions_is_named_and_lifting_it_helps(explained):
     assert explained(case)[1][3].delegated
 
 
+def test_more_partitions_than_an_app_gets_are_pointed_out(explained):
+    explained(chain(*["NEG", "CEIL"] * 4))
+    assert "in 4 partitions" in explained.text and "An app gets at most 3" in explained.text
+
+
 def test_an_accelerator_that_takes_nothing_points_to_one_that_does(explained):
     _, nodes = explained(chain("TANH", "NEG"), device="virtual:mixed", accelerator="virtual-hta")
     assert {node.remedy for node in nodes} == {"Use --accelerator virtual-gpu, which takes it."}

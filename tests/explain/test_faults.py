@@ -50,3 +50,10 @@ def test_the_rules_agree_with_the_real_delegate(tmp_path, one_of_each_family, le
     ]
     assert [label for label, by_rules, seen in compared if by_rules != seen] == []
     assert sum(bool(seen) for *_, seen in compared) >= 3
+
+
+def test_a_version_that_another_node_raised_is_explained():
+    graph = build(next(label for label in builtin_labels() if label.startswith("tanh/"))).graph
+    graph.nodes[0].version = 3
+    reason = broken_rules(graph, Delegate.NNAPI, 31)[0].reason
+    assert "version 3 of TANH, only up to 2" in reason and "highest of their versions" in reason
