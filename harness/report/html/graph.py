@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from harness.explain.reasons import LEFT_OUT
 from harness.graph.matching import find_matches
 from harness.graph.model import Model, Node
 from harness.graph.patterns import parse_pattern, value_text
@@ -35,8 +36,9 @@ class Drawing:
         return "wrong" if node.wrong else "fits the cause" if node.index in self.suspects else ""
 
     def on_cpu(self, node: NodeDetails) -> bool:
-        """A model that failed before any node was delegated did not run on the CPU either."""
-        return not node.delegated and (self.result.delegated > 0 or self.result.outcome.declined)
+        """A node that was left out ran nowhere. Nor did a model that failed before any node was delegated."""
+        has_run = self.result.delegated > 0 or self.result.outcome.declined
+        return has_run and not node.delegated and node.reason != LEFT_OUT
 
     @property
     def arcs(self) -> str:

@@ -1,8 +1,9 @@
 """The section on a user's model, in headless Chromium."""
 
 import msgspec
+import pytest
 
-from harness.explain.reasons import NEVER_PLACED
+from harness.explain.reasons import LEFT_OUT, NEVER_PLACED
 from harness.judge.details import EXACT_SNR, Latency, ModelDetails, NodeDetails, OutputDetails
 from harness.judge.outcome import UNBOUNDED
 from harness.report.html import models
@@ -66,12 +67,12 @@ def test_in_2000_nodes_the_wrong_ones_are_a_click_away(tmp_path, visit):
     chart.click(position={"x": chart.bounding_box()["width"] / 4 + 1, "y": 50})
     assert page.inner_text(".chosen").startswith("ADD #500 wrong\t9 steps")
     page.click("[data-nodes=wrong]")
-    page.reload()
-    assert page.inner_text(".graph").count("ADD") == 2
+    assert (page.inner_text(".graph").count("ADD"), "nodes=wrong" in page.url) == (2, True)
 
 
-def test_the_nodes_of_a_model_that_never_started_are_not_said_to_be_on_the_cpu(tmp_path):
-    write_pages(save_model(tmp_path, 1, "error cpu=4", {0: {"delegated": False, "reason": NEVER_PLACED}}))
+@pytest.mark.parametrize(("outcome", "reason"), [("error cpu=4", NEVER_PLACED), ("partial", LEFT_OUT)])
+def test_a_node_that_never_ran_is_not_said_to_be_on_the_cpu(tmp_path, outcome, reason):
+    write_pages(save_model(tmp_path, 1, outcome, {0: {"delegated": False, "reason": reason}}))
     page = (tmp_path / "report.html").read_text()
     assert "<td>did not run</td>" in page
     assert "On the CPU (0)" in page

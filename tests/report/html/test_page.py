@@ -27,7 +27,7 @@ def flawed(tmp_path_factory):
         folder, {"ops": ["TANH"], "effect": "scale", "amount": 0.5}, {"ops": ["CONV_2D"], "effect": "unsupported"}
     )
     inputs = "tanh/*float32*", "fused/*float32*first='conv'*", "abs"
-    return api.run(*inputs, device=device, out=folder / "run")
+    return api.run(*inputs, device=device, out=folder / "run", policy=api.Policy(probe_seconds=0))
 
 
 def test_a_run_leads_from_its_cause_to_the_evidence_and_a_command_to_copy(flawed, visit):
@@ -56,6 +56,15 @@ def test_the_graph_marks_the_culprit_and_the_nodes_on_the_cpu(flawed, visit):
     page.fill("[name=search]", "")
     page.select_option("[name=outcome]", "partial")
     assert "CONV_2D" in open_first(page).locator("tr", has_text="CPU").first.inner_text()
+
+
+def test_the_reduce_command_of_a_page_puts_its_report_on_that_page_and_is_then_gone(flawed, visit):
+    page = visit(flawed.path / "report.html")
+    *_, run, _, out = shlex.split(page.locator("#steps code", has_text="reduce ").inner_text())
+    api.reduce(run, out=out, only=["tanh/*"])
+    page.reload()
+    assert page.inner_text("#steps a") == "TANH: mismatch on virtual/virtual-npu"
+    assert "nnapi-harness reduce" not in page.inner_text("#steps")
 
 
 def test_the_support_table_has_operators_by_type_with_their_conditions(tmp_path, visit):
