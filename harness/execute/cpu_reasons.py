@@ -45,7 +45,7 @@ class _Search:
     def run(self) -> None:
         execution, graph = self._execution, self._prepared.graph
         self._give([NodeRef(op, index, graph) for index, op in self._case.left_out.items()], Advice(LEFT_OUT))
-        if execution.ending is Ending.DECLINED:
+        if execution.ending is Ending.DECLINED and self._open:
             self._by_dynamic_tensor()
         elif not execution.plans:
             self._give(self._open, Advice(NEVER_PLACED))

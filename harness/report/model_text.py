@@ -15,7 +15,7 @@ _SHOWN = 8
 def model_lines(result: Result, details: ModelDetails, kind: DeviceKind) -> Iterator[str]:
     """The first line names the model, and the others are indented. Names come from the model: escape them."""
     delegated = sum(node.delegated for node in details.nodes)
-    placed = f", {delegated:,} of {counted(len(details.nodes), 'node')} delegated" if details.partitions else ""
+    placed = f", {delegated:,} of {counted(len(details.nodes), 'node')} delegated" if delegated else ""
     parts = f" in {counted(details.partitions, 'partition')}" if details.partitions else ""
     yield f"{result.case} on {result.target}: {result.outcome}{placed}{parts}"
     lines = (*_wrong(result, details), *_accuracy(result, details), *_reasons(result, details), *_speed(details, kind))
