@@ -18,10 +18,9 @@ from harness.execute.executor import Executor
 from harness.execute.followup import LOOK_BACK, MAX_OF_A_KIND, FollowUps, Toggled
 from harness.execute.limits import HANGS_BEFORE_PROBE, MAX_SECONDS_HANGING, RetrySampler
 from harness.execute.oracle import Oracle
-from harness.execute.targets import criteria_of
 from harness.judge.judgement import Attempt
 from harness.judge.outcome import Judgement, Outcome, Result
-from harness.judge.prepared import Prepared
+from harness.judge.prepared import Criteria, Prepared
 from harness.judge.record import Target
 from harness.lists.expectations import Expectations
 from harness.lists.parts import with_every_mismatch
@@ -80,7 +79,7 @@ class TargetRunner:
         self.failures = 0
         self._executor, self._backend, self._policy = executor, target.backend, policy
         self._expectations, self._named = expectations, named
-        self.criteria = criteria = criteria_of(target, policy)
+        self.criteria = criteria = Criteria.of(policy.tolerance, target.backend)
         self._oracle = Oracle(executor, target.backend, criteria, workers)
         self._follow_ups = FollowUps(executor, target.backend, criteria, workers)
         self._sampler = RetrySampler()

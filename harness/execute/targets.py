@@ -10,10 +10,9 @@ from harness.devices.device import Device
 from harness.devices.support import ask
 from harness.errors import InputError
 from harness.graph.model import DType
-from harness.judge.prepared import Criteria
 from harness.judge.record import Target
 from harness.lists.expectations import vanished
-from harness.options import AUTO, REFERENCE_ACCELERATOR, Backend, Policy
+from harness.options import AUTO, REFERENCE_ACCELERATOR, Backend
 
 
 def choose_targets(device: Device, backend: Backend, accelerators: Sequence[str] = ()) -> list[Target]:
@@ -39,10 +38,6 @@ def _target(device: Device, backend: Backend) -> Target:
     if may_need_fp16 and (answer := ask(device, backend, DType.FLOAT32)) and answer.relaxed:
         return Target(device.info, replace(backend, fp16=True), relaxed=True)
     return Target(device.info, backend, device.driver(backend))
-
-
-def criteria_of(target: Target, policy: Policy) -> Criteria:
-    return Criteria.of(policy.tolerance, target.backend)
 
 
 def vanished_problems(lists: Path, targets: Sequence[Target]) -> list[str]:

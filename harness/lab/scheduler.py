@@ -11,8 +11,8 @@ from harness.execute.evidence import Evidence
 from harness.execute.progress import Progress
 from harness.execute.recorder import Recorder
 from harness.execute.session import unfinished
-from harness.execute.targets import criteria_of
 from harness.judge.outcome import Result
+from harness.judge.prepared import Criteria
 from harness.lab.config import Config
 from harness.lab.device_worker import DeviceWorker, SharedState
 from harness.lab.inventory import DeviceGroup, describe
@@ -49,7 +49,7 @@ class Scheduler:
         remaining = unfinished(recipes, done)
         self._progress.started(self._run, sum(len(recipes) - len(labels) for labels in done))
         queues = {group: self._queue(group, remaining) for group in groups}
-        criteria = [criteria_of(target, policy) for group in groups for target in group.targets]
+        criteria = [Criteria.of(policy.tolerance, target.backend) for group in groups for target in group.targets]
         prepared = prepare_variants(remaining, criteria, workers)
         cases = SharedStore[Variants](self._run.path)
         failures = SharedStore[tuple[Result, Evidence | None]](self._run.path)
