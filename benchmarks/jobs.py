@@ -39,8 +39,8 @@ def main() -> None:
     }
     with tempfile.TemporaryDirectory() as folder:
         for title, profile, jobs in [pairs[arguments.only]] if arguments.only else pairs.values():
-            after, outcomes = timed(Path(folder), profile, arguments.every, jobs)
             before, expected = timed(Path(folder), profile, arguments.every, 1)
+            after, outcomes = timed(Path(folder), profile, arguments.every, jobs)
             assert outcomes == expected, set(outcomes.items()) ^ set(expected.items())
             print(
                 f"{title}, {len(outcomes):,} results: {before:.1f} s with --jobs 1, "

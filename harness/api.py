@@ -17,7 +17,7 @@ from harness.errors import HarnessError, InputError, LabError
 from harness.execute.folder import INFO, Run
 from harness.execute.progress import Progress
 from harness.judge.outcome import Outcome, Result, Verdict
-from harness.options import Backend, Jobs, Policy, Preference, Selection, Tolerance
+from harness.options import Backend, Policy, Preference, Selection, Tolerance
 
 if TYPE_CHECKING:
     from harness.analysis.results import Analysis
@@ -160,7 +160,9 @@ def resume(
     """
     from harness.single_device import resume_run
 
-    return resume_run(Path(folder), device, checked(jobs, Jobs | None, "jobs"), _checked_progress(progress))
+    return resume_run(
+        Path(folder), device, checked(Policy(jobs=jobs), Policy, "jobs").jobs, _checked_progress(progress)
+    )
 
 
 def update(

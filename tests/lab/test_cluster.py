@@ -87,7 +87,7 @@ def test_two_workers_finish_a_night_although_one_is_killed_and_strangers_are_ref
             link(hub, rack, number)
         serial, _ = (rack.add_phone(Profile(defects=defects)).serial for rack in racks)
 
-        settings = {"inputs": cases, "health": {"reconnect_seconds": 0}, "reduce_minutes": 1}
+        settings = {"inputs": cases, "health": {"reconnect_seconds": 0}, "reduce_minutes": 1, "options": {"jobs": 2}}
         cluster = {"workers": ["rack1", "rack2"], "wait_seconds": 200}
         coordinator = lab(
             hub, "lab", config("lab", "tls/coordinator", devices=[], cluster=cluster, **settings), "--json"

@@ -60,7 +60,7 @@ def _explain(url: str, error: BaseException) -> str:
 async def _serve_night(config: Config, name: str, host: str, guard: Security, notify: Notify) -> None:
     """It listens only at `host`, the address from which the coordinator is reached."""
     settings, remote_host = cluster_of(config), RemoteHost(local_candidates(config))
-    resources = {resource(name, device): _CALLS_AT_ONCE for device in ("", *remote_host.devices)}
+    resources = {resource(name, device): float(_CALLS_AT_ONCE) for device in ("", *remote_host.devices)}
     with tempfile.TemporaryDirectory(prefix="nnapi-harness-") as scratch:
         worker = QuietWorker(
             settings.url,
