@@ -57,6 +57,11 @@ def disagreements(pattern, bug, cases):
             matches, fires = any(find_matches(pattern, seen.model)), bug.name in seen.fired
             if matches != fires:
                 (missed if fires else extra).append(label)
+    if bug.magnitude:
+        # A case that holds the pattern with smaller values is no contradiction. For a bug of any operation, that
+        # includes operations which no case drives so far.
+        struck = set().union(*(seen.fired.get(bug.name, ()) for seen in cases.values()))
+        extra = [] if len(struck) > ANY_OPERATION else [e for e in extra if struck.isdisjoint(cases[e].operators)]
     return missed, extra
 
 
@@ -73,10 +78,6 @@ def judge_findings(findings, bug, cases):
     best, missed, extra = min(judged, key=lambda each: len(each[1]) + len(each[2]))
     remarks = [best.pattern + (f" (the best of {len(findings)})" if len(findings) > 1 else "")]
     if bug.magnitude:
-        struck = set().union(*(seen.fired.get(bug.name, ()) for seen in cases.values()))
-        # A case that holds the pattern with smaller values is no contradiction. For a bug of any operation, that
-        # includes operations which no case drives so far.
-        extra = [] if len(struck) > ANY_OPERATION else [e for e in extra if struck.isdisjoint(cases[e].operators)]
         remarks[0] += f", {best.values}" if best.values else ""
         if not states_magnitude(best.values, bug.magnitude):
             remarks.append(f"does not give the magnitude of {bug.magnitude:g}")

@@ -40,19 +40,18 @@ static void add_units(const struct bounds *bounds, struct reader actual, uint32_
 
 /* `distance` is from the nearest right answer. */
 static void add_element(const struct bounds *bounds, struct reader actual, uint32_t at, double distance,
-                        double spread_factor, struct totals *to) {
+                        struct error_size earlier, struct totals *to) {
   double off = distance_at(bounds, actual, at, false);
   if (!off) return;
   double error = off / bounds->numbers->scale, slack = slack_at(bounds, at);
   double spread = bounds->spread.size ? ((const float *)bounds->spread.data)[at] : 0;
   count_error(&to->different, at, error);
   add_units(bounds, actual, at, distance > slack, to);
-  if (distance > slack) {
-    count_error(&to->beyond_slack, at, error);
-    double excess = (distance - slack) / spread;
-    if (is_finite(spread)) to->excess_squares += excess * excess;
-  }
-  if (distance > slack + spread_factor * spread) count_error(&to->beyond_limit, at, error);
+  if (distance > slack) count_error(&to->beyond_slack, at, error);
+  double own_slack = slack * larger(earlier.peak * bounds->numbers->unit_share, 1);
+  double excess = (distance - own_slack) / spread;
+  if (excess > 0 && is_finite(spread)) to->excess_squares += excess * excess;
+  if (distance > own_slack + ELEMENT_MARGIN * growth(earlier) * spread) count_error(&to->beyond_limit, at, error);
   if (bounds->numbers->most_mean && is_finite(slack)) {
     double magnitude = bounds->kind == REAL ? __builtin_fabs(real_at(bounds, bounds->expected, at)) : 1;
     double relative = distance / (is_finite(magnitude) ? larger(magnitude, 1) : 1);
@@ -77,7 +76,7 @@ static void add_indices(const struct bounds *bounds, struct reader actual, struc
     bool repeats = has_repeats(bounds, actual, start);
     for (uint32_t at = start; at < start + bounds->row_length; at++) {
       bool right = !repeats && may_swap(bounds, actual, row, at);
-      add_element(bounds, actual, at, right ? 0 : distance_at(bounds, actual, at, false), 0, to);
+      add_element(bounds, actual, at, right ? 0 : distance_at(bounds, actual, at, false), (struct error_size){0}, to);
     }
   }
 }
@@ -128,6 +127,7 @@ static const char *overall_problem(const struct bounds *bounds, struct reader ac
     double limit = overall_limit(earlier, numbers->random, numbers->leaning);
     return totals->excess_squares / count > limit * limit ? "its overall error is beyond the limit" : NULL;
   }
+  if (earlier.rms > UNMEASURED.rms) return NULL;
   if (bounds->flags & CHECK_STEADY && bounds->width == 1 && is_steadily_off(bounds, actual))
     return "it is steadily one step off";
   if (!numbers->most_mean || count < LEAST_FOR_AVERAGES) return NULL;
@@ -178,7 +178,7 @@ static bool compare_numbers(const struct bounds *bounds, const struct output *ou
     add_indices(bounds, actual, &totals);
   else
     for (uint32_t at = 0; at < bounds->count; at++)
-      add_element(bounds, actual, at, distance_at(bounds, actual, at, true), ELEMENT_MARGIN * growth(earlier), &totals);
+      add_element(bounds, actual, at, distance_at(bounds, actual, at, true), earlier, &totals);
   deviation->size = size_of(bounds, &totals);
   if (!totals.different.wrong) return true;
 

@@ -21,7 +21,7 @@ from harness.judge.bounds import (
     sample,
     signed_difference,
 )
-from harness.judge.error_size import GROSS, NO_ERRORS, ErrorSize, pairs
+from harness.judge.error_size import GROSS, NO_ERRORS, UNMEASURED, ErrorSize, pairs
 from harness.judge.outcome import UNBOUNDED, Worst
 
 _STEADY_LEVELS = {1: 8, -1: 16}
@@ -141,9 +141,7 @@ def _deviation(
         return Deviation(worst, UNBOUNDED, expected, actual)
     if np.array_equal(actual, expected):
         return None
-    distance, allowed = bounds.distance(actual), bounds.slack
-    if bounds.spread:
-        allowed = allowed + earlier.element_limits(bounds.spread)
+    distance, allowed = bounds.distance(actual), earlier.element_limits(bounds)
     applies = math.isfinite(earlier.growth) and not (bounds.needs_small_errors and earlier.growth > 1)
     wrong = np.asarray(distance > allowed) & applies
     is_wrong = bool(wrong.any())
@@ -189,9 +187,11 @@ def _unwritten(actual: Array, previous: Array | None) -> Unwritten:
 def _overall_problem(bounds: Bounds, actual: Array, distance: Array, earlier: ErrorSize) -> str:
     """What is wrong with an output whose elements are each within their limits. Empty if nothing is."""
     if bounds.spread:
-        excess = np.fmax(distance - bounds.slack, 0) / bounds.spread.elements
+        excess = np.fmax(distance - earlier.own_slack(bounds), 0) / bounds.spread.elements
         error, limit = root_mean_square(np.fmax(excess, 0)), earlier.overall_limit(bounds.spread)
         return f"its overall error is {error / limit:.2g} times the limit" if error > limit else ""
+    if earlier.rms > UNMEASURED.rms:  # One of the nodes was about a step off alone, so this would only repeat that.
+        return ""
     if bounds.check_steady and (direction := _steady_direction(bounds.expected, actual)):
         return f"it is steadily one step too {'high' if direction > 0 else 'low'}"
     if bounds.averages and actual.size >= _LEAST_FOR_AVERAGES:

@@ -49,12 +49,19 @@ class ErrorSize:
         """At most 1 for errors of the usual size."""
         return max(LEAST_GROWTH, self.peak / 2, self.rms, 2 * self.bias)
 
-    def element_limits(self, spread: Spread) -> Array:
-        return spread.elements * np.float32(ELEMENT_MARGIN * self.growth)
+    def own_slack(self, bounds: Bounds) -> Array | float:
+        """The last node's slack, or more if a node was further off than that alone."""
+        factor = self.peak * bounds.unit_share
+        return bounds.slack * factor if factor > 1 else bounds.slack
+
+    def element_limits(self, bounds: Bounds) -> Array | float:
+        """How far each element may be from the nearest right answer."""
+        slack = self.own_slack(bounds)
+        return slack + bounds.spread.elements * np.float32(ELEMENT_MARGIN * self.growth) if bounds.spread else slack
 
     def limits(self, bounds: Bounds) -> tuple[Array, Array]:
         """The lowest and highest value that each element may have."""
-        allowed = bounds.slack + (self.element_limits(bounds.spread) if bounds.spread else 0)
+        allowed = self.element_limits(bounds)
         dtype, (low, high) = bounds.expected.dtype, bounds.edges
         if dtype.kind == "f":
             low = np.where(np.isinf(allowed), -np.inf, low - allowed)

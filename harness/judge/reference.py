@@ -12,7 +12,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from harness.cases.case import Case
 from harness.errors import InputError
 from harness.graph.cuts import called_graphs
-from harness.graph.model import Array, DType, Model, Tensor
+from harness.graph.model import Array, DType, Model, Node, Tensor
 from harness.graph.operators import Trait, operators_with
 from harness.workers.watchdog import limiting_loops
 
@@ -38,13 +38,18 @@ class Unrunnable(InputError):
 
 def trusted_kernels(model: Model, quick: bool = False) -> list[Kernels]:
     """The kernels to take as the reference, best first."""
-    # The plain kernel's window is one element short.
-    if any(node.op == "LOCAL_RESPONSE_NORMALIZATION" for node in model.nodes()):
+    if any(map(_breaks_plain_kernel, model.nodes())):
         return [Kernels.OPTIMIZED]
     quick = quick or not any(tensor.quantization for node in model.nodes() for tensor in node.operands)
     if _products(model) > (_QUICK_MAX_PRODUCTS if quick else _PLAIN_KERNELS_MAX_PRODUCTS):
         return [Kernels.OPTIMIZED, Kernels.PLAIN]
     return [Kernels.PLAIN, Kernels.OPTIMIZED]
+
+
+def _breaks_plain_kernel(node: Node) -> bool:
+    if node.op == "SOFTMAX" and node.operands and (quantization := node.operands[0].quantization):
+        return node.options.get("beta", 1) * quantization.scales[0] <= 2**-26  # It aborts. Untrained models get here.
+    return node.op == "LOCAL_RESPONSE_NORMALIZATION"  # Its window is one element short.
 
 
 def _products(model: Model) -> int:

@@ -63,19 +63,19 @@ def write_pages(run: Run, out: Path | None = None) -> Report:
     return Report(overview.status, overview.headline, files, _notices(overview), bugs=overview.bugs)
 
 
-def refresh_pages(run: Run) -> None:
-    """Writes a run's pages again after its folder has changed. A run of a series keeps its history."""
+def refresh_pages(run: Run) -> Report:
+    """Writes a run's pages again. A run of a series keeps its history."""
     index, here = _index_of(run), run.path.resolve()
     folders = [Path(night.folder) for night in in_order(run_folders(index.parent))] if index else []
     with writing(run.path):
         if here not in folders:
-            write_pages(run)
-        elif here == folders[-1]:
+            return write_pages(run)
+        if here == folders[-1]:
             write_trend(here.parent)
-        else:
-            history = read_history(folders[: folders.index(here) + 1])
-            overview = build_overview(run, history)
-            _write(overview, Page(overview, history), run.path / REPORT, index)
+        history = read_history(folders[: folders.index(here) + 1])
+        overview = build_overview(run, history)
+        files = _write(overview, Page(overview, history), run.path / REPORT, index)
+    return Report(overview.status, overview.headline, files, _notices(overview), bugs=overview.bugs)
 
 
 def _index_of(run: Run) -> Path | None:

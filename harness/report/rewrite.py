@@ -14,7 +14,7 @@ from harness.report.history import is_run_folder, run_folders
 from harness.report.html.page import REPORT
 from harness.report.junit import JUNIT, write_junit
 from harness.report.overview import MERGED
-from harness.report.pages import INDEX, SUMMARY, Report, write_pages, write_trend, writing
+from harness.report.pages import INDEX, SUMMARY, Report, refresh_pages, write_pages, write_trend, writing
 from harness.report.publish import write_analysis
 from harness.report.shards import merge_shards, missing_shards
 
@@ -82,7 +82,7 @@ def _again(run: Run) -> Report:
 
 
 def _one(run: Run, out: Path | None) -> Report:
-    written = write_pages(run, out)
+    written = write_pages(run, out) if out else refresh_pages(run)
     write_junit(run, out)
     written.files.append(str((out or run.path) / JUNIT))
     return written

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from harness.cases.case import Case, Invocation
-from harness.graph.model import DType, Graph, Model, Node, Tensor
+from harness.graph.model import DType, Graph, Model, Node, Quantization, Tensor
 from harness.judge import reference
 
 
@@ -13,3 +13,11 @@ def test_the_size_limit_holds_for_an_output_that_is_larger_than_its_file_declare
     model = Model([Graph([Node("TILE", [small, times], [large])], [small], [large])])
     with pytest.raises(reference.Unrunnable, match="over the limit"):
         reference.outputs(Case.of("tile", model, [Invocation([np.float32([1, 2])])]))
+
+
+def test_a_quantized_softmax_of_an_untrained_model_runs():
+    scales = ((7.8e-9, 0), (1 / 256, -128))
+    x, y = (Tensor("t", DType.INT8, (1, 4), quantization=Quantization((scale,), (zero,))) for scale, zero in scales)
+    model = Model([Graph([Node("SOFTMAX", [x], [y], {"beta": 1.0})], [x], [y])])
+    ((probabilities,),) = reference.outputs(Case.of("softmax", model, [Invocation([np.int8([[1, 2, 3, 4]])])]))
+    assert probabilities.tolist() == [[-64] * 4]

@@ -179,3 +179,8 @@ def test_a_pass_must_have_been_able_to_fail(tmp_path, request, kind, fp16):
                 ]
                 outcome = judge(prepared, attempt.execution, attempt.cuts).judgement.outcome
                 assert outcome is Outcome.MISMATCH, prepared.label
+
+
+def test_a_window_that_only_ends_in_a_wrong_node_is_not_wrong_itself(tmp_path):
+    case = suite.build("form/form_dtype=tf.uint8,op='RESHAPE',shape=[1,5,6,8],then='TANH'")
+    assert wrong_ops(judged(tmp_path, case, defect("TANH", "offset", 2))) == ["TANH"]
