@@ -11,7 +11,7 @@ from harness.cases.execution import Ending, Execution
 from harness.execute.experiments import Experiments
 from harness.execute.oracle import without_names
 from harness.explain.faults import Advice, Fault, knowledge
-from harness.explain.rules import broken_rules
+from harness.explain.rules import broken_rules, float16_weights
 from harness.explain.runtime import too_new, unloadable
 from harness.graph.cuts import called_graphs
 from harness.graph.model import Node
@@ -36,8 +36,31 @@ class FailingPart:
 
 def failing_parts(experiments: Experiments, case: Case, graph: int, execution: Execution) -> list[FailingPart]:
     """Those that fail as the whole model did come first."""
+    if found := _float16_over_the_limit(experiments, case, graph, execution):
+        return found
     parts = list(_Search(experiments, case, graph, execution).parts())
     return sorted(parts, key=lambda part: part.symptom != _symptom(execution))
+
+
+def _float16_over_the_limit(experiments: Experiments, case: Case, graph: int, failure: Execution) -> list[FailingPart]:
+    """No part alone shows this fault. With plain weights the model compiles, and shows which nodes the limit hits."""
+    nodes, weights = case.graph.nodes, set(float16_weights(case.graph))
+    fault = knowledge(experiments.backend.delegate).named("float16 over the limit")
+    if not (fault and weights and experiments.backend.max_partitions):
+        return []
+    unlimited = experiments.run(case, max_partitions=0)
+    if _symptom(unlimited) == _symptom(failure) or graph not in unlimited.plans:
+        return []
+    plain = [index for index, node in enumerate(nodes) if node not in weights]
+    part = experiments.part(case, plain)
+    limited = experiments.plan(part).plans.get(0) if part else None
+    unpacked = {tensor for node in weights for tensor in node.outputs}
+    return [
+        FailingPart((NodeRef(nodes[index].op, index, graph),), fault.advice, _symptom(failure))
+        for place, index in enumerate(plain)
+        if limited and place in limited.cpu_nodes and index not in unlimited.plans[graph].cpu_nodes
+        if not unpacked.isdisjoint(nodes[index].operands)
+    ]
 
 
 def _symptom(execution: Execution | None) -> Hashable:
@@ -96,7 +119,7 @@ class _Search:
         key = tuple(indices)
         if key and key not in self._seen and not self._experiments.used_up:
             part = self._experiments.part(self._case, key)
-            self._seen[key] = self._experiments.run(part, max_partitions=0) if part else None
+            self._seen[key] = self._experiments.run(part) if part else None
         return self._seen.get(key)
 
     def _take_out(self, indices: Sequence[int]) -> tuple[NodeRef, ...]:

@@ -32,6 +32,8 @@ class Fault(msgspec.Struct, kw_only=True, frozen=True, dict=True, forbid_unknown
 
     pattern: str | tuple[str, ...] = ()
     """Alternatives. There is none where a pattern cannot say it."""
+    name: str = ""
+    """For a fault that code finds, in place of a pattern."""
     subject: str = ""
     """Words for the manual, in place of the pattern."""
     happens: str = ""
@@ -90,6 +92,9 @@ class Knowledge(msgspec.Struct, kw_only=True, frozen=True, forbid_unknown_fields
     section: tuple[Section, ...] = ()
     operators: dict[str, Mapped] = {}
     """Every operator that the delegate maps, if that is known. A key may name several, with spaces between them."""
+
+    def named(self, name: str) -> Fault | None:
+        return next((fault for section in self.section for fault in section.fault if fault.name == name), None)
 
     def faults(self, *outcomes: Kind, level: int = 0) -> list[Fault]:
         sections = (section for section in self.section if section.outcome in outcomes)

@@ -156,6 +156,15 @@ def test_the_one_node_that_keeps_a_float16_model_on_the_cpu_is_named(explained):
     assert "unpacks" in nodes[0].reason and all("takes nothing" in node.reason for node in nodes[1:3])
 
 
+def test_float16_weights_in_a_partition_over_the_limit_are_named(explained):
+    net = Net(1, 8)
+    bias = net.op("DEQUANTIZE", net.constant(np.arange(8) / 8, np.float16))
+    case = net.case(net.op("ADD", net.op("CEIL", net.op("NEG", net.op("TANH", net.input))), bias))
+    result, nodes = explained(case, max_partitions=1)
+    assert (result.outcome, str(result.culprit)) == ("error", "ADD #4") and "Raise the limit" in nodes[4].remedy
+    assert explained(case)[0].outcome == "partial"
+
+
 def with_free_batch():
     """As Keras writes a reshape: the new shape is made from the input's first size."""
     net = Net(1, 8)
