@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.cli import reference
 from harness.generate import suite
 from harness.virtual.profile_file import load_profile
 from tests.adbd import AdbHost
@@ -32,16 +33,45 @@ def shell(command, folder):
     )
 
 
-def test_the_walk_through_goes_as_it_says(tmp_path):
-    printed = ""
-    for command in commands("docs/walkthrough.md"):
-        done = shell(command, tmp_path)
-        assert done.returncode == command.endswith("# exits 1"), f"{command}\n{done.stdout}{done.stderr}"
-        printed += done.stdout
-    (causes,) = blocks("docs/walkthrough.md", "text")
-    for cause in causes.splitlines():
-        assert re.search(rf"{re.escape(cause)}: .*Blame: the driver", printed)
-    assert len(list(tmp_path.glob("bugs/*/report.md"))) == len(causes.splitlines())
+def as_regex(shown):
+    """`...` stands for any text. Numbers, digests and spacing may change with the suite."""
+    pieces = (re.split(r"\b[0-9a-f]{12}\b|\d{2,}", piece) for piece in " ".join(shown.split()).split("..."))
+    return ".*".join(r"\w+".join(map(re.escape, piece)) for piece in pieces)
+
+
+def follow(page, folder):
+    """Runs the commands of a page's console blocks, and checks that each prints the lines under it, in order."""
+    steps = re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", "".join(blocks(page, "console")), re.MULTILINE)
+    assert steps
+    for command, shown in steps:
+        done = shell(command, folder)
+        assert done.returncode == ("FAILED:" in shown), f"{command}\n{done.stdout}{done.stderr}"
+        printed = (" ".join(line.split()) for line in done.stdout.splitlines())
+        for line in shown.splitlines():
+            if line not in ("", "..."):
+                assert any(re.fullmatch(as_regex(line), each) for each in printed), f"{line}\n{done.stdout}"
+
+
+def test_the_guides_commands_print_what_they_show(tmp_path):
+    for page in ("running", "analysis", "reduce", "ci", "lists"):
+        follow(f"docs/{page}.md", tmp_path)
+
+
+def test_the_lab_guides_first_night_goes_as_it_shows(tmp_path):
+    (tmp_path / "lab.toml").write_text(blocks("docs/lab.md", "toml")[0])
+    follow("docs/lab.md", tmp_path)
+
+
+def test_the_command_reference_is_current():
+    written = (ROOT / "docs/commands.md").read_text(encoding="utf-8")
+    assert written == reference.page(), "Run: python -m harness.cli.reference > docs/commands.md"
+
+
+def test_the_command_reference_gives_shared_options_once_and_names_them_for_each_command():
+    page = reference.page()
+    assert page.count("- `--device D`") == 1
+    assert "`--device`" in page.partition("## reduce")[2].partition("## ")[0]
+    assert "- `--reconnect SECONDS`" in page and "Default: 120." in page
 
 
 def test_the_readmes_commands_work_on_the_one_attached_device(tmp_path):

@@ -16,23 +16,20 @@ from harness.graph.operators import operator
 KINDS = ("float32", "uint8", "int8", "per-channel", "hybrid", "float16", "int32", "bool")
 
 _PAGE = """\
+<!-- Made by `python -m harness.generate.coverage`. -->
 # Coverage
 
-What the {count:,} cases of the built-in suite hold. `python -m harness.generate.coverage` writes this page and
-`manifests/test_manifest.txt`, which lists every label. [Families](families.md) explains labels and parameters.
+The built-in suite has {count:,} cases. `manifests/test_manifest.txt` lists every [label](families.md#labels).
 
 ## Operators
 
-By the type of their data. Per-channel is int8 with a scale for each channel of the weights; hybrid is float data with
-int8 weights.
+"Per-channel" is int8 with a scale for each channel of the weights. "Hybrid" is float data with int8 weights.
 
 | Types | Operators |
 | --- | --- |
 {operators}
 
 ## Families
-
-Each name is followed by its number of cases.
 
 {own}
 
@@ -86,8 +83,8 @@ def page() -> str:
     return _PAGE.format(
         count=own.total() + aosp.total(),
         operators="\n".join(f"| {kinds} | {', '.join(ops)} |" for kinds, ops in sorted(by_kinds.items())),
-        own=_paragraph(f"`{name}` {count:,}" for name, count in own.items() if count),
-        aosp=_paragraph(f"`{name}` {count:,}" for name, count in aosp.items() if count),
+        own=_paragraph(f"`{name}`" for name, count in own.items() if count),
+        aosp=_paragraph(f"`{name}`" for name, count in aosp.items() if count),
         layers=_paragraph(f"`{name}`" for name in LAYERS),
     )
 
