@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
 import msgspec
 
 from harness.graph.outline import Description
-from harness.graph.patterns import Pattern, parse_pattern
+from harness.graph.patterns import Condition, Pattern, Relation, parse_pattern
 from harness.judge.outcome import Outcome, Result
 from harness.lists.case_graph import CaseGraph, accepts
 from harness.lists.document import Document, Edits
 from harness.lists.entry import Entry, Terms, format_line
 from harness.lists.expectations import is_built_in
-from harness.lists.learning import separate
+from harness.lists.learning import separate, value_of
 from harness.lists.observation import CaseResults, largest, note, round_up
 from harness.lists.results import ConfirmedCause
 from harness.lists.verdict import ERROR_GROWTH, is_flake
@@ -22,6 +23,20 @@ from harness.lists.verdict import ERROR_GROWTH, is_flake
 STEADY_ATTEMPTS = 200
 """A flaky cause is over when this many attempts at cases that hold it show no sign of it."""
 _MAX_NARROWER = 2
+_BY_CHANCE = (
+    *(
+        "size",
+        "output_size",
+        "batch",
+        "height",
+        "width",
+        "channels",
+        "output_height",
+        "output_width",
+        "output_channels",
+    ),
+    *("zero_point", "output_zero_point", "scale_ratio", "kernel", "kernel_size", "filter_height", "filter_width"),
+)
 
 
 @dataclass
@@ -61,7 +76,62 @@ def revise_causes(
         if record.failures:
             seen = note(record.failures[0].message or record.failures[0].outcome)
             edits.added[label] = format_line(pattern, _terms(Terms(), record, new), seen)
-    return document.edited(edits), notes
+    return _without_repeats(_widened(document.edited(edits), cases)), notes
+
+
+def _widened(document: Document, cases: Mapping[str, CaseResults]) -> Document:
+    """A small error shows only for some values, so a bound on a size or a scale may be chance.
+
+    Such a bound goes where a node beyond it is as slightly wrong, and no other line matches that node.
+    """
+    lines = [entry for entry in document.entries if entry.pattern and not entry.pattern.edges]
+    wrong = [
+        (seen.graph.describe(min(part)), error, result.within_cts)
+        for seen in cases.values()
+        for result in seen.results
+        if lines and seen.graph and result.outcome is Outcome.MISMATCH
+        for part, error in seen.graph.wrong_parts(result)
+        if len(part) == 1
+    ]
+    strays = [each for each in wrong if not any(accepts(line.node, each[0]) for line in lines)]
+    edits = Edits()
+    for line in lines:
+        limit, conditions = line.terms.error, line.node.conditions
+        if line.is_handwritten or not limit or not all(small for node, _, small in wrong if accepts(line.node, node)):
+            continue
+        plain = replace(line.node, conditions=tuple(each for each in conditions if each.attribute not in _BY_CHANCE))
+        if alike := [n for n, error, small in strays if small and error <= ERROR_GROWTH * limit and accepts(plain, n)]:
+            kept = tuple(each for each in conditions if all(each.accepts(value_of(n, each.attribute)) for n in alike))
+            terms = msgspec.structs.replace(line.terms, sometimes=not line.terms.flaky)
+            edits.replaced[line.line] = [format_line(replace(line.node, conditions=kept), terms, line.reason)]
+    return document.edited(edits)
+
+
+def _without_repeats(document: Document) -> Document:
+    """Drops each line of `update` that another of its lines includes."""
+    lines = [each for each in document.entries if each.pattern and not each.pattern.edges and not each.is_handwritten]
+    edits = Edits()
+    for line in lines:
+        if any(other is not line and other.line not in edits.replaced and _includes(other, line) for other in lines):
+            edits.replaced[line.line] = []
+    return document.edited(edits)
+
+
+def _includes(wide: Entry, narrow: Entry) -> bool:
+    def implies(own: Condition, other: Condition) -> bool:
+        is_alike = (own.subject, own.relation) == (other.subject, other.relation)
+        return own == other or (
+            is_alike and own.relation is not Relation.IS_NOT and all(map(other.accepts, own.values))
+        )
+
+    return (
+        all(map(wide.node.accepts_op, narrow.node.ops))
+        and all(any(implies(own, other) for own in narrow.node.conditions) for other in wide.node.conditions)
+        and wide.outcomes >= narrow.outcomes
+        and wide.terms.flaky >= narrow.terms.flaky
+        and wide.terms.sometimes >= narrow.terms.sometimes
+        and (wide.terms.error or math.inf) >= (narrow.terms.error or math.inf)
+    )
 
 
 def _revised(entry: Entry, record: _Record, new: Sequence[ConfirmedCause], ran_suite: bool) -> list[str] | None:

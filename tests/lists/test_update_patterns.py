@@ -14,14 +14,14 @@ from tests.lists.test_update import DECLINED, KNOWN, TABLET, desk  # noqa: F401
 
 @pytest.fixture
 def run(desk):  # noqa: F811
-    def run(cases, on=PHONE, cause=None, **fields):
+    def run(cases, on=PHONE, cause=None, within_cts=None, **fields):
         """`cases` gives the outcome by `OP/RANK`. Each is a model of one node, and declined ones count as probed."""
         results, outlines, probes = [], b"", b""
         for label, attempts in cases.items():
             op, rank = label.split("/")
             model, cpu = wire(f"a={op}(x)", shape=(2,) * int(rank)), attempts == "unsupported"
             placed = {"nodes": 1, "delegated": 1 - cpu, "cpu_nodes": (NodeRef(op, 0),) * cpu}
-            results.append(result(label.lower(), attempts, on, **placed))
+            results.append(result(label.lower(), attempts, on, within_cts=within_cts, **placed))
             outlines += outline_line(label.lower(), model)
             probes += outline_line(probe_label(on.name, False), model) * cpu
         saved = save_run(desk.path / f"run{next(desk.numbers)}", results, [on], **fields)
@@ -76,3 +76,11 @@ def test_a_cause_is_raised_and_narrowed_but_the_users_is_only_named(desk, run): 
     update = desk.update(run({"SIN/2": "pass", "SIN/3": "mismatch error=9", "EXP/2": "pass"}))
     assert desk.lines() == ["EXP mismatch", "SIN[max_rank>=3] mismatch error=9"]
     assert [note for note in update.notes if "EXP pass. Delete it" in note]
+
+
+@pytest.mark.parametrize("within_cts", [True, False])
+def test_a_bound_that_may_be_chance_goes_only_for_a_small_error(desk, run, within_cts):  # noqa: F811
+    wrong = {"SIN/2": "mismatch error=2", "SIN/3": "mismatch error=2"}
+    desk.update(run(wrong, cause="SIN[size>=8]", within_cts=within_cts))
+    kept = ["SIN[size>=8] mismatch error=2", "sin/2 mismatch error=2"]
+    assert desk.lines() == (["SIN mismatch sometimes error=2"] if within_cts else kept)

@@ -57,8 +57,10 @@ def _as_text(update: Update, written: bool) -> list[str]:
     fits = sum(len(change.added) + len(change.removed) for change in update.changes) <= MAX_DIFF
     for change in update.changes:
         old, new = (change.file.path if data is not None else "(no file)" for data in (change.before, change.after))
-        room = max(3, MAX_DIFF // len(update.changes))
-        lines += [f"--- {old}", f"+++ {new}", *(change.diff() if fits else _abridged(change, room)), ""]
+        if fits:
+            lines += [f"--- {old}", f"+++ {new}", *change.diff(), ""]
+        else:
+            lines += _abridged(change, max(2, MAX_DIFF // len(update.changes) - 2))
     unmatched = [f"{entry.place}: {entry.label}" for entry in update.unmatched]
     lines += _section("Kept, but matching no case of these runs or of the built-in suite", unmatched)
     lines += _section("Left alone, since the runs do not agree or not every target ran them", update.disputed)
@@ -70,12 +72,11 @@ def _as_text(update: Update, written: bool) -> list[str]:
 
 
 def _abridged(change: FileChange, room: int) -> list[str]:
-    """The shortest of the new lines, which are the widest rules."""
+    """The counts, and the shortest of the new lines, which are the widest rules."""
     signed = [*(f"+{line}" for line in sorted(change.added, key=len)), *(f"-{line}" for line in change.removed)]
-    if len(signed) <= room:
-        return signed
-    counts = f"{len(change.added):,} lines added and {len(change.removed):,} removed"
-    return [*signed[:room], f"... {counts} in all (--json has every line)"]
+    entries = [f"  {line}" for line in signed if not line[1:].startswith("#")]
+    more = [f"  and {len(entries) - room:,} more (--json has every line)"] if len(entries) > room else []
+    return [f"{change.file.path}: {len(change.added):,} added, {len(change.removed):,} removed", *entries[:room], *more]
 
 
 def _section(title: str, items: Sequence[str]) -> list[str]:
