@@ -15,6 +15,7 @@ from harness.graph.model import Model
 from harness.graph.patterns import Pattern
 from harness.judge.outcome import Outcome
 from harness.lists.entry import Entry
+from harness.lists.verdict import is_slight
 
 MAX_OCCURRENCES = 2000
 MAX_CHAINS = 4000
@@ -106,9 +107,9 @@ def is_explained(part: Nodes, known: Iterable[Nodes], allowed_for: Set[Nodes]) -
     return any(nodes == part or (nodes < part and nodes not in allowed_for) for nodes in known)
 
 
-def steady(known: Iterable[Nodes], found: Mapping[Nodes, Sequence[Entry]]) -> set[Nodes]:
-    """The known failures that no line calls flaky."""
-    return {nodes for nodes in known if not any(cause.terms.flaky for cause in found[nodes])}
+def steady(known: Iterable[Nodes], found: Mapping[Nodes, Sequence[Entry]], dtype: str) -> set[Nodes]:
+    """The known failures that no line calls flaky or slight."""
+    return {nodes for nodes in known if not any(c.terms.flaky or is_slight(c, dtype) for c in found[nodes])}
 
 
 def name_nodes(names: Sequence[str]) -> str:

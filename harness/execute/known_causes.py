@@ -106,7 +106,7 @@ def _unexplained_part(
     for attempt in attempts:
         parts = {frozenset(node.index for node in part.nodes) or everything: part for part in attempt.wrong_parts}
         for nodes, part in parts.items():
-            if not is_explained(nodes, known, steady(known, found) & parts.keys()):
+            if not is_explained(nodes, known, steady(known, found, attempt.dtype) & parts.keys()):
                 return part
     return None
 

@@ -78,7 +78,7 @@ def _ideal_excuse(prepared: Prepared, causes: Sequence[Entry]) -> Excuse:
         if rest is None:
             continue
         # A run knows from the model's own result which windows are wrong. A module runs them again.
-        allowed_for = steady(failing, found).intersection(own)
+        allowed_for = steady(failing, found, prepared.dtype).intersection(own)
         windows = frozenset(n for n in own if len(n) > 1 and not is_explained(n, failing, allowed_for))
         rests[failing] = Rest(by_size({*rest.pieces, *windows}), rest.regions, windows.difference(rest.pieces))
         if is_explained(frozenset(range(len(case.graph.nodes))), failing, allowed_for):

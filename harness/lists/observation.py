@@ -41,7 +41,7 @@ class CaseResults:
         return [
             result
             if outcome is result.outcome
-            else Judgement(outcome=outcome, error=result.error, wrong_parts=result.wrong_parts)
+            else Judgement(outcome=outcome, dtype=result.dtype, error=result.error, wrong_parts=result.wrong_parts)
             for result in self.results
             for outcome in result.attempts or (result.outcome,)
         ]

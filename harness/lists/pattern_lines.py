@@ -14,7 +14,7 @@ from harness.judge.outcome import Judgement, Outcome, Verdict
 from harness.lists.case_graph import CaseGraph, accepts, is_refused
 from harness.lists.entry import Entry, ListKind, Scope
 from harness.lists.index import specificity
-from harness.lists.verdict import ERROR_GROWTH, Decision, combine, decide_once, explained, is_flake
+from harness.lists.verdict import ERROR_GROWTH, Decision, combine, decide_once, explained, is_flake, is_slight
 from harness.text import first_few
 
 _ALWAYS_JUDGED = 2
@@ -134,7 +134,8 @@ class CaseLines:
     def _by_known_cause(self, attempt: Judgement, attempts: Sequence[Judgement]) -> Decision | None:
         """Excuses a fault with no further run, where each part that failed is itself an occurrence of a cause.
 
-        A flaky cause also accounts for a larger part that holds it, if that did not fail in every attempt.
+        A flaky cause also accounts for a larger part that holds it, if that did not fail in every attempt. So
+        does a slight one, within its limit.
         """
         assert self.graph
         on_cpu, shown, wrong = self.graph.on_cpu(attempt), [], set[int]()
@@ -146,13 +147,15 @@ class CaseLines:
             fitting = (
                 cause
                 for cause, nodes in found
-                if (_allows(cause, error) if nodes == part else nodes < part and cause.terms.flaky and comes_and_goes)
+                if ((nodes == part or (nodes < part and is_slight(cause, attempt.dtype))) and _allows(cause, error))
+                or (nodes < part and cause.terms.flaky and comes_and_goes)
             )
             if not (cause := next(fitting, None)):
                 return None
             shown.append(cause)
             wrong |= part
-        is_checked = passes_at_times or self.graph.longest_stretch(on_cpu | wrong) <= _ALWAYS_JUDGED
+        hides_nothing = passes_at_times or all(is_slight(cause, attempt.dtype) for cause in shown)
+        is_checked = hides_nothing or self.graph.longest_stretch(on_cpu | wrong) <= _ALWAYS_JUDGED
         return Decision.by_cause(shown[0]) if shown and (is_checked or self.trusts_the_rest) else None
 
     def _found(self, cause: Entry) -> set[frozenset[int]]:

@@ -13,6 +13,7 @@ from harness.text import first_few
 
 ERROR_GROWTH = 2
 """A mismatch is much worse than recorded when its error is more than this many times as large."""
+_FEW_STEPS = 4
 HOLDS = "it holds "
 """Marks the reason of a failure that holds a known cause, and that the cause does not account for."""
 
@@ -64,6 +65,11 @@ def combine(attempts: Sequence[Judgement], decisions: Sequence[Decision], strict
 def is_flake(outcomes: Sequence[Outcome]) -> bool:
     """A case that fails every time, in more than one way, is no flake."""
     return len(set(outcomes)) > 1 and not all(outcome.faulty for outcome in outcomes)
+
+
+def is_slight(cause: Entry, dtype: str) -> bool:
+    """Whether a known cause is a few steps off in 8 bits. The parts around such a node are often as far off."""
+    return dtype in ("int8", "uint8") and cause.terms.error is not None and cause.terms.error <= _FEW_STEPS
 
 
 def cpu_count(attempt: Judgement) -> int | None:

@@ -1,14 +1,20 @@
 """Rules in not_supported.txt, in a run and in an exported module."""
 
 import pytest
+from msgspec.structs import replace
 
 from harness import api
 from harness.errors import InputError
 from harness.export.names import name_of
+from harness.graph.outline import outline
 from harness.judge.outcome import Verdict
+from harness.lists.case_graph import CaseGraph
 from harness.lists.entry import ListFile, ListKind, Scope, parse_line
+from harness.lists.pattern_lines import CaseLines, PatternLines
 from tests.export.conftest import build  # noqa: F401
 from tests.export.tradefed import parse, start
+from tests.graphs import wire
+from tests.lists.runs import attempt
 from tests.reduce.planted import save
 from tests.support import profile
 
@@ -92,3 +98,19 @@ def test_partitions_past_the_limit_may_stay_on_the_cpu(home, tmp_path):
 def test_what_a_rule_cannot_say_is_refused(line, message):
     with pytest.raises(InputError, match=message):
         parse_line(line, ListFile(None, ListKind.NOT_SUPPORTED, Scope.TARGET), 1)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "wrong", "red"),
+    [
+        ("int8", "1:2;1+2:3", False),
+        ("int8", "1:2;1+2:5", True),
+        ("int8", "1:2;2+3:2", True),
+        ("float32", "1:2;1+2:2", True),
+    ],
+)
+def test_a_cause_of_a_few_steps_also_accounts_for_the_windows_around_it(dtype, wrong, red):
+    cause = parse_line("TANH mismatch error=2", ListFile(None, ListKind.KNOWN_FAILURES, Scope.TARGET), 1)
+    graph = CaseGraph(outline(wire("a=NEG(x) b=TANH(a) c=RELU(b) d=NEG(c)")))
+    failure = replace(attempt(f"mismatch wrong={wrong}"), dtype=dtype)
+    assert CaseLines(None, PatternLines([cause]), graph).decide([failure]).red == red
