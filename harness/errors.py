@@ -31,7 +31,7 @@ class LostMidCase(DeviceLost):
 
 
 def interrupted() -> HarnessError:
-    return HarnessError("interrupted before it finished. Give the command again.")
+    return HarnessError("interrupted before it finished. Run the command again.")
 
 
 def unreadable(path: object, error: OSError) -> InputError:

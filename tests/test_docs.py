@@ -11,8 +11,11 @@ import pytest
 
 from harness.cli import reference
 from harness.generate import suite
+from harness.graph.attributes import DERIVED
+from harness.lists.expectations import Expectations
 from harness.virtual.profile_file import load_profile
 from tests.adbd import AdbHost
+from tests.lists.runs import PHONE, write
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -85,6 +88,17 @@ def test_the_readmes_commands_work_on_the_one_attached_device(tmp_path):
     assert [each.returncode for each in done] == [0, 1, 0, 1, 0], [each.stderr for each in done]
     assert list(tmp_path.glob("manifests/*/virtual-npu/known_failures.txt"))
     assert "CONV_2D" in (tmp_path / "bug/report.md").read_text()
+
+
+def test_the_page_of_patterns_explains_every_attribute():
+    page = (ROOT / "docs/graphs.md").read_text()
+    assert [name for name in DERIVED if not re.search(rf"[`\[]{name.removeprefix('output_')}[`=]", page)] == []
+
+
+def test_the_example_rules_are_rules(tmp_path):
+    (rules,) = blocks("docs/lists.md", "text")
+    write(tmp_path, {"not_supported.txt": rules})
+    assert len(Expectations.load(tmp_path, PHONE).patterns.rules) == len(rules.splitlines())
 
 
 def test_the_python_example_runs_as_a_plain_script(tmp_path):

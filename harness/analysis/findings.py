@@ -55,10 +55,10 @@ def analyze_folders(
     """Finds what sets failing models apart. Reads the TFLite or ONNX models in and below each folder."""
     folders = [Path(folder) for folder in (failing, passing, suite) if folder is not None]
     if any(a.resolve().is_relative_to(b.resolve()) for a, b in (folders[:2], folders[1::-1])):
-        raise InputError(f"{failing} and {passing}: one folder holds the other. Keep the two sets of models apart.")
+        raise InputError(f"{failing} and {passing}: one folder holds the other. Use two separate folders.")
     paths = list(map(model_files, folders))
     if len({path.suffix.lower() == ".onnx" for path in itertools.chain(*paths)}) > 1:
-        raise InputError("The folders mix TFLite and ONNX models, whose operators differ. Analyze each format apart.")
+        raise InputError("The folders mix TFLite and ONNX models, whose operators differ. Analyze one at a time.")
     analysis = Analysis()
     corpus = Corpus.of(read_outlines(list(itertools.chain(*paths)), analysis.notes))
     readable = set(corpus.labels)

@@ -53,7 +53,7 @@ class Mining:
         cases = {label: case for case, label in enumerate(corpus.labels)}
         for target in targets:
             if not passing[target]:
-                totals.notes.append(f"{target}: no case passes, so the failures have nothing to differ from.")
+                totals.notes.append(f"{target}: no case passes, so there is nothing to compare the failures with.")
         for (target, outcome), failures in self._failures.items():
             passed = corpus.marks(cases[label] for label in passing[target] if label in cases)
             # A case that fails only after another one says nothing about its own graph.

@@ -47,7 +47,7 @@ def recipes(
     except OSError as error:
         raise unreadable(error.filename or path, error) from None
     if not count and source.met_disabled:
-        raise InputError(f"{path}: it holds no cases but DISABLED_ ones. Add --include-disabled to take those.")
+        raise InputError(f"{path}: all its cases are marked DISABLED_. Add --include-disabled to use them.")
     if not count and source.onnx_model:
         raise _onnx_error(source.onnx_model)
     if not count:

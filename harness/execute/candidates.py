@@ -41,7 +41,7 @@ class Source:
             cutter = cutter_for(self.case, {t: arrays for t, arrays in values.items() if t not in unfolded})
         cut = cutter.cut(nodes)
         if not all(tensor in values for tensor in cut.inputs):
-            raise InputError("the cut reads a tensor that cannot be fed")
+            raise InputError("the subgraph reads a tensor that cannot be fed")
         invocations = [Invocation([values[t][i] for t in cut.inputs]) for i in range(len(self.case.invocations))]
         return Case.of(LABEL, cut.model, invocations)
 

@@ -37,6 +37,8 @@ class Fault(msgspec.Struct, kw_only=True, frozen=True, dict=True, forbid_unknown
     subject: str = ""
     """Words for the manual, in place of the pattern."""
     happens: str = ""
+    example: str = ""
+    """For the manual: labels that show it."""
     message: str = ""
     """Text that the device's message must hold. The manual shows it where `happens` is empty."""
     cause: str

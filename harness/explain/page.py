@@ -10,7 +10,7 @@ _HEAD = (
     "<!-- Made from harness/explain/*.toml by `python -m harness.explain.page`. Edit those. -->\n"
     "# The delegates' own faults"
 )
-_COLUMNS = ("Nodes", "What happens", "Cause", "Remedy")
+_COLUMNS = ("Nodes", "What happens", "Cause", "Remedy", "Example")
 
 
 def page() -> str:
@@ -32,7 +32,7 @@ def _blocks(section: Section) -> Iterator[str]:
 def _cells(fault: Fault) -> tuple[str, ...]:
     subject = fault.subject or ", ".join(f"`{pattern}`" for pattern in fault.patterns)
     happens = fault.happens or (fault.message and f"`{fault.message}`")
-    return tuple(text.replace("|", "\\|") for text in (subject, happens, fault.cause, fault.remedy))
+    return tuple(text.replace("|", "\\|") for text in (subject, happens, fault.cause, fault.remedy, fault.example))
 
 
 if __name__ == "__main__":

@@ -193,7 +193,7 @@ def _load_plugins() -> None:
             raise
         except Exception as error:
             raise InputError(
-                f"{entry.value}: these families do not load ({error!r}). Mend or uninstall them."
+                f"{entry.value}: these families do not load ({error!r}). Fix or uninstall them."
             ) from error
 
 

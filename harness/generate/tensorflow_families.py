@@ -204,7 +204,7 @@ FAMILIES: dict[str, Callable[..., Value]] = {
     "pad": _pad,
     "relu": partial(_unary, tf.nn.relu),
     "relu1": partial(_unary, lambda x: tf.minimum(1.0, tf.maximum(x, -1.0))),
-    "relu6": partial(_unary, tf.nn.relu6),  # 1.13 calls relu here, by a slip that later versions mend.
+    "relu6": partial(_unary, tf.nn.relu6),  # 1.13 calls relu here, by a mistake that later versions fix.
     "softmax": _softmax,
     "space_to_batch_nd": partial(_blocks, tf.space_to_batch_nd, "paddings"),
     "squeeze": _squeeze,

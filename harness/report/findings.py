@@ -14,7 +14,7 @@ _SHOWN = 10
 def analysis_lines(analysis: Analysis) -> Iterator[str]:
     yield f"Compared {analysis.failing} failing with {analysis.passing} passing cases."
     if analysis.known:
-        yield f"Left out {analysis.known} failures that the lists expected. --known takes them too."
+        yield f"Left out {analysis.known} failures that the lists expected. --known includes them."
     yield from _some(analysis.notes, "")
     if analysis.failing and not analysis.findings:
         yield "No operator, sequence or condition sets the failures apart by more than chance would."

@@ -36,8 +36,8 @@ def _accuracy(result: Result, details: ModelDetails) -> Iterator[str]:
     if not details.outputs:
         return
     samples = counted(details.samples, "seeded sample" if result.seeded else "sample")
-    worst = ", ".join(map(str, details.checked_samples))
-    yield f"Outputs, over {samples}" + (f" (the nodes ran on the worst: {worst}):" if worst else ":")
+    worst = " and ".join(map(str, details.checked_samples))
+    yield f"Outputs, over {samples}" + (f" (judged on the worst, number {worst}):" if worst else ":")
     yield from _some(list(map(_output, details.outputs)))
 
 

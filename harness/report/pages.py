@@ -52,7 +52,7 @@ def writing(out: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise LabError(
-            f"{error.filename or out}: cannot write the report ({error.strerror}). Mend that, then use `report`."
+            f"{error.filename or out}: cannot write the report ({error.strerror}). Fix that, then use `report`."
         ) from None
 
 

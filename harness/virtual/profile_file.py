@@ -202,9 +202,9 @@ def _check_operations(defect: Defect, subject: str) -> None:
     _check_operation_names(defect.ops, subject)
     last = _BY_NAME.get(defect.ops[-1])
     if last and defect.when.stride is not None and not last.strides:
-        raise InputError(f"{subject}: {last.name} has no stride, so the defect would never strike. Remove `stride`.")
+        raise InputError(f"{subject}: {last.name} has no stride, so the defect would never happen. Remove `stride`.")
     if last and defect.when.broadcast and not last.broadcasts:
-        raise InputError(f"{subject}: {last.name} never broadcasts, so the defect would never strike. Remove that key.")
+        raise InputError(f"{subject}: {last.name} never broadcasts, so the defect would never happen. Remove that key.")
     if defect.effect is Effect.UNSUPPORTED and defect.when.cached is not None:
         raise InputError(f"{subject}: support is decided before the cache is read. Remove `cached`.")
 

@@ -17,7 +17,7 @@ _IMAGES = [(2, 7, 5, 3), (3, 4, 6, 17)]
 @family(dtype=NUMBERS, shape=[(2, 3, 4, 5), (120,), (1, 8, 15)], to=[(-1,), (6, 20), (1, -1, 5, 3), (5, 4, 3, 2)])
 def reshape(g: Builder, dtype: DType, shape: Sizes, to: Axes) -> Tensor:
     x = g.input(shape, dtype)
-    require(to.count(-1) <= 1 and all(size > 0 or size == -1 for size in to), "sizes are positive, but for one -1.")
+    require(to.count(-1) <= 1 and all(size > 0 or size == -1 for size in to), "sizes must be positive. One may be -1.")
     output = tuple(x.size // -math.prod(to) if size == -1 else size for size in to)
     require(math.prod(output) == x.size, "the new shape has another number of elements.")
     return g.op("RESHAPE", x, g.given(to, name="shape"), shape=output)
