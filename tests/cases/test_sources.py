@@ -39,7 +39,7 @@ def test_disabled_lines_take_cases_out_of_other_lines(tmp_path):
     assert labels(path) == FAMILY[1:]
     assert labels(path, include_disabled=True) == FAMILY
     assert labels(manifest(tmp_path, "DISABLED_*n=1\nfam")) == FAMILY[::2]
-    with pytest.raises(InputError, match=r"no cases.*--include-disabled"):
+    with pytest.raises(InputError, match=r"DISABLED_.*--include-disabled"):
         labels(manifest(tmp_path, "fam/*\nDISABLED_fam"))
 
 
