@@ -310,7 +310,7 @@ def lab(
     from harness.lab.config import Config
 
     if [resume, new, worker is not None].count(True) > 1:
-        raise InputError("--resume, --new and --worker: each rules out the others. Give one.")
+        raise InputError("--resume, --new and --worker: these cannot be combined. Give one.")
     loaded = Config.load(config)
     if worker is not None:
         from harness.lab.cluster.worker import serve

@@ -54,5 +54,5 @@ def _explained(error: BaseException) -> HarnessError | None:
             return unreadable(error.filename, error)
         case OSError(strerror=str()):
             subject = error.filename or "reading or writing failed"
-            return HarnessError(f"{subject}: {error.strerror}. Mend that, then give the command again.")
+            return HarnessError(f"{subject}: {error.strerror}. Fix that, then run the command again.")
     return None

@@ -55,10 +55,12 @@ DelegateOptions = Annotated[
     list[str] | None, Option(metavar="KEY=VALUE", help="An option for --delegate external. May be repeated.")
 ]
 Fp16 = Annotated[
-    bool, Option("--fp16", help="Allow fp16, and accept its larger errors. Automatic where floats run in no other way.")
+    bool,
+    Option("--fp16", help="Allow fp16, and accept its larger errors. A run does this itself if a driver needs it."),
 ]
 Timeout = Annotated[float, Option(min=0.01, max=86400, metavar="SECONDS", help="How long one case may take.")]
-ToleranceName = Annotated[Literal["default", "zip", "cts"], Option(help="Which limits float outputs must meet.")]
+TOLERANCE_HELP = "The limits that outputs must meet: the harness's own, those of zip tests, or those of Android's CTS."
+ToleranceName = Annotated[Literal["default", "zip", "cts"], Option(help=TOLERANCE_HELP)]
 Only = Annotated[
     list[str] | None, Option(metavar="LABEL", help="Only cases with this label (* is a wildcard). May be repeated.")
 ]

@@ -111,7 +111,7 @@ class AdbTransport(Transport):
         if self._properties.get("sys.boot_completed") == "1":
             self._has_booted = True
         elif self._has_booted:
-            raise DeviceLost(f"{self.spec}: it is still booting. Give it longer, or look at its screen.")
+            raise DeviceLost(f"{self.spec}: it is still booting. Wait longer, or look at its screen.")
 
     def properties(self) -> dict[str, str]:
         return self._properties

@@ -70,7 +70,7 @@ def _writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise LabError(
-            f"{path}: cannot write there ({error.strerror}). Finished results are kept: mend that, then use --resume."
+            f"{path}: cannot write there ({error.strerror}). Finished results are kept: fix that, then use --resume."
         ) from None
 
 

@@ -157,7 +157,7 @@ def _distinct(inputs: Iterable[Iterable[Recipe]]) -> Iterator[Recipe]:
             if first_origin != recipe.origin:
                 raise InputError(
                     f"{recipe.label}: both {first_origin} and {recipe.origin} give a case of this name. "
-                    "Run them apart, or, if they are models, give a folder that holds both."
+                    "Run them separately. If they are models, you can also give a folder that holds both."
                 )
             if first_number == number and recipe.origin != recipe.label:
                 raise InputError(f"{recipe.origin}: two cases have the label {recipe.label}. Rename one.")
@@ -180,7 +180,7 @@ def _only(recipes: Iterable[Recipe], patterns: tuple[str, ...]) -> list[Recipe]:
 
 def _of_types(recipes: Sequence[Recipe], dtypes: tuple[str, ...]) -> list[Recipe]:
     if unknown := [dtype for dtype in dtypes if dtype not in _TYPES]:
-        raise InputError(f"--dtype {unknown[0]}: not a type. Use float32, uint8, int8, int32, bool or hybrid, say.")
+        raise InputError(f"--dtype {unknown[0]}: not a type. Use one such as float32, uint8, int8, int32 or hybrid.")
     with Workers(EVERY_CORE) as workers:
         types = workers.map(deferred("harness.judge.prepare", "recipe_type"), recipes)
         # A case that cannot be loaded stays, so that the run reports it.

@@ -20,7 +20,7 @@ def choose_targets(device: Device, backend: Backend, accelerators: Sequence[str]
     check_settings(backend.delegate, backend.delegate_libraries, backend.delegate_options)
     if not backend.delegate.traits.has_accelerators:
         if accelerators:
-            raise InputError(f"--accelerator: it picks among NNAPI's, not --delegate {backend.delegate}'s. Drop one.")
+            raise InputError(f"--accelerator: --delegate {backend.delegate} has no accelerators. Drop one of the two.")
         accelerators = [AUTO]
     offered = [found.name for found in device.info.accelerators if found.name != REFERENCE_ACCELERATOR]
     named = [] if backend.accelerator == AUTO else [backend.accelerator]

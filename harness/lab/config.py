@@ -246,7 +246,7 @@ def _check_meaning(settings: Settings, subject: str) -> None:
     if settings.inputs == () and not settings.random:
         raise InputError(f"{subject}: `inputs` is empty. List some, or leave the key out to run the built-in suite.")
     if settings.accelerators not in ((), (AUTO,)) and settings.options.delegate != "nnapi":
-        raise InputError(f"{subject}: `accelerators` picks among NNAPI's, not among another delegate's. Drop one.")
+        raise InputError(f"{subject}: only NNAPI has accelerators. Drop `accelerators` or `delegate`.")
     phones = [spec for spec in settings.devices or () if spec.partition(":")[0] not in ("virtual", "qemu")]
     if twice := [spec for spec in phones if phones.count(spec) > 1]:
         raise InputError(f"{subject}: `devices` has {twice[0]} twice. List each phone once.")

@@ -26,7 +26,7 @@ def publish(run: Run, experiments: Callable[[], None] | None = None) -> None:
         write_pages(run)
     except OSError as error:
         raise LabError(
-            f"{run.path}: cannot write the reports ({error.strerror}). Mend that, then use --resume: no result is lost."
+            f"{run.path}: cannot write the reports ({error.strerror}). Fix that, then use --resume: no result is lost."
         ) from None
 
 

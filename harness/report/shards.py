@@ -94,7 +94,7 @@ def _check_alike(shards: Sequence[Run]) -> None:
         if differing := [name for name, value in traits(run).items() if value != first[name]]:
             raise InputError(
                 f"{shards[0].path} and {run.path}: not shards of one run, as they differ in their {differing[0]}. "
-                "Report them apart."
+                "Report them separately."
             )
 
 

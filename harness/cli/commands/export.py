@@ -55,9 +55,9 @@ def command(
         raise Exit(1 if exported.invalid else 0)
     notes = [f"{label} is invalid, so its test fails: {why}" for label, why in islice(exported.invalid.items(), _SHOWN)]
     if len(exported.invalid) > _SHOWN:
-        notes.append(f"So are {len(exported.invalid) - _SHOWN:,} more. --json lists them all.")
+        notes.append(f"{len(exported.invalid) - _SHOWN:,} more cases are invalid. --json lists them all.")
     if exported.lists_left_out:
-        notes.append(f"The lists of {', '.join(exported.lists_left_out)} are left out. --device-name takes them in.")
+        notes.append(f"The lists of {', '.join(exported.lists_left_out)} are left out. --device-name includes them.")
     for note in notes:
         print_note(note)
     print(

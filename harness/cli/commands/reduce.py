@@ -24,9 +24,7 @@ def command(
     timeout: Annotated[
         float | None, Option(min=0.01, max=86400, metavar="SECONDS", help="How long one model may take. Default: 30.")
     ] = None,
-    tolerance: Annotated[
-        Literal["default", "zip", "cts"] | None, Option(help="Which limits float outputs must meet.")
-    ] = None,
+    tolerance: Annotated[Literal["default", "zip", "cts"] | None, Option(help=options.TOLERANCE_HELP)] = None,
     seed: options.Seed = 0,
     shape: options.Shapes = None,
     runtime: options.Runtime = None,
@@ -67,5 +65,5 @@ def command(
     else:
         print("\n\n".join("\n".join(map(printable, reduction_lines(each))) for each in reductions))
     if not reductions:
-        print_note(f"{input}: no case that was asked for failed, so there is nothing to reduce.")
+        print_note(f"{input}: none of the selected cases failed, so there is nothing to reduce.")
     raise typer.Exit(0 if any(each.ops for each in reductions) else 1)

@@ -148,4 +148,4 @@ def _check_nothing_else_is_given(context: typer.Context) -> None:
         is_given = source and source.name == "COMMANDLINE" and context.params[name] not in ((), None)
         if is_given and name not in _WITH_RESUME:
             given = "an INPUT" if name == "inputs" else "--" + name.replace("_", "-")
-            raise InputError(f"--resume: a run goes on with its own options, so it cannot take {given}. Drop that.")
+            raise InputError(f"--resume: a resumed run keeps its own options, so it cannot take {given}. Drop that.")
