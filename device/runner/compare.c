@@ -82,7 +82,7 @@ static void add_indices(const struct bounds *bounds, struct reader actual, struc
 }
 
 static struct error_size size_of(const struct bounds *bounds, const struct totals *totals) {
-  if (totals->peak == UNLIMITED) return ANY_SIZE;
+  if (totals->peak >= (bounds->kind == REAL ? UNLIMITED : TOO_MANY_STEPS)) return ANY_SIZE;
   if (!bounds->numbers->unit_share) return (struct error_size){0};
   double rms = __builtin_sqrt(totals->unit_squares / bounds->count), chance = 1 / __builtin_sqrt(bounds->count);
   double bias = __builtin_fabs(totals->unit_sum / bounds->count) - 2 * rms * chance;

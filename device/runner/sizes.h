@@ -6,6 +6,7 @@
 
 #define ELEMENT_MARGIN 4
 #define GROSS 16
+#define TOO_MANY_STEPS 64
 #define UNLIMITED __builtin_inf()
 
 struct error_size {

@@ -26,7 +26,7 @@ DERIVED = (
     *("filter_height", "filter_width", "output_height", "output_width", "square", "square_kernel", "square_stride"),
     *("constant_weights", "square_dilation", "zero_point", "output_zero_point", "scale_ratio", "perm"),
     *("kernel_size", "fan_in", "flattens", "broadcast_axis", "negative_setting", "added_axes", "grows"),
-    "constant_batch",
+    *("constant_batch", "longest_side", "longest_axis"),
     *OF_SUPPORT,
 )
 """The attributes that are not just options, plainest first."""
@@ -178,9 +178,10 @@ def _describe_data(data: Tensor, found: dict[str, Value]) -> None:
         shape = data.shape
         found["rank"], found["size"] = len(shape), math.prod(shape)
         if shape:
-            found["batch"], found["channels"] = shape[0], shape[-1]
+            found["batch"], found["channels"], found["longest_axis"] = shape[0], shape[-1], max(shape)
         if len(shape) == 4:
             found["height"], found["width"] = shape[1:3]
+            found["longest_side"] = max(shape[1:3])
     if data.quantization and data.quantization.zero_points:
         found["zero_point"] = data.quantization.zero_points[0]
 

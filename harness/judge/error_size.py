@@ -16,6 +16,8 @@ OVERALL_MARGIN = 2.5
 LEAST_GROWTH = 0.5
 GROSS = 16
 """Errors that grow this much can make a later output all zeros, or the same in two invocations."""
+_TOO_MANY_STEPS = 64
+"""What such an error does to later nodes cannot be told from what one step does."""
 LEAST_RMS = 0.3
 """A driver that fuses two nodes skips a rounding. In 8 bits that changes a tensor by 0.29 steps."""
 
@@ -107,6 +109,9 @@ def _measure(bounds: Bounds, actual: Array) -> ErrorSize:
         errors = np.where(np.isfinite(errors), errors, 0)
     rms, chance = root_mean_square(errors), 1 / math.sqrt(errors.size)
     bias = max(0, abs(float(errors.mean())) - 2 * rms * chance)
+    peak = float(max(errors.max(), -errors.min()))
+    if expected.dtype.kind != "f" and peak >= _TOO_MANY_STEPS:
+        return UNLIMITED
     if expected.dtype.kind != "f":  # In the model its inputs differ a little, so one element may round the other way.
         rms = max(rms, chance)
-    return ErrorSize(float(max(errors.max(), -errors.min())), rms, bias)
+    return ErrorSize(peak, rms, bias)

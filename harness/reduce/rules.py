@@ -13,7 +13,7 @@ OF_VALUES = ("output_magnitude", "input_magnitude", "input_maximum", "own_values
 """Attributes that describe the values in a case. No pattern can test them."""
 
 _SIZES = ("channels", "output_channels", "height", "width", "batch", "size", "axis_size", "kernel")
-_PRODUCTS = ("size", "output_size", "weights_size", "fan_in", "kernel_size")
+_PRODUCTS = ("size", "output_size", "weights_size", "fan_in", "kernel_size", "longest_side", "longest_axis")
 """Drivers have upper limits on these. Any other condition on one most likely stands for conditions on its factors."""
 _FIRST = ("dtype", "quantized", "stride", "kernel", "dilation", "broadcast", "activation", "per_channel", "rank")
 _PLACES = {name: place for place, name in enumerate(dict.fromkeys((*_FIRST, *DERIVED, *OF_VALUES)))}
