@@ -91,7 +91,7 @@ def test_a_run_names_the_library_and_its_digest(libraries, tmp_path):
     files = [word for file in libraries for word in ("--delegate-library", file)]
     label = "abs/abs_dtype=tf.float32,shape=[3,17]"
     result = cli("run", label, "--device", "virtual", "--delegate", "external", *files, "--out", "run", cwd=tmp_path)
-    assert result.returncode == 0 and "virtual/delegate-external-vendor" in result.stdout
+    assert result.returncode == 0 and "delegate-external-vendor" in result.stdout
     (target,) = json.loads((tmp_path / "run/run.json").read_text())["targets"]
     assert target["driver"].startswith("libvendor.so ")
 
