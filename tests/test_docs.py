@@ -60,6 +60,10 @@ def test_the_guides_commands_print_what_they_show(tmp_path):
         follow(f"docs/{page}.md", tmp_path)
 
 
+def test_the_readme_prints_what_it_shows(tmp_path):
+    follow("README.md", tmp_path)
+
+
 def test_the_lab_guides_first_night_goes_as_it_shows(tmp_path):
     (tmp_path / "lab.toml").write_text(blocks("docs/lab.md", "toml")[0])
     follow("docs/lab.md", tmp_path)
@@ -83,7 +87,8 @@ def test_the_readmes_commands_work_on_the_one_attached_device(tmp_path):
     with AdbHost(tmp_path / "host") as host:
         host.add_phone(load_profile("flawed"))
         with host.entered():
-            quick = [each.replace("harness run", "harness run --probe-seconds 0") for each in commands("README.md")]
+            on_phone = [each for each in commands("README.md") if "--device" not in each]
+            quick = [each.replace("harness run", "harness run --probe-seconds 0") for each in on_phone]
             done = [shell(command, tmp_path) for command in quick]
     assert [each.returncode for each in done] == [0, 1, 0, 1, 0], [each.stderr for each in done]
     assert list(tmp_path.glob("manifests/*/virtual-npu/known_failures.txt"))
