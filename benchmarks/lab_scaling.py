@@ -1,4 +1,4 @@
-"""A night on 16 virtual twins beside the same night on one, where each device takes 50 ms a case.
+"""A night on 16 identical virtual devices beside the same night on one, where each device takes 50 ms a case.
 
 Both are timed as whole commands, so start-up and the reports count. On a small host those are seconds of CPU, much of
 it the virtual drivers' own, so the default is as many cases as the built-in suite has.

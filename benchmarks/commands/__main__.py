@@ -1,8 +1,8 @@
 """Times every command and its Python call on a small and a large input, and prints a Markdown table.
 
 Each is run once, in a new process, on the virtual device, with the runner already built. The command's time is the
-whole process's, on the clock and in CPU (with the children that it waits for). The call's is on the clock, after its
-imports. Memory is the largest sum of the resident sizes of the process and all its descendants, sampled every 20 ms:
+whole process's, on the clock and in CPU (with the children that it waits for). The call's is on the clock, after
+`from harness import api`. Memory is the largest sum of the resident sizes of the process and all its descendants, sampled every 20 ms:
 so it takes in the workers and the virtual device, and counts a shared library once for each process.
 """
 
@@ -23,8 +23,7 @@ COMMAND_HEADINGS = ("Seconds", "CPU seconds", "Peak MB")
 CALL_HEADINGS = ("Call: seconds", "Call: peak MB")
 _TIMED_CALL = """
 import time
-from pathlib import Path
-{imports}
+from harness import api
 start = time.perf_counter()
 {call}
 print(time.perf_counter() - start)
@@ -46,7 +45,7 @@ def figures(row: Row, scratch: Path, with_call: bool) -> list[str]:
     if not (with_call and job.call):
         return cells + [""] * len(CALL_HEADINGS) * with_call
     job = row.job()
-    call = run_python(["-c", _TIMED_CALL.format(imports=job.imports, call=job.call)], 0, scratch)
+    call = run_python(["-c", _TIMED_CALL.format(call=job.call)], 0, scratch)
     return [*cells, f"{float(call.output.split()[-1]):.2f}", f"{call.peak_bytes / 1e6:,.0f}"]
 
 

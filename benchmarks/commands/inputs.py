@@ -125,7 +125,7 @@ class Inputs:
         return folder
 
     def lab(self, cases: int, earlier_nights: int) -> Path:
-        """Two virtual twins."""
+        """Two identical virtual devices."""
         settings = {"devices": ["virtual"] * 2, "inputs": [self.manifest(cases)], "out": self.nights(earlier_nights)}
         return self._write("lab.toml", "\n".join(f"{k} = {json.dumps(v, default=str)}" for k, v in settings.items()))
 

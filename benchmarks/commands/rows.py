@@ -14,7 +14,6 @@ class Job:
     """It starts in an empty folder."""
 
     arguments: list[object]
-    imports: str = ""
     call: str = ""
     exit_code: int = 0
 
@@ -59,7 +58,7 @@ def small_rows(inputs: Inputs) -> Iterator[Row]:
     yield Row("simplify", nodes, lambda: _simplify(inputs.transposed(chain())))
     yield Row("report", "1 result", lambda: _report(one()))
     yield Row("export", "1 case", lambda: _export(LABEL))
-    yield Row("lab", "1 case on 2 twins", lambda: _lab(inputs.lab(1, 0)))
+    yield Row("lab", "1 case on 2 devices", lambda: _lab(inputs.lab(1, 0)))
 
 
 def large_rows(inputs: Inputs, size: Size) -> Iterator[Row]:
@@ -87,7 +86,7 @@ def large_rows(inputs: Inputs, size: Size) -> Iterator[Row]:
     if size.cases <= TEN_TIMES.cases:  # Many more would pass a module's limit of 2 GiB.
         yield Row("export", cases, lambda: _export(manifest()))
     yield Row(
-        "lab", f"{cases} on 2 twins, after {size.nights} nights", lambda: _lab(inputs.lab(size.cases, size.nights))
+        "lab", f"{cases} on 2 devices, after {size.nights} nights", lambda: _lab(inputs.lab(size.cases, size.nights))
     )
 
 
@@ -97,84 +96,66 @@ def _text(value: object) -> str:
 
 def _devices(check: bool) -> Job:
     arguments = ["devices", "--device", "virtual", *["--check"] * check]
-    return Job(arguments, "from harness.devices.survey import survey", f"survey('virtual', check={check})")
+    return Job(arguments, f"api.devices('virtual', check={check})")
 
 
 def _generate(source: object) -> Job:
-    return Job(
-        ["generate", source, "--out", "out/models.tar"],
-        "from harness import api; from harness.generate.write import write_tests",
-        f"write_tests(api.select(api.Selection.of([{_text(source)}])), Path('out/models.tar'))",
-    )
+    return Job(["generate", source, "--out", "out/models.tar"], f"api.generate({_text(source)}, out='out/models.tar')")
 
 
 def _run(source: object, device: str = "virtual", exit_code: int = 0) -> Job:
     call = f"assert api.run({_text(source)}, device={device!r}).exit_code == {exit_code}"
-    return Job(["run", source, "--device", device], "from harness import api", call, exit_code)
+    return Job(["run", source, "--device", device], call, exit_code)
 
 
 def _run_random(graphs: int) -> Job:
     call = f"assert api.run(api.Selection(random={graphs}), device='virtual').exit_code == 0"
-    return Job(["run", "--random", graphs, "--device", "virtual"], "from harness import api", call)
+    return Job(["run", "--random", graphs, "--device", "virtual"], call)
 
 
 def _resume(run: Path) -> Job:
     call = f"assert api.resume({_text(run)}, device='virtual').exit_code == 0"
-    return Job(["run", "--resume", run, "--device", "virtual"], "from harness import api", call)
+    return Job(["run", "--resume", run, "--device", "virtual"], call)
 
 
 def _update(run: Path) -> Job:
-    imports = "from harness.api import Run; from harness.lists.update import plan_update"
-    return Job(["update", run], imports, f"plan_update([Run.open({_text(run)})], Path('manifests')).apply()")
+    return Job(["update", run], f"api.update({_text(run)})")
 
 
 def _compare(old: Path, new: Path) -> Job:
-    imports = "from harness.api import Run; from harness.report.compare import compare"
-    return Job(["compare", old, new], imports, f"compare(Run.open({_text(old)}), Run.open({_text(new)}))")
+    return Job(["compare", old, new], f"api.compare({_text(old)}, {_text(new)})")
 
 
 def _analyze_run(run: Path) -> Job:
-    imports = "from harness.api import Run; from harness.analysis.findings import analyze_run"
-    return Job(["analyze", run], imports, f"analyze_run(Run.open({_text(run)}), tables=True)")
+    return Job(["analyze", run], f"api.analyze({_text(run)})")
 
 
 def _analyze_folders(parent: Path) -> Job:
     failing, passing = parent / "failing", parent / "passing"
-    return Job(
-        ["analyze", "--failing", failing, "--passing", passing],
-        "from harness.analysis.findings import analyze_folders",
-        f"analyze_folders({_text(failing)}, {_text(passing)})",
-    )
+    call = f"api.analyze(failing={_text(failing)}, passing={_text(passing)})"
+    return Job(["analyze", "--failing", failing, "--passing", passing], call)
 
 
 def _reduce(model: Path, device: str) -> Job:
-    return Job(
-        ["reduce", model, "--device", device, "--out", "out"],
-        "from harness.report.reductions import reduce",
-        f"assert reduce({_text(model)}, device={device!r}, out='out').ops",
-    )
+    call = f"api.reduce({_text(model)}, device={device!r}, out='out')"
+    return Job(["reduce", model, "--device", device, "--out", "out"], call)
 
 
 def _inspect(model: Path) -> Job:
-    imports = "from harness.graph.loading import load_model; from harness.graph.summary import summarize"
-    return Job(["inspect", model], imports, f"summarize(load_model(Path({_text(model)})))")
+    return Job(["inspect", model], f"api.inspect({_text(model)})")
 
 
 def _simplify(model: Path) -> Job:
-    call = f"assert simplify({_text(model)}, 'out.tflite').checked"
-    return Job(["simplify", model, "--out", "out.tflite"], "from harness.analysis.simplify import simplify", call)
+    return Job(["simplify", model, "--out", "out.tflite"], f"assert api.simplify({_text(model)}, 'out.tflite').checked")
 
 
 def _report(runs: Path) -> Job:
-    call = f"report({_text(runs)}, out='out')"
-    return Job(["report", runs, "--out", "out"], "from harness.report.rewrite import report", call)
+    return Job(["report", runs, "--out", "out"], f"api.report({_text(runs)}, out='out')")
 
 
 def _export(source: object) -> Job:
-    call = f"export({_text(source)}, out='out')"
-    return Job(["export", source, "--out", "out"], "from harness.export.module import export", call)
+    return Job(["export", source, "--out", "out"], f"api.export({_text(source)}, out='out')")
 
 
 def _lab(config: Path) -> Job:
-    call = f"assert run_lab({_text(config)}).run.exit_code == 0"
-    return Job(["lab", config], "from harness.lab.night import run_lab", call)
+    return Job(["lab", config], f"assert api.lab({_text(config)}).run.exit_code == 0")

@@ -124,7 +124,7 @@ def _header(module_name: str, lists: Path, device: DeviceInfo, backend: Backend,
         if (home / safe_name(f"{name}+fp16")).exists() and not (home / safe_name(name)).exists():
             advice = f"If it needs fp16, export it apart, with --fp16 --accelerator {name}."
             logging.getLogger(__name__).warning("%s", printable(f"warning: {name} has only +fp16 lists. {advice}"))
-    # A lab adds a suffix to the names of devices that are not twins.
+    # A lab adds a suffix to the names of devices of one product that are not identical.
     product = device.name.partition("+")[0]
     return data.Header(backend, f"{soong.library_module(module_name)}.so", product, required, only_named=bool(named))
 

@@ -155,9 +155,9 @@ class Result(Judgement, kw_only=True):
     device: str = ""
     """In a lab: the id of the physical device that gave this result."""
     confirmed_by: str = ""
-    """The twin on which this new failure came too."""
+    """The identical device on which this new failure came too."""
     unconfirmed_by: str = ""
-    """The twin on which it did not come, so that it is this one device's."""
+    """The identical device on which it did not come: then only this device is at fault."""
 
     @property
     def family(self) -> str:

@@ -14,6 +14,7 @@ from harness.export.bounds import encode_bounds
 from harness.export.fields import array, texts
 from harness.export.module import export
 from harness.files import shipped
+from harness.generate.random_graphs import random_labels
 from harness.graph.buffers import dtype_of
 from harness.judge.bounds import Bounds, Spread, Unwritten, span_of
 from harness.judge.comparison import find_deviation
@@ -110,7 +111,8 @@ def test_the_runner_accepts_exactly_the_outputs_that_the_host_does(readers, tmp_
 
 def test_the_runners_readers_stay_inside_any_damaged_module(readers, tmp_path):
     (tmp_path / "known_failures.txt").write_text("*[dtype=float32] > * mismatch\n")
-    export(Selection(inputs=("topk_v2",), random=1, smoke=True), out=tmp_path, policy=Policy(lists=str(tmp_path)))
+    small = Selection(inputs=("topk_v2", *random_labels(1, 0, version=1)), smoke=True)
+    export(small, out=tmp_path, policy=Policy(lists=str(tmp_path)))
     (compared,) = readers("fuzz", tmp_path / data.INDEX, tmp_path / data.CASES, ROUNDS)
     assert int(compared) > ROUNDS
 

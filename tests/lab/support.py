@@ -88,7 +88,7 @@ def lost_after(pushes):
 
 
 def posing_as(spec):
-    """It reports another virtual device's driver version: a twin with a fault of its own."""
+    """It reports another virtual device's driver version: the same kind of device, with a fault of its own."""
 
     def change(transport):
         from harness.virtual.profile_file import load_profile
