@@ -82,9 +82,8 @@ static bool check_rest(const struct inquiry *inquiry, const uint8_t *harmless) {
 }
 
 /* The rest of the model, given which occurrences fail. */
-static const uint8_t *find_rest(struct reader rests, uint32_t count, bool *explains_whole) {
+static const uint8_t *find_rest(struct reader rests, uint32_t count) {
   while (rests.size) {
-    *explains_whole = read_number(&rests);
     struct reader known = read_blob(&rests), harmless = read_blob(&rests);
     if (known.size == count && harmless.size == count * OUTCOMES && !memcmp(known.data, failing, count))
       return harmless.data;
@@ -97,10 +96,8 @@ bool is_excused(const struct module *module, const struct payload *payload, cons
   struct inquiry inquiry = {.module = module, .target = target, .model = model, .cuts = payload->cuts};
   if (!allowance->occurrences.size || !is_faulty(module, model)) return false;
   if (!check_occurrences(&inquiry, allowance->occurrences)) return false;
-  bool explains_whole;
-  const uint8_t *harmless = find_rest(allowance->rests, inquiry.count, &explains_whole);
-  if (!harmless) return refuse("the module lacks the cuts to check the rest of it. Repeat it with run, or list it.");
-  if (model->whole_is_wrong && !explains_whole) return refuse("its output is further off than that accounts for");
+  const uint8_t *harmless = find_rest(allowance->rests, inquiry.count);
+  if (!harmless) return refuse("the module lacks the subgraphs to check the rest of it. Repeat it with run, or list it.");
   if (!check_rest(&inquiry, harmless)) return false;
   if (target->lost) return refuse("its driver has not come back");
   if (!inquiry.excusing) return refuse("the model's error, or its nodes on the CPU, are past that line's limits");

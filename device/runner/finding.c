@@ -113,10 +113,8 @@ bool judge_model(const struct module *module, const struct payload *payload, str
       describe(finding, NULL);
     }
   }
-  bool whole_is_wrong = report->outputs == WRONG;
-  if (whole_is_wrong) note_wrong_part(finding, &first_wrong);
+  if (report->outputs == WRONG) note_wrong_part(finding, &first_wrong);
   if (first_wrong.report.outputs == WRONG) *finding = first_wrong;
-  finding->whole_is_wrong = whole_is_wrong;
 
   uint32_t on_cpu = 0;
   for (uint32_t node = 0; node < payload->nodes; node++) on_cpu += node_places()[node] != ON_ACCELERATOR;

@@ -6,7 +6,6 @@
 struct finding {
   int outcome;
   uint32_t on_cpu;
-  bool whole_is_wrong;
   struct report report;
   char message[1024], log[LOG_BYTES];
 };

@@ -1,7 +1,7 @@
 """The pieces of a model that must run for a known cause to excuse it, and what their outcomes mean."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -15,7 +15,6 @@ from harness.graph.model import Model
 from harness.graph.patterns import Pattern
 from harness.judge.outcome import Outcome
 from harness.lists.entry import Entry
-from harness.lists.verdict import is_slight
 
 MAX_OCCURRENCES = 2000
 MAX_CHAINS = 4000
@@ -98,18 +97,9 @@ def _without(everything: Nodes, known: Sequence[Nodes]) -> Iterator[Nodes]:
         yield everything - {nodes[place % len(nodes)] for nodes in ordered}
 
 
-def is_explained(part: Nodes, known: Iterable[Nodes], allowed_for: Set[Nodes]) -> bool:
-    """Whether known failures account for a wrong part of a model.
-
-    `allowed_for` are those that were wrong on their own in the same attempt. The part's limits were raised for their
-    errors, so they do not account for it.
-    """
-    return any(nodes == part or (nodes < part and nodes not in allowed_for) for nodes in known)
-
-
-def steady(known: Iterable[Nodes], found: Mapping[Nodes, Sequence[Entry]], dtype: str) -> set[Nodes]:
-    """The known failures that no line calls flaky or slight."""
-    return {nodes for nodes in known if not any(c.terms.flaky or is_slight(c, dtype) for c in found[nodes])}
+def is_explained(part: Nodes, known: Iterable[Nodes]) -> bool:
+    """Whether known failures account for a wrong part of a model. A part that holds a wrong node may be wrong too."""
+    return any(nodes <= part for nodes in known)
 
 
 def name_nodes(names: Sequence[str]) -> str:

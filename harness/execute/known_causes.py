@@ -17,7 +17,6 @@ from harness.execute.cause_pieces import (
     name_nodes,
     occurrences,
     rest_of,
-    steady,
 )
 from harness.execute.oracle import FLAKE_ATTEMPTS, Observation, Oracle, Symptom
 from harness.graph.connectivity import Nodes, by_size
@@ -45,7 +44,7 @@ def diagnose(
 ) -> Diagnosis:
     """A model is excused if an occurrence of a cause fails alone as the model does, and nothing fails without one."""
     found = occurrences(causes, case)
-    if parts := _known_parts(found, attempts):
+    if parts := _known_parts(case, found, attempts):
         shown = [cause for nodes in parts for cause in parts[nodes]]
         objection = _check_the_rest(oracle, case, list(parts), attempts, shown, only_regions=True)
         return objection or _accepted(attempts, shown, kind)
@@ -62,24 +61,32 @@ def diagnose(
         return Diagnosis()
     if objection := _check_the_rest(oracle, case, list(failing), attempts, shown):
         return objection
-    if part := _unexplained_part(case, attempts, failing, found):
+    if part := _unexplained_part(case, attempts, failing):
         return Diagnosis(_red(shown[0], f"no line accounts for the mismatch in {part}"))
     if unexplained:
         return Diagnosis(_red(shown[0], "that fails in another way"))
     return _accepted(attempts, shown, kind)
 
 
-def _known_parts(found: Mapping[Nodes, Sequence[Entry]], attempts: Sequence[Judgement]) -> dict[Nodes, list[Entry]]:
-    """Where each wrong part of a mismatch is a listed occurrence, none has to run alone again. Otherwise empty."""
+def _known_parts(
+    case: Case, found: Mapping[Nodes, Sequence[Entry]], attempts: Sequence[Judgement]
+) -> dict[Nodes, list[Entry]]:
+    """Where each wrong part of a mismatch is a listed occurrence, none has to run alone again. Otherwise empty.
+
+    A larger part may also be wrong, if it holds one and is within that line's limit.
+    """
     parts: dict[Nodes, list[Entry]] = {}
     for attempt in attempts:
         if attempt.outcome is not Outcome.MISMATCH or not attempt.wrong_parts:
             return {}
-        for part in attempt.wrong_parts:
-            nodes, alone = frozenset(node.index for node in part.nodes), Judgement(outcome=Outcome.MISMATCH)
-            alone.error = part.error
-            parts[nodes] = [cause for cause in found.get(nodes, ()) if not decide_verdict([alone], cause).red]
-            if not parts[nodes]:
+        errors = {_nodes_of(case, part): part.error for part in attempt.wrong_parts}
+        for nodes in by_size(errors):
+            alone = Judgement(outcome=Outcome.MISMATCH, error=errors[nodes])
+            if own := [cause for cause in found.get(nodes, ()) if not decide_verdict([alone], cause).red]:
+                parts[nodes] = own
+                continue
+            inside = (cause for known in parts if known < nodes for cause in parts[known])
+            if all(decide_verdict([alone], cause).red for cause in inside):
                 return {}
     return parts
 
@@ -99,16 +106,13 @@ def _fails_within(nodes: Nodes, seen: Observation, inner: Nodes, seen_inner: Obs
     return inner < nodes and seen.symptom == seen_inner.symptom
 
 
-def _unexplained_part(
-    case: Case, attempts: Sequence[Judgement], known: Collection[Nodes], found: Mapping[Nodes, Sequence[Entry]]
-) -> WrongPart | None:
-    everything = frozenset(range(len(case.graph.nodes)))
-    for attempt in attempts:
-        parts = {frozenset(node.index for node in part.nodes) or everything: part for part in attempt.wrong_parts}
-        for nodes, part in parts.items():
-            if not is_explained(nodes, known, steady(known, found, attempt.dtype) & parts.keys()):
-                return part
-    return None
+def _unexplained_part(case: Case, attempts: Sequence[Judgement], known: Collection[Nodes]) -> WrongPart | None:
+    parts = (part for attempt in attempts for part in attempt.wrong_parts)
+    return next((part for part in parts if not is_explained(_nodes_of(case, part), known)), None)
+
+
+def _nodes_of(case: Case, part: WrongPart) -> Nodes:
+    return frozenset(node.index for node in part.nodes) or frozenset(range(len(case.graph.nodes)))
 
 
 def _red(cause: Entry, why: str) -> Decision:

@@ -10,7 +10,7 @@ from functools import partial
 from itertools import chain, combinations
 
 from harness.execute.candidates import prepare_some, subgraph
-from harness.execute.cause_pieces import Rest, clears_region, is_explained, is_new_failure, occurrences, rest_of, steady
+from harness.execute.cause_pieces import Rest, clears_region, is_explained, is_new_failure, occurrences, rest_of
 from harness.graph.connectivity import Nodes, by_size
 from harness.judge.outcome import Outcome
 from harness.judge.prepared import Criteria, Prepared, Trial
@@ -30,8 +30,6 @@ class Excuse:
     occurrences: Mapping[Nodes, Sequence[Entry]] = field(default_factory=dict)
     rests: Mapping[frozenset[Nodes], Rest] = field(default_factory=dict)
     """By the occurrences that fail."""
-    explain_whole: Set[frozenset[Nodes]] = frozenset()
-    """Those sets of failing occurrences that account for a wrong output of the whole model."""
 
     def cuts(self) -> Iterator[Nodes]:
         return chain(self.occurrences, *(rest.pieces for rest in self.rests.values()))
@@ -72,18 +70,15 @@ def is_harmless(cut: Outcome, model: Outcome, is_region: bool, is_window: bool) 
 def _ideal_excuse(prepared: Prepared, causes: Sequence[Entry]) -> Excuse:
     case = prepared.whole.case
     found = occurrences(causes, case)
-    rests, explain_whole, own = {}, set(), own_cuts(prepared)
+    rests, own = {}, own_cuts(prepared)
     for failing in _failing_sets(found):
         rest = rest_of(case, sorted(failing, key=sorted), [cause for nodes in failing for cause in found[nodes]])
         if rest is None:
             continue
         # A run knows from the model's own result which windows are wrong. A module runs them again.
-        allowed_for = steady(failing, found, prepared.dtype).intersection(own)
-        windows = frozenset(n for n in own if len(n) > 1 and not is_explained(n, failing, allowed_for))
+        windows = frozenset(n for n in own if len(n) > 1 and not is_explained(n, failing))
         rests[failing] = Rest(by_size({*rest.pieces, *windows}), rest.regions, windows.difference(rest.pieces))
-        if is_explained(frozenset(range(len(case.graph.nodes))), failing, allowed_for):
-            explain_whole.add(failing)
-    return Excuse(found, rests, explain_whole)
+    return Excuse(found, rests)
 
 
 def _failing_sets(found: Mapping[Nodes, Sequence[Entry]]) -> Iterator[frozenset[Nodes]]:

@@ -14,7 +14,7 @@ test       = blob(name) blob(label) blob(command) blob(problem) blob(blob(allowa
 allowance  = skip line cover blob(blob(line*)*) blob(rest*)     for each cut, the causes that it is an occurrence of
 cover      = refusal most_on_cpu blob(an `enum cover` for each node)    what the rules allow; what its own line does
 line       = blob(reason) blob(most_on_cpu for each outcome, most_error)
-rest       = explains_whole blob(for each cut: is it a failing occurrence?)
+rest       = blob(for each cut: is it a failing occurrence?)
              blob(for each cut, for each outcome of the model: the cut's harmless outcomes)
 
 An outcome is its position in `Outcome`, and a set of them has a bit for each.
@@ -166,7 +166,7 @@ def _excuse(excuse: Excuse, test: ModuleTest) -> Pieces:
     cuts = [*own_cuts(test.prepared), *test.cause_cuts]
     nodes = test.prepared.nodes
     causes = (blob_list(_line(line_of(cause, nodes)) for cause in excuse.occurrences.get(cut, ())) for cut in cuts)
-    rests = ([number(f in excuse.explain_whole), *_rest(f, rest, cuts)] for f, rest in excuse.rests.items())
+    rests = (_rest(failing, rest, cuts) for failing, rest in excuse.rests.items())
     return [*blob_list(causes), *blob_list(rests)]
 
 

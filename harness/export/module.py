@@ -122,7 +122,7 @@ def _header(module_name: str, lists: Path, device: DeviceInfo, backend: Backend,
     for name in required if not backend.fp16 else ():
         home = lists / safe_name(device.name)
         if (home / safe_name(f"{name}+fp16")).exists() and not (home / safe_name(name)).exists():
-            advice = f"If it needs fp16, export it apart, with --fp16 --accelerator {name}."
+            advice = f"If it needs fp16, export it separately, with --fp16 --accelerator {name}."
             logging.getLogger(__name__).warning("%s", printable(f"warning: {name} has only +fp16 lists. {advice}"))
     # A lab adds a suffix to the names of devices of one product that are not identical.
     product = device.name.partition("+")[0]

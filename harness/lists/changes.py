@@ -64,7 +64,7 @@ class ListFolder:
             try:
                 self._write(change.file.path, change.after)
             except OSError as error:
-                raise LabError(f"{change.file.path}: {error.strerror}. Mend that, then update again.") from None
+                raise LabError(f"{change.file.path}: {error.strerror}. Fix that, then update again.") from None
         for old, new in renamed.items():
             with suppress(OSError):  # The lists are still found under the old name.
                 old.rename(new)

@@ -135,25 +135,30 @@ class CaseLines:
         """Excuses a fault with no further run, where each part that failed is itself an occurrence of a cause.
 
         A flaky cause also accounts for a larger part that holds it, if that did not fail in every attempt. So
-        does a slight one, within its limit.
+        does any cause, within its limit, if its own nodes were wrong too or it is slight.
         """
         assert self.graph
         on_cpu, shown, wrong = self.graph.on_cpu(attempt), [], set[int]()
         causes = [cause for cause in self._patterns.causes if _may_excuse(cause, attempt)]
         found = [(cause, nodes) for cause in causes for nodes in self._found(cause) if nodes.isdisjoint(on_cpu)]
         passes_at_times = is_flake([each.outcome for each in attempts])
-        for part, error in self.graph.wrong_parts(attempt) if found else ():
+        parts = dict(self.graph.wrong_parts(attempt)) if found else {}
+
+        def spreads(cause: Entry, nodes: frozenset[int]) -> bool:
+            return attempt.outcome is Outcome.MISMATCH and (nodes in parts or is_slight(cause, attempt.dtype))
+
+        for part, error in parts.items():
             comes_and_goes = passes_at_times or not all(part in dict(self.graph.wrong_parts(a)) for a in attempts)
             fitting = (
-                cause
+                (cause, nodes)
                 for cause, nodes in found
-                if ((nodes == part or (nodes < part and is_slight(cause, attempt.dtype))) and _allows(cause, error))
+                if ((nodes == part or (nodes < part and spreads(cause, nodes))) and _allows(cause, error))
                 or (nodes < part and cause.terms.flaky and comes_and_goes)
             )
-            if not (cause := next(fitting, None)):
+            if not (fit := next(fitting, None)):
                 return None
-            shown.append(cause)
-            wrong |= part
+            shown.append(fit[0])
+            wrong |= part if fit[0].terms.flaky else fit[1]
         hides_nothing = passes_at_times or all(is_slight(cause, attempt.dtype) for cause in shown)
         is_checked = hides_nothing or self.graph.longest_stretch(on_cpu | wrong) <= _ALWAYS_JUDGED
         return Decision.by_cause(shown[0]) if shown and (is_checked or self.trusts_the_rest) else None

@@ -63,4 +63,4 @@ def test_a_cause_excuses_neither_a_larger_error_nor_a_model_whose_rest_found_no_
     }
     results = run_module(build, tmp_path, models, "EXP mismatch error=0.3\nTANH mismatch error=0.2\n", device)
     assert [status for status, _ in results.values()] == ["skipped", "failed", "failed"]
-    assert "lacks the cuts" in results["large"][1]
+    assert "lacks the subgraphs" in results["large"][1]

@@ -106,10 +106,12 @@ def test_what_a_rule_cannot_say_is_refused(line, message):
         ("int8", "1:2;1+2:3", False),
         ("int8", "1:2;1+2:5", True),
         ("int8", "1:2;2+3:2", True),
-        ("float32", "1:2;1+2:2", True),
+        ("float32", "1:2;1+2:2", False),
+        ("float32", "1+2:2", True),
+        ("int8", "1+2:2", False),
     ],
 )
-def test_a_cause_of_a_few_steps_also_accounts_for_the_windows_around_it(dtype, wrong, red):
+def test_a_cause_also_accounts_for_the_windows_around_it(dtype, wrong, red):
     cause = parse_line("TANH mismatch error=2", ListFile(None, ListKind.KNOWN_FAILURES, Scope.TARGET), 1)
     graph = CaseGraph(outline(wire("a=NEG(x) b=TANH(a) c=RELU(b) d=NEG(c)")))
     failure = replace(attempt(f"mismatch wrong={wrong}"), dtype=dtype)

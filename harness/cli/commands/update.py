@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option
 
 from harness.cli import options
 from harness.cli.output import print_json, print_lines
+from harness.text import counted
 
 if TYPE_CHECKING:
     from harness.lists.changes import FileChange
@@ -68,7 +69,7 @@ def _as_text(update: Update, written: bool) -> list[str]:
     if not update.changes:
         return [*lines, "The lists are up to date."]
     added, removed = sum(len(c.added) for c in update.changes), sum(len(c.removed) for c in update.changes)
-    return [*lines, f"{'Written' if written else 'Not written'}: {added} lines added, {removed} removed."]
+    return [*lines, f"{'Written' if written else 'Not written'}: {counted(added, 'line')} added, {removed} removed."]
 
 
 def _abridged(change: FileChange, room: int) -> list[str]:
