@@ -28,7 +28,7 @@ def accepts(wanted: PatternNode, node: Description) -> bool:
 
 def is_refused(attempt: Judgement) -> bool:
     """Whether the delegate refused the whole model without looking at its nodes. The runner's message says so."""
-    return attempt.outcome is Outcome.UNSUPPORTED and "dynamic tensor" in attempt.message
+    return attempt.outcome is Outcome.UNSUPPORTED and "dynamic tensor" in (attempt.device_message or attempt.message)
 
 
 class CaseGraph:

@@ -24,6 +24,7 @@ STEADY_ATTEMPTS = 200
 """A flaky cause is over when this many attempts at cases that hold it show no sign of it."""
 _MAX_NARROWER = 2
 _BY_CHANCE = (
+    *("longest_axis", "longest_side"),
     *(
         "size",
         "output_size",

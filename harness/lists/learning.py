@@ -22,7 +22,10 @@ _BROAD = 50
 """Evidence on this many operators says something about every operator."""
 _MIN_OPS = 12
 """A rule for any operator rests on at least this many."""
-_OF_ANY_OPERATOR = ("dtype", "max_rank", "output_dtype", "second_dtype", "hybrid", "per_channel")
+_OF_ANY_OPERATOR = ("dtype", "output_dtype", "second_dtype", "hybrid", "per_channel")
+_LIMITS = ("max_rank", "longest_axis", "longest_side")
+_MIN_LIMITED = 3
+"""A limit for any operator rests on this many that are taken below it."""
 _USUAL = (
     *("dtype", "stride", "dilation", "broadcast", "hybrid", "per_channel", "max_rank", "constant_weights"),
     *("constant_settings", "constant_bias", "groups", "output_dtype", "second_dtype", "rank", "min_rank"),
@@ -71,7 +74,7 @@ def learn_rules(seen: Placements, wanted: Set[Description], *, min_nodes: int = 
     """Rules for the `wanted` nodes. A node is left out where the evidence is too thin, or contradicts itself."""
     left = {node for node in wanted if not value_of(node, DYNAMIC)}
     rules = [PatternNode("0", (ANY_OP,), (_is(DYNAMIC, True),))] if len(left) < len(wanted) else []
-    for rule in _for_any_operator(seen) if left and seen.is_broad else ():
+    for rule in _for_any_operator(seen) if left else ():
         if covered := {node for node in left if accepts(rule, node)}:
             rules.append(rule)
             left -= covered
@@ -83,16 +86,37 @@ def learn_rules(seen: Placements, wanted: Set[Description], *, min_nodes: int = 
 
 
 def joined(rules: Iterable[PatternNode]) -> list[PatternNode]:
-    """Puts the operators that have the same conditions into one rule, or a few where that would be long."""
-    groups: dict[tuple[Condition, ...], set[str]] = defaultdict(set)
+    """Joins the rules that differ only in their operators, or only in their type. A long one is split."""
+    by_conditions: dict[tuple[Condition, ...], set[str]] = defaultdict(set)
     for rule in rules:
-        groups[rule.conditions].update(rule.ops)
+        for each in by_type(rule):
+            by_conditions[each.conditions].update(each.ops)
+    types: dict[tuple[tuple[str, ...], tuple[Condition, ...]], list[Value]] = defaultdict(list)
+    for conditions, names in by_conditions.items():
+        blank = tuple(_is("dtype") if _names_types(each) else each for each in conditions)
+        ops = (ANY_OP,) if ANY_OP in names else tuple(sorted(names))
+        types[ops, blank] += (each.values[0] for each in conditions if _names_types(each))
     return [
-        PatternNode("0", tuple(ops[start : start + OPS_IN_A_LINE]), conditions)
-        for conditions, names in groups.items()
-        for ops in [[ANY_OP] if ANY_OP in names else sorted(names)]
+        PatternNode("0", ops[start : start + OPS_IN_A_LINE], _with_types(blank, sorted(values, key=str)))
+        for (ops, blank), values in types.items()
         for start in range(0, len(ops), OPS_IN_A_LINE)
     ]
+
+
+def by_type(rule: PatternNode) -> list[PatternNode]:
+    """A rule for each of the types that this one names."""
+    named = [each for each in rule.conditions if _names_types(each)]
+    if len(named) != 1:
+        return [rule]
+    return [PatternNode("0", rule.ops, _with_types(rule.conditions, [value])) for value in named[0].values]
+
+
+def _names_types(condition: Condition) -> bool:
+    return condition.attribute == "dtype" and condition.relation is Relation.IS
+
+
+def _with_types(conditions: tuple[Condition, ...], types: list[Value]) -> tuple[Condition, ...]:
+    return tuple(_is("dtype", *types) if _names_types(each) else each for each in conditions)
 
 
 def _is(attribute: str, *values: Value) -> Condition:
@@ -100,20 +124,36 @@ def _is(attribute: str, *values: Value) -> Condition:
 
 
 def _for_any_operator(seen: Placements) -> Iterator[PatternNode]:
-    """Single conditions under which nothing was taken, and many operators were declined."""
+    conditions = [*(_never_taken(seen) if seen.is_broad else ()), *_limits(seen)]
+    conditions.sort(key=lambda each: (each.attribute != "dtype", each.attribute not in _LIMITS))
+    return (PatternNode("0", (ANY_OP,), (each,)) for each in conditions)
+
+
+def _never_taken(seen: Placements) -> Iterator[Condition]:
+    """Values with which nothing was taken, and many operators were declined."""
     for name in _OF_ANY_OPERATOR:
         taken = {value_of(node, name) for node in seen.taken}
         ops = defaultdict(set)
         for node in seen.declined:
             ops[value_of(node, name)].add(node[0])
-        values = sorted((value for value in ops.keys() - taken if value not in (None, False)), key=str)
-        if name == "max_rank":
-            highest = max((rank for rank in taken if isinstance(rank, int)), default=0)
-            values = [*(value for value in values if isinstance(value, int) and value > highest)][:1]
-        for value in values:
-            if value is not None and (len(ops[value]) >= _MIN_OPS or not seen.taken):
-                relation = Relation.AT_LEAST if name == "max_rank" else Relation.IS
-                yield PatternNode("0", (ANY_OP,), (Condition(name, relation, (value,)),))
+        for value in sorted(filter(None, ops.keys() - taken), key=str):
+            if len(ops[value]) >= _MIN_OPS or not seen.taken:
+                yield _is(name, value)
+
+
+def _limits(seen: Placements) -> Iterator[Condition]:
+    """Bounds above which operators are declined that are otherwise taken. A limit on a size is often a power of two."""
+    kinds = {(node[0], value_of(node, "dtype")) for node in seen.taken}
+    usual = [node for node in seen.declined if (node[0], value_of(node, "dtype")) in kinds]
+    for name in _LIMITS:
+        highest = max((value for node in seen.taken if isinstance(value := value_of(node, name), int)), default=0)
+        above = [
+            (value, node[0]) for node in usual if isinstance(value := value_of(node, name), int) and value > highest
+        ]
+        if highest and len({op for _, op in above}) >= _MIN_LIMITED:
+            lowest = min(above)[0]
+            power = 1 << (lowest - 1).bit_length() - 1
+            yield Condition(name, Relation.AT_LEAST, (power + 1 if power >= highest else lowest,))
 
 
 def _for_operator(

@@ -68,7 +68,7 @@ class CaseResults:
         if failure is None:
             return ""
         on_cpu = ", ".join(dict.fromkeys(node.op for node in failure.cpu_nodes))
-        text = failure.message or (f"{on_cpu} on the CPU" if on_cpu else failure.outcome)
+        text = failure.device_message or failure.message or (f"{on_cpu} on the CPU" if on_cpu else failure.outcome)
         if failure.after:
             text = f"after {failure.after}"
         return note(text)

@@ -11,7 +11,7 @@ from harness.graph.patterns import ANY_OP, PatternNode
 from harness.lists.case_graph import DYNAMIC, accepts
 from harness.lists.document import Document, Edits
 from harness.lists.entry import Entry, Terms, format_line
-from harness.lists.learning import Placements, by_operator, joined, learn_rules
+from harness.lists.learning import Placements, by_operator, by_type, joined, learn_rules
 from harness.lists.observation import note, with_remarks
 from harness.lists.pattern_lines import PatternLines
 from harness.lists.results import ResultSet
@@ -43,7 +43,11 @@ def revise_rules(
     # The lines that `update` wrote take in new operators with the same conditions.
     conditions = {rule.conditions for rule in learned}
     merged = [
-        each for each in rules if each.reason == _NOTE and each.terms == Terms() and each.node.conditions in conditions
+        each
+        for each in rules
+        if each.reason == _NOTE
+        and each.terms == Terms()
+        and any(one.conditions in conditions for one in by_type(each.node))
     ]
     edits = Edits({each.line: [] for each in merged})
     for rule in joined([*(each.node for each in merged), *learned]):
@@ -53,21 +57,23 @@ def revise_rules(
 
 
 def _without_taken(document: Document, seen: Placements, ran_suite: bool) -> tuple[Document, list[Entry]]:
-    """Takes out of each rule the operators of which it covers a node that was taken. They get new rules as needed."""
+    """Also returns the lines that it narrowed. What they no longer cover gets new rules as needed."""
     edits, narrowed, taken = Edits(), [], by_operator(seen.taken)
+
+    def without(rule: PatternNode) -> PatternNode:
+        """Takes out the operators of which the rule covers a node that was taken."""
+        hit = {op for op in taken if rule.accepts_op(op) and any(accepts(rule, node) for node in taken[op])}
+        ops = set(rule.ops)
+        if hit and ANY_OP in ops:
+            # A part of the suite must not drop what the rule says of the operators that did not run.
+            still = {node[0] for node in seen.declined if accepts(rule, node)}
+            is_over = ran_suite or len(hit) >= max(_MANY_OPS, len(still))
+            ops = set() if is_over else {op for op, row in OPERATORS.items() if row.traits or row.cts}
+        return replace(rule, ops=tuple(ops - hit)) if hit else rule
+
     for entry in document.entries:
-        if not entry.pattern or entry.terms.flaky:
-            continue
-        rule = entry.node
-        if hit := {op for op in taken if rule.accepts_op(op) and any(accepts(rule, node) for node in taken[op])}:
-            ops = set(rule.ops)
-            if ANY_OP in ops:
-                # A part of the suite must not drop what the rule says of the operators that did not run.
-                is_over = ran_suite or len(hit) >= max(
-                    _MANY_OPS, len({n[0] for n in seen.declined if accepts(rule, n)})
-                )
-                ops = set() if is_over else {op for op, row in OPERATORS.items() if row.traits or row.cts}
-            rest = joined([replace(rule, ops=tuple(ops - hit))])
-            edits.replaced[entry.line] = [format_line(each, entry.terms, entry.reason) for each in rest]
+        rules = by_type(entry.node) if entry.pattern and not entry.terms.flaky else []
+        if (rest := list(map(without, rules))) != rules:
+            edits.replaced[entry.line] = [format_line(each, entry.terms, entry.reason) for each in joined(rest)]
             narrowed.append(entry)
     return document.edited(edits), narrowed

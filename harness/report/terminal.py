@@ -82,7 +82,7 @@ def _device_lines(targets: Sequence[TargetSummary]) -> Iterator[_Styled]:
     width = max(map(len, ("Accelerator", *names)))
     rows: list[tuple[str, Sequence[str], str]] = [("Accelerator", _COLUMNS, "Types that it ran")]
     for name, target in zip(names, targets, strict=True):
-        types = [dtype for dtype, count in target.types.items() if count.accelerated]
+        types = [dtype for dtype, count in target.types.items() if count.accelerated or count.partly]
         rows.append((name, tuple(f"{count:,}" for count in _counts(target)), first_few(types, 3) or "none"))
     for name, cells, types_text in rows:
         figures = "  ".join(cell.rjust(max(6, len(column))) for cell, column in zip(cells, _COLUMNS, strict=True))

@@ -27,7 +27,13 @@ def learn(nodes, *truth):
 
 @pytest.mark.parametrize(
     "truth",
-    [["ADD"], ["ADD|MEAN[dtype=float32]"], ["CONV_2D[stride>=3]", "MEAN"], ["ADD[dtype=int8,stride>=2]"]],
+    [
+        ["ADD"],
+        ["ADD|MEAN[dtype=int8|uint8]"],
+        ["ADD|MEAN[dtype=float32]"],
+        ["CONV_2D[stride>=3]", "MEAN"],
+        ["ADD[dtype=int8,stride>=2]"],
+    ],
 )
 def test_plain_rules_are_found_again(truth):
     assert learn(draw(300, 0), *truth) == truth
@@ -36,6 +42,11 @@ def test_plain_rules_are_found_again(truth):
 def test_a_rule_for_any_operator_needs_many_operators():
     assert learn(draw(2000, 0, [f"OP{n}" for n in range(60)]), "*[dtype=float32]") == ["*[dtype=float32]"]
     assert learn(draw(300, 0), "*[dtype=float32]") == ["ADD|CONV_2D|MEAN[dtype=float32]"]
+
+
+def test_a_limit_on_the_size_of_any_tensor_is_one_rule():
+    nodes = [node(op, dtype="int8", longest_axis=size) for op in ("ADD", "MUL", "PAD") for size in (9, 4501, 20001)]
+    assert learn(nodes, "*[longest_axis>=16385]") == ["*[longest_axis>=16385]"]
 
 
 def test_a_type_that_was_never_tried_is_not_claimed_and_thin_evidence_gives_no_rule():
