@@ -149,7 +149,7 @@ class Comparison:
             p_value=math.exp(min(log_p, 0)),
             others_failing=others.failing,
             others_passing=others.passing,
-            lead=passing > len(own) and not finding.probes,
+            lead=finding.lead if finding.probes else passing > len(own),
             flake=finding.flake if finding.probes else _flake(results, passing),
             within_cts=False if False in grades else (grades == {True} or None),
             examples=labels[:EXAMPLES],

@@ -86,7 +86,7 @@ class Finding(msgspec.Struct, kw_only=True):
     values: str = ""
     """Probing showed that only such values fail. The pattern cannot say that, so it also matches nodes that pass."""
     lead: bool = False
-    """Most cases that hold it pass, so it is not the whole cause."""
+    """Most cases that hold it pass, or some of its variants do, so it is not the whole cause."""
     flake: Flake | None = None
     within_cts: bool | None = None
     """For mismatches: whether the limits of Android's CTS fuzzer would accept all of them."""
@@ -123,7 +123,7 @@ class Finding(msgspec.Struct, kw_only=True):
         """The sentences that follow the title, up to the blame."""
         holding, others = self.failing + self.passing, self.others_failing + self.others_passing
         if self.passing:
-            text = f"{'only ' if self.lead else ''}{self.failing} of {holding} such cases fail"
+            text = f"{'only ' if self.lead and self.passing > self.failing else ''}{self.failing} of {holding} such cases fail"
         else:
             text = "the one such case fails" if holding == 1 else f"all {holding} such cases fail"
         text += f", and {self.others_failing or 'none'} of the other {others}." if others else "."
@@ -131,7 +131,9 @@ class Finding(msgspec.Struct, kw_only=True):
             text += f" It is a flake: {self.flake}."
         if self.lead:
             text += " This is a lead, not a cause."
-        if self.probes:
+        if self.probes and self.lead:
+            text += f" Of {self.probes} variants, only such ones fail, but some of those pass."
+        elif self.probes:
             text += f" Confirmed by running {self.probes} variants."
         if self.within_cts:
             text += " Within CTS's limits."

@@ -85,16 +85,25 @@ def _probe_failures(
 ) -> None:
     """Probes one unexplained failure after another, and keeps each cause in `found` as soon as it has it."""
     misses: Counter[object] = Counter()
+    near_causes: dict[int, Finding] = {}
     for group, case in _in_turn(comparison, leads):
         # A model may have several faults.
         while case in comparison.open_parts and misses[group] < _TRIES and not oracle.out_of_time:
             parts = len(comparison.open_parts[case])
-            if cause := _find_cause(run, oracle, comparison, case):
+            cause = _find_cause(run, oracle, comparison, case)
+            if cause and cause.lead:
+                near_causes[case] = cause
+            elif cause:
                 found[:] = merged(comparison, found, cause)
                 comparison.add_probed(cause)
             if len(comparison.open_parts.get(case, ())) == parts:
                 misses[group] += 1
                 break
+    mined = {label for lead in leads for label in lead.cases}
+    for case, lead in near_causes.items():
+        if case in comparison.open_parts and comparison.corpus.labels[case] not in mined:
+            found.append(lead)
+            comparison.add_probed(lead)
 
 
 def _in_turn(comparison: Comparison, leads: Sequence[Finding]) -> Iterator[tuple[object, int]]:
@@ -123,6 +132,7 @@ def _cost(comparison: Comparison, case: int) -> tuple[bool, int, float]:
 
 
 def _find_cause(run: Run, oracle: Oracle, comparison: Comparison, number: int) -> Finding | None:
+    """If no pattern fits the variants exactly, it is a lead with the conditions that all failing variants meet."""
     result = comparison.results[number]
     case = _in_worker(run, oracle, result, _load)
     # A crash that has no phase took the device down, which is not to be repeated many times.
@@ -146,8 +156,11 @@ def _find_cause(run: Run, oracle: Oracle, comparison: Comparison, number: int) -
     probe = Probe(oracle, isolated.case, predicate, isolated.origin, isolated.flake)
     known = known_examples(comparison, pattern_of(graph, ()), with_passing=not isolated.flake)
     rule = probe.find_rule(known)
-    if rule is None or not probe.is_exact(rule):
+    if rule is None:
         return None
+    if not probe.is_exact(rule):
+        needed = pattern_of(graph, probe.needed(rule))
+        return Finding.of(needed, target=result.target, outcome=result.outcome, lead=True, probes=len(probe.examples))
     of_values = tuple(test for test in rule if test.condition.attribute in OF_VALUES)
     pattern = widened(comparison, probe, graph, rule, steady=not isolated.flake and not of_values)
     if not pattern:

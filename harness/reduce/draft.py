@@ -18,6 +18,7 @@ from harness.judge import reference
 
 _LARGEST = 1 << 18
 """A tensor may grow to this many elements, or to four times the largest of the original if that is more."""
+_MASK = -1e4
 _MOST_DRAWN = 65521
 """Past this many values, which is a prime, they repeat."""
 
@@ -66,7 +67,7 @@ class Draft:
         return Tensor("setting", dtype_of(array), array.shape, array.tobytes())
 
     def resize(self, tensor: Tensor, shape: Shape) -> None:
-        """The new values are drawn from the old ones. The extremes stay, since a fault may need them."""
+        """The new values are drawn from the old ones. A fault may need the extremes or a masked row, so those stay."""
         if shape == tensor.shape:
             return
         self._check_size(shape)
@@ -75,6 +76,8 @@ class Draft:
             new = np.resize(self.random.choice(old.ravel(), min(size, _MOST_DRAWN)), size)
             if new.size > 4 and not new.dtype.hasobject:
                 new[-2:] = old.min(), old.max()
+            if shape and _has_masked_row(old):
+                new[: shape[-1]] = old.min()
             arrays.append(new.reshape(shape))
         if (steps := tensor.quantization) and len(steps.scales) > 1:
             count = shape[min(steps.axis, len(shape) - 1)]
@@ -107,3 +110,10 @@ class Draft:
     def _check_size(self, shape: Shape) -> None:
         if not 0 < math.prod(shape) <= self._largest:
             raise InputError("a tensor would be empty or too large")
+
+
+def _has_masked_row(values: Array) -> bool:
+    """Whether a whole row holds one large negative number, as after an attention mask."""
+    if values.dtype.kind != "f" or values.shape[-1:] <= (1,) or values.min() > _MASK:
+        return False
+    return bool((values == values.min()).all(axis=-1).any())

@@ -126,6 +126,10 @@ class Probe:
                 return False
         return self.settled and len(inside) > 2 and inside.count(False) <= 0.05 * len(inside)
 
+    def needed(self, rule: Rule) -> Rule:
+        """The conditions that every failing variant meets."""
+        return tuple(test for test in rule if all(test.accepts(each) for each in self.examples if each.failed))
+
     def other_operators(self) -> list[Example]:
         """Simple operators in the place of a lone node, on its result. Empty unless all that ran failed too."""
         variants = [turned(self._origin, {Knob(Edit.REPLACED): op}) for op in (*NEIGHBOURS, "RELU")]

@@ -86,6 +86,28 @@ def test_a_later_analysis_keeps_the_causes_and_finds_them_in_another_model(run, 
     assert str(wide).endswith(f"Confirmed by running {wide.probes} variants. Blame: the driver.")
 
 
+def findings_of(folder, condition, model):
+    (folder / "defects.py").write_text(
+        f"def strike(op):\n    x, y = op.inputs[0].values, op.outputs[0].values\n    y += 7 * ({condition})\n"
+    )
+    (folder / "profile.toml").write_text('defect = [{ python = "defects.py:strike" }]')
+    return stored_findings(api.run(model, device=f"virtual:{folder / 'profile.toml'}", out=folder / "run"))
+
+
+def test_a_fault_that_no_pattern_can_state_gives_a_lead(tmp_path):
+    model = save(tmp_path / "m.tflite", wire("a=NEG(x)", shape=(20, 31)))
+    (finding,) = findings_of(tmp_path, "sum(x.shape) % 7 in (1, 2, 3, 5)", model)
+    assert (finding.ops, finding.lead, finding.confirmed) == (("NEG",), True, False)
+    assert "Confirmed" not in str(finding)
+
+
+def test_a_fault_of_masked_rows_is_not_taken_for_one_of_sizes(tmp_path):
+    label = "values/values_dtype=tf.float32,op='SOFTMAX',shape=[1,5,6,8],values='lowest_mask'"
+    (finding,) = findings_of(tmp_path, "op.name == 'SOFTMAX' and (x < -1e38).all(axis=-1).any()", label)
+    assert finding.values.startswith("inputs of magnitude") and not finding.lead
+    assert not finding.when.keys() & {"size", "rank", "height", "width"}
+
+
 def test_a_flake_is_called_one_with_its_rate(home, tmp_path):
     model, device = save(tmp_path / "m.tflite", "a=LOGISTIC(x)"), f"virtual:{home / 'profile.toml'}"
     (finding,) = stored_findings(api.run(model, device=device, out=tmp_path / "run", policy=api.Policy(repeat=30)))
