@@ -88,7 +88,7 @@ def test_a_later_analysis_keeps_the_causes_and_finds_them_in_another_model(run, 
 
 def findings_of(folder, condition, model):
     (folder / "defects.py").write_text(
-        f"def strike(op):\n    x, y = op.inputs[0].values, op.outputs[0].values\n    y += 7 * ({condition})\n"
+        f"def strike(op):\n    x, y = op.inputs[0].values, op.outputs[0].values\n    y += 7 * bool({condition})\n"
     )
     (folder / "profile.toml").write_text('defect = [{ python = "defects.py:strike" }]')
     return stored_findings(api.run(model, device=f"virtual:{folder / 'profile.toml'}", out=folder / "run"))
