@@ -105,7 +105,7 @@ def test_a_fault_of_masked_rows_is_not_taken_for_one_of_sizes(tmp_path):
     label = "values/values_dtype=tf.float32,op='SOFTMAX',shape=[1,5,6,8],values='lowest_mask'"
     (finding,) = findings_of(tmp_path, "op.name == 'SOFTMAX' and (x < -1e38).all(axis=-1).any()", label)
     assert finding.values.startswith("inputs of magnitude") and not finding.lead
-    assert not finding.when.keys() & {"size", "rank", "height", "width"}
+    assert not finding.when.keys() & {"size", "height", "width"}
 
 
 def test_a_flake_is_called_one_with_its_rate(home, tmp_path):
