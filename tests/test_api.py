@@ -13,6 +13,7 @@ from harness.api import Backend, Outcome, Policy, Selection
 from harness.graph.model import DType, Graph, Model, Node, Tensor
 from harness.graph.tflite_writer import write_tflite
 from harness.report.summary import summarize
+from tests.reduce.planted import save
 from tests.support import profile
 
 FLOAT_CONVOLUTIONS = "conv/*data_format='NHWC'*"
@@ -302,3 +303,9 @@ def test_a_plain_string_stands_for_the_enum_of_that_value():
 def test_an_argument_of_the_wrong_type_or_range_is_refused(selection, options):
     with pytest.raises(api.InputError, match=r"docs/python\.md"):
         api.run(selection, device="virtual", **options)
+
+
+def test_a_failing_accelerator_is_not_named_as_right_under_the_compilation_cache(tmp_path):
+    model, device = save(tmp_path / "m.tflite", "a=TANH(x)"), profile(tmp_path, {"ops": ["TANH"], "effect": "nan"})
+    (result,) = quick_run(model, device=device, backend=Backend(compilation_cache=True)).results()
+    assert result.right_on == ("--accelerator nnapi-reference", "--delegate xnnpack")
