@@ -66,6 +66,15 @@ class Inputs:
         return path
 
     @cache
+    def with_samples(self, model: Path, count: int) -> Path:
+        """A copy of a model of one input, beside an .npz of random samples."""
+        path = Path(shutil.copy(model, self.root / f"samples{count}_{model.name}"))
+        (image,) = read_tflite(model.read_bytes(), model).main.inputs
+        samples = np.random.default_rng(0).random((count, *image.shape[1:]), np.float32)
+        np.savez(path.with_suffix(".npz"), **{image.name: samples})
+        return path
+
+    @cache
     def transposed(self, model: Path) -> Path:
         """With a pair of transposes to fuse."""
         path = self.root / f"transposed_{model.name}"
