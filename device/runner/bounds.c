@@ -4,10 +4,14 @@
 static bool has_valid_keys(const struct bounds *bounds) {
   if (!bounds->key_low.size) return true;
   if (!bounds->row_length || !bounds->choices || bounds->key_low.size != bounds->key_high.size) return false;
-  uint64_t rows = 0, elements = 0;
-  while (elements < bounds->count) rows++, elements += bounds->row_length;
+  uint64_t keys = 0, elements = 0;
+  /* The check is inside the loop so that the compiler does not turn the loop into a division. */
+  for (; elements < bounds->count; elements += bounds->row_length) {
+    keys += bounds->choices;
+    if (keys > bounds->key_low.size / sizeof(int32_t)) return false;
+  }
   bool are_integers = bounds->kind == SIGNED || bounds->kind == UNSIGNED;
-  return are_integers && elements == bounds->count && rows * bounds->choices <= bounds->key_low.size / sizeof(int32_t);
+  return are_integers && elements == bounds->count;
 }
 
 bool read_bounds(struct reader *reader, struct bounds *bounds) {

@@ -119,6 +119,9 @@ def _check(path: Path, simplified: bytes) -> None:
 
 def _gives_the_same(simplified: bytes, recipe: Recipe) -> bool:
     case = recipe.load()
+    if case.left_out:
+        names = ", ".join(sorted(set(case.left_out.values())))
+        raise reference.Unrunnable(f"TFLite has no kernel for its custom operator {names}")
     before, after = reference.outputs(case), reference.outputs(replace(case, flatbuffer=simplified))
     return all(_equal(a, b) for x, y in zip(before, after, strict=True) for a, b in zip(x, y, strict=True))
 

@@ -27,5 +27,5 @@ def test_the_runner_needs_no_helper_of_the_compilers_that_bionic_lacks(abi):
 
 def test_the_runner_also_compiles_against_a_real_c_librarys_headers(tmp_path):
     sources = (shipped("device") / "runner").glob("*.c")
-    tool("gcc", "-Wall", "-Wextra", "-Werror", *sources, "-o", tmp_path / "runner", "-ldl")
+    tool("gcc", "-Wall", "-Wextra", "-Werror", *sources, "-o", tmp_path / "runner", "-ldl", "-lm")
     assert subprocess.run([tmp_path / "runner", "--help"], capture_output=True).stdout.startswith(b"usage:")

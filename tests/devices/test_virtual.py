@@ -17,10 +17,11 @@ import pytest
 from harness.cases.execution import Ending
 from harness.delegates import Delegate
 from harness.devices.device import Device, open_device
-from harness.devices.probes import SUM, probes, ran_delegated
+from harness.devices.probes import probes, ran_delegated, stored_values
 from harness.devices.virtual import DriverService, VirtualTransport, open_virtual
 from harness.errors import InputError, LabError
 from harness.generate import suite
+from harness.graph.model import DType
 from harness.judge.judgement import judge
 from harness.judge.node_bounds import Criteria
 from harness.judge.outcome import Outcome
@@ -32,6 +33,7 @@ from harness.virtual.profile_file import parse_profile
 pytestmark = pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="needs Linux x86-64")
 
 ADD, ADD_UINT8, MUL, _ = probes()
+SUM = stored_values("ADD", DType.FLOAT32)
 
 
 def transport(profile=""):

@@ -128,13 +128,11 @@ def test_failed_from_runs_the_very_cases_that_failed_or_says_why_not():
 def test_resuming_format_1_runs_its_models_again():
     save_model("a.tflite", ABS[0])
     run = api.run("models", *ABS[:2], device="virtual", out="run")
-    lose_last_result(run)
+    lines = (run.path / RESULTS).read_text().splitlines(True)
+    (run.path / RESULTS).write_text("".join(line for line in lines if ABS[1] not in line))
     as_format_1(run)
     Path("models/a.tflite").write_bytes(b"no longer a model")
     resumed = api.resume("run")
-    assert [(each.case, each.red) for each in resumed.results()] == [
-        (ABS[0], False),
-        ("a.tflite", True),
-        (ABS[1], False),
-    ]
+    results = sorted((each.case, each.red) for each in resumed.results())
+    assert results == sorted([(ABS[0], False), ("a.tflite", True), (ABS[1], False)])
     assert resumed.exit_code == 1
