@@ -2,8 +2,8 @@
 
 Each is run once, in a new process, on the virtual device, with the runner already built. The command's time is the
 whole process's, on the clock and in CPU (with the children that it waits for). The call's is on the clock, after
-`from harness import api`. Memory is the largest sum of the resident sizes of the process and all its descendants, sampled every 20 ms:
-so it takes in the workers and the virtual device, and counts a shared library once for each process.
+`from harness import api`. Memory is the largest sum of the resident sizes of the process and all its descendants,
+sampled every 20 ms. So it takes in the workers and the virtual device, and counts a shared library once for each.
 """
 
 import argparse

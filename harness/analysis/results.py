@@ -123,7 +123,8 @@ class Finding(msgspec.Struct, kw_only=True):
         """The sentences that follow the title, up to the blame."""
         holding, others = self.failing + self.passing, self.others_failing + self.others_passing
         if self.passing:
-            text = f"{'only ' if self.lead and self.passing > self.failing else ''}{self.failing} of {holding} such cases fail"
+            only = "only " if self.lead and self.passing > self.failing else ""
+            text = f"{only}{self.failing} of {holding} such cases fail"
         else:
             text = "the one such case fails" if holding == 1 else f"all {holding} such cases fail"
         text += f", and {self.others_failing or 'none'} of the other {others}." if others else "."
