@@ -165,6 +165,9 @@ class Propagation:
                     array if outside is None else np.where(outside & ~np.isnan(array), _edge(bounds, noise), array)
                     for array, (_, outside), bounds in zip(arrays, units, own, strict=True)
                 ]
+        if own[0].zero_point is not None:
+            _, first = self._runs[0]
+            first[tensor] = [_moved(array, bounds.expected) for array, bounds in zip(first[tensor], own, strict=True)]
 
     def _signs(self, noise: Noise, array: Array) -> Array | int:
         if noise in _LEANING:
@@ -271,6 +274,12 @@ def _add_error(array: Array, error: Array, expected: Array) -> Array:
     elif array.size and expected.min() >= 0:  # Rounding does not make it negative, and a root or logarithm may follow.
         disturbed = np.abs(disturbed)
     return np.asarray(disturbed, array.dtype)
+
+
+def _moved(steps: Array, expected: Array) -> Array:
+    """Moves by one step the elements whose errors cancelled, which by chance they can do in every run."""
+    step = np.where((expected & 1) == 0, 1, -1)  # Both signs occur, and neither leaves the type's range.
+    return np.where(steps == expected, expected + step, steps).astype(steps.dtype)
 
 
 def _edge(bounds: Bounds, noise: Noise) -> Array:

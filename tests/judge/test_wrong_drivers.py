@@ -184,3 +184,9 @@ def test_a_pass_must_have_been_able_to_fail(tmp_path, request, kind, fp16):
 def test_a_window_that_only_ends_in_a_wrong_node_is_not_wrong_itself(tmp_path):
     case = suite.build("form/form_dtype=tf.uint8,op='RESHAPE',shape=[1,5,6,8],then='TANH'")
     assert wrong_ops(judged(tmp_path, case, defect("TANH", "offset", 2))) == ["TANH"]
+
+
+def test_an_element_whose_errors_cancel_in_the_trial_runs_may_still_be_a_step_off(tmp_path):
+    cases = [recipe.load() for recipe in suite.recipes("form/*first='QUANTIZE',op='MUL'*then='DEQUANTIZE'")]
+    outcomes = [attempt.judgement.outcome for _, attempt in attempts(tmp_path, cases, rounding="down")]
+    assert outcomes == [Outcome.PASS] * 2
