@@ -6,7 +6,7 @@ import itertools
 import math
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +21,11 @@ from harness.graph.model import Array, DType, Shape, Tensor
 
 MAX_SAMPLES = 100_000
 MAX_SAMPLE_BYTES = 1 << 30
+MAX_BATCH_ELEMENTS = 1 << 22
+"""A dynamic batch with more elements is taken for samples, since all its tensors would be in memory at once."""
+
+_Header = tuple[Shape, bool, np.dtype[Any]]
+"""An array's shape, whether it is in Fortran order, and its type."""
 
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError),
@@ -52,7 +57,11 @@ class Samples:
     def open(cls, path: Path, names: Sequence[str], tensors: Sequence[Tensor]) -> Samples:
         """Checks the arrays of these names against the inputs that they are for. It reads only their headers."""
         with _opened(path) as archive:
-            columns = tuple(_column(archive, path, name, tensor) for name, tensor in zip(names, tensors, strict=True))
+            given = [(name, _read_header(archive, name), tensor) for name, tensor in zip(names, tensors, strict=True)]
+        large = {
+            shape[0] for _, (shape, *_), t in given if _is_batch(shape, t) and math.prod(shape) > MAX_BATCH_ELEMENTS
+        }
+        columns = tuple(_column(path, name, header, tensor, large) for name, header, tensor in given)
         if len(counts := {column.samples for column in columns if column.samples}) > 1:
             numbers = " and ".join(map(str, sorted(counts)))
             raise InputError(f"{path}: its arrays hold {numbers} samples. Give each the same number.")
@@ -120,7 +129,7 @@ def _member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
     return archive.open(f"{name}.npy" if f"{name}.npy" in archive.namelist() else name)
 
 
-def _header(file: IO[bytes]) -> tuple[Shape, bool, np.dtype[Any]]:
+def _header(file: IO[bytes]) -> _Header:
     npy = np.lib.format
     read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
     shape, is_fortran, dtype = read(file)
@@ -129,11 +138,20 @@ def _header(file: IO[bytes]) -> tuple[Shape, bool, np.dtype[Any]]:
     return shape, is_fortran, dtype
 
 
-def _column(archive: zipfile.ZipFile, path: Path, name: str, tensor: Tensor) -> Column:
+def _read_header(archive: zipfile.ZipFile, name: str) -> _Header:
     with _member(archive, name) as file:
-        shape, is_fortran, dtype = _header(file)
+        return _header(file)
+
+
+def _is_batch(shape: Shape, tensor: Tensor) -> bool:
+    """Whether the shape is several rows of an input whose first size is dynamic."""
+    return len(shape) > 1 and shape[0] > 1 and fits(shape, tensor) and fits((1, *shape[1:]), tensor)
+
+
+def _column(path: Path, name: str, header: _Header, tensor: Tensor, large_batches: Set[int]) -> Column:
+    shape, is_fortran, dtype = header
     subject, samples = f"{path}: {name!r}", None
-    if not fits(shape, tensor):
+    if not fits(shape, tensor) or (_is_batch(shape, tensor) and shape[0] in large_batches):
         # The samples have an axis of their own, or take the place of a batch of one.
         one = next((each for each in (shape[1:], (1, *shape[1:])) if shape and fits(each, tensor)), None)
         if one is None:

@@ -37,6 +37,8 @@ def _has_one_fraction(node: Node, operands: list[Array]) -> bool:
         results = [_ARITHMETIC[node.op](*(_real(tensor, values) for (tensor, _), values in pair))]
     else:
         results = [_real(tensor, values) for tensor, values in data if values.size > 1]
+    if node.op == "LEAKY_RELU":
+        results = [np.where(result < 0, result * node.options.get("alpha", 0), result) for result in results]
     for result in results:
         steps = result[result != 0] / quantization.scales[0]
         rounding = np.rint(steps) - steps

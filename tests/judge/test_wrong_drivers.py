@@ -186,6 +186,11 @@ def test_a_window_that_only_ends_in_a_wrong_node_is_not_wrong_itself(tmp_path):
     assert wrong_ops(judged(tmp_path, case, defect("TANH", "offset", 2))) == ["TANH"]
 
 
+def test_rounding_down_is_legal_where_a_leaky_relu_hardly_changes_the_scale_of_negative_values(tmp_path):
+    case = suite.build("values/values_dtype=tf.int8,op='LEAKY_RELU',shape=[1,5,6,8],values='zero_point_high'")
+    assert judged(tmp_path, case, rounding="down").outcome is Outcome.PASS
+
+
 def test_an_element_whose_errors_cancel_in_the_trial_runs_may_still_be_a_step_off(tmp_path):
     cases = [recipe.load() for recipe in suite.recipes("form/*first='QUANTIZE',op='MUL'*then='DEQUANTIZE'")]
     outcomes = [attempt.judgement.outcome for _, attempt in attempts(tmp_path, cases, rounding="down")]
