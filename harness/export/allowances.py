@@ -83,7 +83,7 @@ def line_of(entry: Entry | None, nodes: int) -> LineLimits:
 
 
 def _most_on_cpu(outcome: Outcome, nodes: int, entry: Entry | None) -> int:
-    """Asks the rule that `run` uses. Once it is red, more nodes on the CPU never mend that."""
+    """Asks the rule that `run` uses. Once it is red, more nodes on the CPU never change that."""
 
     def is_red(on_cpu: int) -> bool:
         return decide_verdict([Judgement(outcome=outcome, nodes=nodes, delegated=nodes - on_cpu)], entry).red

@@ -61,7 +61,7 @@ class Expectations:
         if not (line := lines.improvement(attempts, is_built_in=is_built_in(recipe.label, recipe.kind))):
             return decision
         if line in self.causes:
-            # `update` cannot mend a cause that a person wrote, so that one does not fail a strict run.
+            # `update` cannot edit a cause that a person wrote, so that one does not fail a strict run.
             reason = f"it passes, and holds the known cause {line.label} ({line.place})"
             return Decision(Verdict.FIXED, strict and not line.is_handwritten, reason)
         return Decision(Verdict.FIXED, strict, f"the accelerator now takes a node that the rule at {line.place} covers")

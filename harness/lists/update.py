@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from harness.errors import InputError
-from harness.files import safe_name
+from harness.files import safe_name, shipped
 from harness.judge.record import Target
 from harness.lists.changes import FileChange, ListFolder
 from harness.lists.entry import Entry, ListFile, Scope
@@ -96,7 +96,10 @@ def _revise(
 
 
 def _unmatched(entries: list[Entry], paths: dict[str, list[str]]) -> list[Entry]:
-    """`paths` has every known label, each with its other names."""
+    """`paths` has every known label, each with its other names. In a clone, the package's own lines are left out."""
+    package = shipped("manifests").resolve()
+    own = {file for file in {entry.file for entry in entries} if file.path.parent.resolve() != package}
+    entries = [entry for entry in entries if entry.file in own]
     left = {(entry.file, entry.line): entry for entry in entries if not entry.pattern and entry.label not in paths}
     index = LabelIndex(left.values())
     for label in paths:

@@ -6,9 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
+from harness import api
 from harness.cases.kind import CaseKind, as_label
 from harness.cli.app import app
 from harness.errors import InputError
+from harness.files import shipped
 from harness.judge.outcome import Verdict
 from harness.lists.document import HEADERS
 from harness.lists.expectations import Expectations
@@ -340,3 +342,8 @@ def test_a_label_cannot_steer_the_terminal(desk):
     runs = [str(desk.run({"\x1b[2J": outcome}).path) for outcome in ("pass", "crash")]
     done = CliRunner().invoke(app, ["update", *runs, "--shared", "--lists", str(desk.lists)])
     assert "  \\x1b[2J\n" in done.stdout
+
+
+def test_in_a_clone_the_packages_own_lines_are_not_called_unmatched(tmp_path):
+    run = api.run("abs/abs_dtype=tf.float32,shape=[2,3]", device="virtual", out=tmp_path)
+    assert api.update(run, lists=shipped("manifests"), dry_run=True).unmatched == []
