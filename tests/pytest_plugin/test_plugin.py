@@ -56,6 +56,17 @@ def test_manifests_zips_and_models_share_a_run_and_known_failures_are_xfail(tmp_
     assert [Run.open(tmp_path / name).info.cases for name in ("out", "out-2")] == [5, 1]
 
 
+def test_a_rule_and_a_cause_count_as_they_do_in_a_run(tmp_path):
+    profile = 'defect = [{ ops = ["TANH"], effect = "nan" }, { ops = ["ADD"], effect = "unsupported" }]'
+    neg = recipes("neg/*tf.float32*")[0].label
+    write(tmp_path, {"test_manifest.txt": "\n".join([TANH[0], ADD[0], neg]), "p.toml": profile})
+    assert run_pytest(tmp_path, "--nnapi-device=virtual:p.toml", "--nnapi-out=red").returncode == 1
+    write(tmp_path, {OWN: "TANH mismatch", OWN.replace("known_failures", "not_supported"): "ADD[dtype=float32]"})
+    assert run_pytest(tmp_path, "--nnapi-device=virtual:p.toml", "--nnapi-out=green").returncode == 0
+    assert dict(statuses(tmp_path))[TANH[0]] == "pytest.xfail"
+    assert Run.open(tmp_path / "green").exit_code == 0
+
+
 def test_only_what_k_selects_is_sent_and_a_vanished_accelerator_fails_the_session(tmp_path):
     write(tmp_path, {"mine.txt": "\n".join(TANH + ADD), "manifests/virtual/dsp/known_failures.txt": ""})
     done = run_pytest(tmp_path, "mine.txt", "--nnapi-device=virtual", "--nnapi-out=out", "-k", "tanh/")
