@@ -137,14 +137,14 @@ def tables(failing, passing):
 
 
 def against_all_pairs(counts):
-    """The set grows until the all-pairs method takes over a minute of CPU. Both sides start from models in memory."""
+    """The set grows until the all-pairs method takes over three minutes of CPU. Both sides start from models in memory."""
     rng, failing, passing = random.Random(0), {}, {}
     for count in counts:
         for index in range(len(failing) + len(passing), count):
             fails = index % 10 == 0
             (failing if fails else passing)[str(index)] = network(rng, 50, fails, joins=0.25)
         start = time.process_time()
-        if all_pairs(failing, passing, start + 60) is None:
+        if all_pairs(failing, passing, start + 180) is None:
             break
         theirs = time.process_time() - start
         same, whole = (min(_seconds(job, failing, passing) for _ in range(3)) for job in (tables, analyze_models))

@@ -59,7 +59,8 @@ def test_each_kind_of_fault_fails_its_own_case_and_the_same_cases_as_run(build, 
     )
     _, program = build(models, backend=QUICK)
     results = parse(start(program, device=device))
-    run = list(api.run(models, device=device, out=tmp_path / "run", backend=QUICK).results())
+    policy = api.Policy(probe_seconds=0)
+    run = list(api.run(models, device=device, out=tmp_path / "run", backend=QUICK, policy=policy).results())
 
     assert {result.outcome for result in run} == set(api.Outcome) - {api.Outcome.INVALID}
     assert set(results.named("passed")) == {DELEGATION, *(name_of(result.case) for result in run if not result.red)}
