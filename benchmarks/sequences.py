@@ -137,7 +137,7 @@ def tables(failing, passing):
 
 
 def against_all_pairs(counts):
-    """The set grows until the all-pairs method takes over three minutes of CPU. Both sides start from models in memory."""
+    """The set grows until all pairs take over three minutes of CPU. Both sides start from models in memory."""
     rng, failing, passing = random.Random(0), {}, {}
     for count in counts:
         for index in range(len(failing) + len(passing), count):
