@@ -26,7 +26,7 @@ class Expected:
     shape: tuple[int, ...] | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Invocation:
     """The inputs for one run of a model, and any outputs that are expected."""
 
@@ -80,7 +80,7 @@ class Case:
         return {name: value for name, value in vars(self).items() if name != "model"}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Recipe:
     """A case that is not built or read yet. It is small and can be pickled, so that a worker can load it."""
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from harness.devices.transport import Capacity, Process, Transport
 from harness.errors import DeviceLost, LabError
 from harness.judge.record import DeviceKind
+from harness.workers.ipc import widen
 
 _READ_BYTES = 1 << 20
 
@@ -98,6 +99,7 @@ class _LocalProcess(Process):
             raise LabError(f"{spec}: cannot start {command[0]} ({error.strerror}). Check that it runs.") from None
         assert self._child.stdout
         self._output = self._child.stdout
+        widen(self._output)
         self._reading = threading.Lock()
         self._poll = select.poll()
         self._poll.register(self._output, select.POLLIN)

@@ -39,6 +39,8 @@ class Evidence:
 
     def save(self, run: Path, result: Result) -> None:
         """Writes the files into the run's folder, and notes in the result where they are."""
+        if not (self.failure or self.details):
+            return
         name = "/".join(map(safe_name, (*result.target.split("/", 1), result.case)))
         if self.failure:
             result.evidence = f"failures/{name}"

@@ -1,10 +1,12 @@
 """The label grammar: `<family>/<family>_key=value,...`, with sorted keys and Python's spellings without spaces."""
 
 import ast
+import itertools
 import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from harness.errors import InputError
@@ -17,6 +19,7 @@ MAX_NUMBER = 2**31
 FAMILY_NAME = re.compile(r"[a-z][a-z0-9_]*")
 _WORD = re.compile(r"[A-Za-z0-9_.+-]*")
 _STRAY = re.compile(r"""[^A-Za-z0-9_.+\-=,'"\[\]() ]""")
+_BEFORE_KEY = re.compile(r"(?<=[^,]),(?=\w+=)")
 _FORM = "Write a label as FAMILY/FAMILY_key=value,key=value."
 _VALUES = "Use a number below 2**31, True, False, None, 'TEXT', a type such as tf.float32, or a [list] of those."
 
@@ -71,6 +74,17 @@ def parse_label(text: str) -> Label:
 def _parameters(text: str) -> dict[str, Any]:
     if stray := _STRAY.search(text):
         raise ValueError(f"{stray[0]!r} cannot be part of a label. {_FORM}")
+    parameters = {}
+    for key, value in itertools.chain.from_iterable(map(_pairs, _BEFORE_KEY.split(text))):
+        if key in parameters:
+            raise ValueError(f"'{key}' is given twice. Remove one.")
+        parameters[key] = value
+    return parameters
+
+
+@lru_cache(maxsize=4096)
+def _pairs(text: str) -> list[tuple[str, Any]]:
+    """The keys and values in a part of a label. Most labels share their parts."""
     try:
         with warnings.catch_warnings(action="ignore"):  # Python warns of such text as `1or`, which is refused below.
             call = ast.parse(f"_({text})", mode="eval").body
@@ -78,12 +92,7 @@ def _parameters(text: str) -> dict[str, Any]:
         raise ValueError(f"its parameters cannot be read. {_FORM}") from None
     if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name) or call.args:
         raise ValueError(f"each parameter needs a key and a value. {_FORM}")
-    parameters = {}
-    for keyword in call.keywords:
-        if keyword.arg in parameters:
-            raise ValueError(f"'{keyword.arg}' is given twice. Remove one.")
-        parameters[str(keyword.arg)] = _value(keyword.value, str(keyword.arg), 0)
-    return parameters
+    return [(str(keyword.arg), _value(keyword.value, str(keyword.arg), 0)) for keyword in call.keywords]
 
 
 def _value(node: ast.expr, key: str, depth: int) -> Any:

@@ -64,7 +64,7 @@ def attributes(node: Node, wiring: Editor | None = None) -> dict[str, Value]:
         _describe_data(data, found)
         found.update(operands=len(operands), per_channel=False, hybrid=False, broadcast=False)
         if len(operands) > 1:
-            _describe_operands(node.op, data, operands, found)
+            _describe_operands(node, data, operands, found)
         _describe_axis(node, data, found)
         _describe_support(node, data, found)
         if isinstance(height := found.get("filter_height"), int) and isinstance(
@@ -102,6 +102,12 @@ def data_of(node: Node) -> Tensor:
     """The operand that the attributes describe: the one that NNAPI's operation takes first."""
     row, operands = operator(node.op), node.operands
     return operands[min(row.data, len(operands) - 1)] if Trait.REORDERED in row.traits else operands[0]
+
+
+def is_hybrid(node: Node) -> bool:
+    """Float data and quantized weights."""
+    has_bytes = any(tensor.quantization and tensor.dtype in _EIGHT_BIT for tensor in node.operands)
+    return has_bytes and data_of(node).dtype is DType.FLOAT32
 
 
 def settings(graph: Graph) -> set[Tensor]:
@@ -285,8 +291,8 @@ def _describe_broadcast(operands: list[Tensor], computed: list[Tensor], found: d
         found["grows"] = math.prod(result) > max(tensor.size for tensor in computed)
 
 
-def _describe_operands(op: str, data: Tensor, operands: list[Tensor], found: dict[str, Value]) -> None:
-    traits = operator(op).traits
+def _describe_operands(node: Node, data: Tensor, operands: list[Tensor], found: dict[str, Value]) -> None:
+    op, traits = node.op, operator(node.op).traits
     quantized = [tensor for tensor in operands if tensor.quantization]
     computed = [tensor for tensor in operands if tensor.data is None]
     found["constant"] = len(computed) <= 1
@@ -300,7 +306,7 @@ def _describe_operands(op: str, data: Tensor, operands: list[Tensor], found: dic
         found["second_rank"], found["rank_difference"] = ranks[1], ranks[0] - ranks[1]
     if quantized:
         found["per_channel"] = any(t.quantization and len(t.quantization.scales) > 1 for t in quantized)
-        found["hybrid"] = data.dtype is DType.FLOAT32 and any(tensor.dtype in _EIGHT_BIT for tensor in quantized)
+        found["hybrid"] = is_hybrid(node)
     if Trait.BROADCASTS in traits and all(map(has_rank, operands)):
         found["broadcast"] = len({tensor.shape for tensor in operands}) > 1
         _describe_broadcast(operands, computed, found)

@@ -27,7 +27,7 @@ class Unwritten(IntFlag):
     """The result of the invocation before."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Spread:
     """How far an output of several nodes moves when each earlier node is off by one unit."""
 
@@ -38,7 +38,7 @@ class Spread:
     """The same under errors that all have one sign."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Bounds:
     """The limits on one output in one invocation. With none but `expected`, the output must equal it."""
 
@@ -125,7 +125,7 @@ def span_of(answers: Sequence[Array]) -> tuple[Array, Array] | None:
 
 def filled(like: Array, byte: int) -> Array:
     """An array like the given one, in which every byte has one value."""
-    return np.broadcast_to(np.full(like.itemsize, byte, np.uint8).view(like.dtype)[0], like.shape)
+    return np.ndarray(like.shape, like.dtype, bytes([byte]) * like.itemsize, strides=(0,) * like.ndim)
 
 
 def sample(values: Array | float) -> Array:

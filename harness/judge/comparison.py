@@ -70,24 +70,28 @@ def is_weak(
         return not bounds[0] or any(
             not any(_deviation(*each, earlier, (0, 0)) for each in zip(column, fake, [None, *fake], strict=False))
             for column, values in columns
-            if not _is_clearly_strong(column)
+            if not _is_clearly_strong(column, values, earlier)
             for fake in _plainly_wrong(list(values), column[0].zero_point or 0)
         )
 
 
-def _is_clearly_strong(column: Sequence[Bounds]) -> bool:
-    """A quick answer from a few elements, for the output of one node in two invocations."""
-    if len(column) != 2 or any(b.spread or b.keys or b.needs_small_errors for b in column):
+def _is_clearly_strong(column: Sequence[Bounds], outputs: Sequence[Array], earlier: ErrorSize) -> bool:
+    """A quick answer from a few elements, for one output in two invocations."""
+    if len(column) != 2 or any(b.keys or b.needs_small_errors for b in column) or not math.isfinite(earlier.growth):
         return False
     first, second = column
-    if first.expected.dtype.kind not in "fiu" or first.expected.shape != second.expected.shape:
+    if (
+        first.expected.dtype.kind not in "fiu"
+        or len({a.shape for a in (first.expected, second.expected, *outputs)}) > 1
+    ):
         return False
-    values, others = (sample(bounds.expected).astype(np.float64) for bounds in column)
-    widths = (difference(*map(sample, bounds.span)) for bounds in column if bounds.span)
-    limit = sample(first.slack) + sample(second.slack) + sum(widths) + (first.expected.dtype.kind != "f")
-    fill = filled(first.expected, FILL_BYTE).flat[:1]
-    distances = np.abs([values, values - fill, (values - (first.zero_point or 0)) / 2, values - others])
-    return bool((distances > limit).any(1).all())
+    expected, value, other = (sample(array).astype(np.float64) for array in (first.expected, *outputs))
+    zero, fill = first.zero_point or 0, filled(first.expected, FILL_BYTE).flat[0]
+    margin = (first.expected.dtype.kind != "f") + np.abs(expected) * 2**-20
+    limits = [sample(earlier.element_limits(b)) + (difference(*map(sample, b.span)) if b.span else 0) for b in column]
+    distances = np.abs([expected, expected - fill, expected - zero, expected - (value + zero) / 2, expected - other])
+    repeats = np.abs(sample(second.expected) - value) > limits[1] + margin
+    return bool((distances > limits[0] + margin).any(1).all() and repeats.any())
 
 
 def rounding_bias(bounds: Sequence[Sequence[Bounds]], outputs: Sequence[Sequence[Array]]) -> tuple[float, int]:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from functools import partial
-from typing import NamedTuple
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -127,8 +128,8 @@ class Propagation:
         self._unbounded: set[Tensor] = set()
         self._random = np.random.PCG64(0)
 
-    def add(self, step: Step, is_last: bool = False) -> None:
-        """Runs the next node."""
+    def add(self, step: Step, is_read: bool) -> None:
+        """Runs the next node. Its own errors matter only if a later node reads its results."""
         depth = max((self._depths.get(tensor, 0) for tensor in step.inputs), default=0)
         for noise, run in self._runs:
             if not run.keys().isdisjoint(step.inputs):
@@ -143,7 +144,7 @@ class Propagation:
                 self._unbounded.add(tensor)
             if depth or own[0].unit_share or tensor in self._unbounded:
                 self._depths[tensor] = depth + 1
-            if own[0].unit_share and not is_last:
+            if own[0].unit_share and is_read:
                 self._disturb(step, tensor)
 
     def forget(self, tensor: Tensor) -> None:
@@ -173,7 +174,7 @@ class Propagation:
         if noise in _LEANING:
             return 1 if noise is Noise.UP else -1
         shape = array.shape[-1:] if noise is Noise.BY_CHANNEL else array.shape
-        count = int(np.prod(shape))
+        count = math.prod(shape)
         signs = (self._random.random_raw(count // 8 + 1).view(np.int8)[:count].reshape(shape) >> 7) | 1
         return signs * np.float32(0.5) if noise is Noise.BY_CHANNEL and array.dtype.kind == "f" else signs
 
@@ -270,10 +271,16 @@ def _is_monotone(step: Step, uncertain: Set[Tensor]) -> bool:
 def _add_error(array: Array, error: Array, expected: Array) -> Array:
     disturbed = np.asarray(array + error)
     if array.dtype.kind in "iu":
-        disturbed = np.clip(disturbed, np.iinfo(array.dtype).min, np.iinfo(array.dtype).max)
+        least, most = _integer_range(array.dtype)
+        disturbed = np.minimum(np.maximum(disturbed, least), most)
     elif array.size and expected.min() >= 0:  # Rounding does not make it negative, and a root or logarithm may follow.
         disturbed = np.abs(disturbed)
     return np.asarray(disturbed, array.dtype)
+
+
+@cache
+def _integer_range(dtype: np.dtype[Any]) -> tuple[int, int]:
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
 
 
 def _moved(steps: Array, expected: Array) -> Array:

@@ -61,7 +61,7 @@ def model_trials(case: Case, criteria: Criteria, windows: bool) -> tuple[Trial, 
     for node in cutter.nodes:
         if alone := _alone(case, cutter.cut([node]), node, positions[node], values, criteria):
             step, trial = alone
-            whole.add(step)
+            whole.add(step, is_read=any(tensor in last_readers for tensor in node.outputs))
             if called_graphs(node):
                 cuts.has_control_flow = True
             else:
@@ -112,7 +112,7 @@ def _window_trial(case: Case, cutter: Cutter, window: Window, values: Values) ->
     cut = cutter.cut(nodes, as_window=True)
     propagation = Propagation(values, _random_pairs(cut.outputs, values), {*cut.outputs, *step_inputs(nodes)})
     for step in window:
-        propagation.add(step, is_last=step is window[-1])
+        propagation.add(step, is_read=step is not window[-1])
     return Trial(_case_of(case, cut, values), _rows([propagation.bounds[tensor] for tensor in cut.outputs]))
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from harness.cases.case import Case
-from harness.graph.attributes import attributes
+from harness.graph.attributes import is_hybrid
 from harness.graph.model import Array, DType, Node, Tensor
 from harness.graph.operators import Trait, operator
 from harness.judge import terms, variants
@@ -38,11 +38,6 @@ HYBRID_OF_ROW = 0.02
 """For other hybrid nodes: a share of the largest output in the row."""
 
 _STEPS = {"RESIZE_BILINEAR": 2}
-
-
-def is_hybrid(node: Node) -> bool:
-    """Float data and quantized weights."""
-    return any(tensor.quantization for tensor in node.operands) and bool(attributes(node).get("hybrid"))
 
 
 def is_exact(node: Node, output: Tensor) -> bool:

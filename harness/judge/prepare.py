@@ -8,13 +8,14 @@ from dataclasses import replace
 import numpy as np
 
 from harness.cases.case import Case, Recipe
+from harness.graph.attributes import is_hybrid
 from harness.graph.cuts import reachable_graphs
 from harness.graph.model import Model
 from harness.graph.outline import outline_line
 from harness.judge import reference
 from harness.judge.comparison import is_weak
 from harness.judge.model_bounds import model_trials
-from harness.judge.node_bounds import is_hybrid, node_bounds
+from harness.judge.node_bounds import node_bounds
 from harness.judge.prepared import Criteria, Cuts, Prepared, Trial
 from harness.judge.script_check import check_script
 

@@ -1,4 +1,7 @@
-"""A case with its bounds: what a worker hands to the process that drives the devices."""
+"""A case with its bounds: what a worker hands to the process that drives the devices.
+
+These classes have no slots, which would make them several times slower to pickle.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,7 @@ from harness.options import Backend, Tolerance
 from harness.workers.spill import SpillStore
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Criteria:
     """The options that decide a case's bounds."""
 
@@ -24,7 +27,7 @@ class Criteria:
         return cls(tolerance, backend.fp16, backend.fp16 and backend.delegate.traits.dequantizes)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Trial:
     """Something for a device to run, and for each invocation the bounds on each output."""
 
@@ -67,7 +70,7 @@ class Cuts(SpillStore[Trial]):
         return empty
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Prepared:
     """A case, with all that the host can work out before a device runs it."""
 

@@ -2,12 +2,15 @@
 
 import copyreg
 import pickle
+import sys
 from abc import ABC, abstractmethod
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import IO, Any
 
+_PIPE_BYTES = 1 << 20
 _SIZE_BYTES = 8
 
 
@@ -43,6 +46,15 @@ class Message:
     """The bytes that it took in the pipe."""
 
 
+def widen(pipe: IO[bytes]) -> None:
+    """Enlarges a pipe's buffer where the system allows it, so that the sender seldom waits for its reader."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError):
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+
+
 def pack(value: object) -> Packed:
     packed = Packed()
 
@@ -51,7 +63,7 @@ def pack(value: object) -> Packed:
         return type(owner), (), owner.state_without_file()
 
     pickler = pickle.Pickler(SimpleNamespace(write=packed.pieces.append), pickle.HIGHEST_PROTOCOL)
-    pickler.dispatch_table = {**copyreg.dispatch_table, **dict.fromkeys(_subclasses(HasFile), without_file)}
+    pickler.dispatch_table = copyreg.dispatch_table | dict.fromkeys(_subclasses(HasFile), without_file)
     pickler.dump((value, packed.with_files))  # The list is complete by the time that its turn comes.
     return packed
 

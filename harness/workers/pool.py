@@ -21,7 +21,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from harness.errors import HarnessError, LabError
-from harness.workers.ipc import Message, pack, receive, send
+from harness.workers.ipc import Message, pack, receive, send, widen
 from harness.workers.watchdog import LOOPED, TIMED_OUT, Watchdog
 
 T = TypeVar("T")
@@ -252,6 +252,7 @@ def _weight(reply: Message | Exception) -> int:
 def serve(preload: Sequence[str], timeout: float, loop_timeout: float) -> None:
     """The worker's side. It ends when its parent closes the pipe, or dies."""
     replies = os.fdopen(os.dup(1), "wb")
+    widen(replies)
     os.dup2(2, 1)  # What a library prints must not reach the replies.
     for module in preload:
         importlib.import_module(module)

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from harness.virtual.kernels.farmhash import fingerprint64
@@ -18,4 +19,4 @@ FINGERPRINTS = {
 
 @pytest.mark.parametrize("size", FINGERPRINTS)
 def test_fingerprints_are_tensorflows(size):
-    assert fingerprint64(bytes(i * 7 % 251 for i in range(size))) == FINGERPRINTS[size]
+    assert fingerprint64(np.array([np.arange(size) * 7 % 251] * 2, np.uint8)).tolist() == [FINGERPRINTS[size]] * 2

@@ -36,9 +36,10 @@ def lsh_projection(seeds: Array, x: Array, weights: Array | None, kind: int) -> 
     require(kind in (SPARSE_WITHOUT_OFFSETS, DENSE, SPARSE), "no such projection type")
     functions, width = seeds.shape
     require(width <= 32, "a hash function has at most 32 bits")
-    rows = [row.tobytes() for row in x]
-    hashes = [[fingerprint64(seed.tobytes() + row) for row in rows] for seed in seeds.astype(np.float32).flat]
-    signed = np.array(hashes, np.uint64).view(np.int64).astype(np.float64)
+    rows = np.frombuffer(x.tobytes(), np.uint8).reshape(len(x), -1)
+    keys = np.frombuffer(seeds.astype(np.float32).tobytes(), np.uint8).reshape(-1, 4)
+    hashes = fingerprint64(np.hstack([keys.repeat(len(rows), 0), np.tile(rows, (len(keys), 1))]))
+    signed = hashes.view(np.int64).astype(np.float64).reshape(len(keys), len(rows))
     bits = (signed if weights is None else signed * weights).sum(axis=1) > 0
     if kind == DENSE:
         return bits
