@@ -1,26 +1,33 @@
 """Plants each reported bug in the virtual device, and checks that the suite catches it and names its exact cause.
 
-One pass records the cases that set each bug off. Each bug then gets a real run of some of those, with cases that do
-not. A cause is exact if one finding's pattern matches just the cases that set the bug off, among all the suite's cases
+Each bug gets a run of the whole suite. To save time, a first pass records which cases set it off: only those run again,
+and the others keep their results from a run with no bug.
+
+A cause is exact if one finding's pattern matches just the cases that set the bug off, among all the suite's cases
 and models built on both sides of the bug's boundary. For a bug of values, the finding must state their magnitude.
 """
 
 import argparse
 import inspect
 import math
+import os
 import pickle
-import random
 import re
+import shutil
 import tempfile
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
+import msgspec
+
+from benchmarks.real_bugs import defects
 from benchmarks.real_bugs.bug import BUGS
 from benchmarks.real_bugs.census import near_cases, take_census, write_profile
 from harness import api
 from harness.analysis.stored import stored_findings
 from harness.analysis.support import declines_of
+from harness.execute.folder import RESULTS
 from harness.graph.matching import find_matches
 from harness.graph.patterns import parse_pattern
 
@@ -35,18 +42,6 @@ class Score:
     caught: bool = False
     exact: bool = False
     remark: str = ""
-
-
-def choose_cases(bug, suite, most):
-    """Up to `most` cases that set the bug off, twice as many with the same operators, and `most` others."""
-    firing = [label for label, seen in suite.items() if bug.name in seen.fired]
-    operators = set().union(*(suite[label].fired[bug.name] for label in firing))
-    quiet = [label for label, seen in suite.items() if bug.name not in seen.fired and seen.delegated]
-    related = [label for label in quiet if suite[label].operators & operators]
-    groups = [(firing, round(most / bug.probability)), (related, 2 * most), (quiet, most)]
-    rng = random.Random(bug.name)
-    chosen = {label for labels, count in groups for label in rng.sample(labels, min(count, len(labels)))}
-    return [label for label in suite if label in chosen]
 
 
 def disagreements(pattern, bug, cases):
@@ -90,30 +85,37 @@ def judge_findings(findings, bug, cases):
     return Score(True, len(remarks) == 1, "\n        ".join(remarks))
 
 
-def try_bug(bug, suite, near, arguments, folder):
+def run_with(bug, suite, clean, folder):
+    """Resumes a copy of the clean run, without its results for the cases that set the bug off."""
+    shutil.rmtree(folder, ignore_errors=True)
+    shutil.copytree(clean.path, folder)
+    kept = [result for result in clean.results() if bug.name not in suite[result.case].fired]
+    (folder / RESULTS).write_bytes(msgspec.json.Encoder().encode_lines(kept))
+    os.environ[defects.PLANTED] = bug.name
+    return api.resume(folder)
+
+
+def try_bug(bug, suite, near, clean, folder):
     if not any(bug.name in seen.fired for seen in suite.values()):
         return Score(remark="no case sets it off")
-    folder.mkdir()
-    labels = list(suite) if arguments.whole_suite else choose_cases(bug, suite, arguments.cases)
-    device = write_profile(folder, bug.name, bug.stage, bug.probability)
-    run = api.run(*labels, device=device, out=folder / "run", policy=api.Policy(lists=str(folder / "no-lists")))
+    run = run_with(bug, suite, clean, folder)
     if not any(result.red and bug.name in suite[result.case].fired for result in run.results()):
         return Score(remark="it was set off, and no case failed")
     return judge_findings([*stored_findings(run), *declines_of(run)], bug, suite | near)
 
 
-def suite_census(arguments, folder):
-    """Reads the kept census, unless the labels or the bugs have changed since."""
-    kept, recipes = arguments.census, api.select(api.Selection(inputs=tuple(arguments.suite)))
+def first_passes(selection, folder):
+    """The census, and the run with no bug. Those in the folder are used, unless the labels or the bugs have changed."""
+    kept, clean, recipes = folder / "census.pickle", folder / "no-bug", api.select(selection)
     key = [recipe.label for recipe in recipes], [inspect.getsource(bug.trigger) for bug in BUGS.values()]
-    if kept and kept.exists():
-        stored_key, suite = pickle.loads(kept.read_bytes())
-        if stored_key == key:
-            return suite
-    suite = take_census((recipe.load() for recipe in recipes), folder)
-    if kept:
+    stored_key, suite = pickle.loads(kept.read_bytes()) if kept.exists() else (None, None)
+    if stored_key != key:
+        shutil.rmtree(clean, ignore_errors=True)
+        device = write_profile(folder / "planted.toml", compile="while_compiling", execute="while_executing")
+        api.run(selection, device=device, out=clean, policy=api.Policy(lists=str(folder / "no-lists")))
+        suite = take_census((recipe.load() for recipe in recipes), folder)
         kept.write_bytes(pickle.dumps((key, suite)))
-    return suite
+    return suite, api.Run.open(clean)
 
 
 def parse_arguments():
@@ -121,11 +123,8 @@ def parse_arguments():
     parser.add_argument("bugs", nargs="*", help="names (* is a wildcard), kinds or modules of bugs. Default: all")
     parser.add_argument("--list", action="store_true", help="print the bugs and run nothing")
     parser.add_argument("--suite", action="append", default=[], metavar="INPUT", help="in place of the built-in suite")
-    parser.add_argument("--cases", type=int, default=30, help="the most cases of a run that set its bug off")
-    parser.add_argument("--whole-suite", action="store_true", help="run every case for each bug")
     parser.add_argument("--reach", action="store_true", help="only count the cases that set each bug off")
-    parser.add_argument("--census", type=Path, help="keep the first pass in this file, for later calls")
-    parser.add_argument("--keep", type=Path, help="a new folder in which to keep the runs")
+    parser.add_argument("--keep", type=Path, help="a folder in which to keep the runs, and the first passes for later")
     arguments = parser.parse_args()
     for word in arguments.bugs:
         if not any(_is_named(bug, word) for bug in BUGS.values()):
@@ -145,9 +144,9 @@ def main():
             print(f"{bug.name:28} {bug.kind:10} {bug.source or 'model-written':16} {bug.trigger.__doc__}")
         return
     with tempfile.TemporaryDirectory() as temporary:
-        folder = arguments.keep or Path(temporary)
+        folder = Path(arguments.keep or temporary).resolve()
         folder.mkdir(parents=True, exist_ok=True)
-        suite = suite_census(arguments, folder)
+        suite, clean = first_passes(api.Selection(inputs=tuple(arguments.suite)), folder)
         counts = {bug.name: sum(bug.name in seen.fired for seen in suite.values()) for bug in bugs}
         if arguments.reach:
             print(*(f"{count:5} {name}" for name, count in counts.items()), sep="\n")
@@ -156,7 +155,7 @@ def main():
         near = take_census((case for bug in bugs for case in near_cases(bug)), folder)
         scores = {}
         for bug in bugs:
-            score = scores[bug.name] = try_bug(bug, suite, near, arguments, folder / bug.name)
+            score = scores[bug.name] = try_bug(bug, suite, near, clean, folder / bug.name)
             word = {(True, True): "exact", (True, False): "caught"}.get((score.caught, score.exact), "MISSED")
             print(f"{word:7} {bug.name} ({counts[bug.name]} cases): {score.remark}", flush=True)
     for group in dict.fromkeys(bug.group for bug in bugs):

@@ -45,12 +45,10 @@ class Seen:
         return self.delegated
 
 
-def write_profile(folder, function, stage="execute", probability=1.0):
-    """Plants one function of defects.py, and returns what `--device` takes."""
-    path = folder / "profile.toml"
-    path.write_text(
-        f"[[defect]]\npython = '{defects.__file__}:{function}'\nstage = '{stage}'\nprobability = {probability}\n"
-    )
+def write_profile(path, **functions):
+    """Plants a function of defects.py at each of these stages, and returns what `--device` takes."""
+    entry = "[[defect]]\npython = '{}:{}'\nstage = '{}'\n"
+    path.write_text("".join(entry.format(defects.__file__, name, stage) for stage, name in functions.items()))
     return f"virtual:{path}"
 
 
@@ -65,7 +63,7 @@ def take_census(cases, folder: Path):
     marker = models.build("marker", "NEG", shape=defects.MARKER_SHAPE)
     del marker.invocations[1:]
     seen, cases = {}, iter(cases)
-    with open_device(write_profile(folder, "record")) as device:
+    with open_device(write_profile(folder / "census.toml", execute="record")) as device:
         while batch := list(islice(cases, BATCH)):
             log.write_text("")
             marked = [each for case in batch for each in (case, marker)]

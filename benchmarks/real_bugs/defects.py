@@ -1,16 +1,33 @@
 """The file that profiles name. `defects.py:NAME` plants the bug of that name, in any profile."""
 
 import os
+import random
 
 from benchmarks.real_bugs import first, second  # noqa: F401
 from benchmarks.real_bugs.bug import BUGS
 
 LOG = "REAL_BUGS_LOG"
 """The environment variable that names the file which `record` writes."""
+PLANTED = "REAL_BUGS_PLANTED"
+"""The environment variable that names the bug of `while_compiling` and `while_executing`."""
 MARKER_SHAPE = (1, 1, 13, 1)
 """A NEG of this shape runs after each case, to show where that case's operations end."""
+_CHANCE = random.Random(0)
 
 globals().update({name: bug.strike for name, bug in BUGS.items()})
+
+
+def while_compiling(op):
+    return _strike_planted("compile", op)
+
+
+def while_executing(op):
+    return _strike_planted("execute", op)
+
+
+def _strike_planted(stage, op):
+    bug = BUGS.get(os.environ.get(PLANTED))
+    return bug.strike(op) if bug and bug.stage == stage and _CHANCE.random() < bug.probability else None
 
 
 def record(op):

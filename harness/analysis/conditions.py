@@ -48,7 +48,8 @@ class ConditionTable:
         for name, values, codes in _attributes(descriptions, only):
             tests = list(_tests(values, codes))
             # A description without the attribute has the code -1, which picks the padding.
-            accepted = np.pad([test[-1] for test in tests], ((0, 0), (0, 1)))
+            accepted = np.zeros((len(tests), len(values) + 1), bool)
+            accepted[:, :-1] = [test[-1] for test in tests]
             for (relation, value, share, _), row in zip(tests, accepted, strict=True):
                 if (column := np.packbits(row[codes]).tobytes()) not in columns:
                     columns[column] = None
@@ -72,8 +73,9 @@ class ConditionTable:
 def _by_row(columns: list[bytes], rows: int) -> Array:
     """Transposes packed bits."""
     bits = np.zeros((rows, -(-len(columns) // 8)), np.uint8)
-    for index, column in enumerate(columns):
-        bits[:, index >> 3] |= np.unpackbits(np.frombuffer(column, np.uint8), count=rows) << (7 - (index & 7))
+    for index in range(bits.shape[1]):
+        eight = np.frombuffer(b"".join(columns[8 * index : 8 * index + 8]), np.uint8).reshape(-1, -(-rows // 8))
+        bits[:, index] = np.packbits(np.unpackbits(eight, axis=1, count=rows), axis=0)[0]
     return bits
 
 
@@ -119,7 +121,7 @@ def _tests(values: list[Value], codes: Array) -> Iterator[tuple[Relation, Value,
         for value, accepted in equal.items():
             yield Relation.IS_NOT, value, _NOT_PLAIN / len(descriptions), ~accepted
         return
-    least, most = (np.array(list(map(extreme, members)), object) for extreme in (min, max))
+    least, most = (np.array(list(map(extreme, members))) for extreme in (min, max))
     cuts = range(1, len(numbers), -(-len(numbers) // MAX_BOUNDS))
     for cut in cuts:
         yield Relation.AT_LEAST, numbers[cut], _NOT_PLAIN / len(cuts), most >= numbers[cut]

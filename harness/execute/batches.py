@@ -13,7 +13,7 @@ MAX_BYTES = 24 << 20
 _FIRST_CASES = 32
 """Batches start small, so that the device need not wait for the host."""
 
-_prepare_variants = deferred("harness.execute.batches", "_variants")
+_prepare_variants = deferred("harness.judge.prepare", "prepare_recipe")
 _prepare_case = deferred("harness.judge.prepare", "prepare")
 
 
@@ -33,13 +33,6 @@ def prepare_variants(
     prepare = partial(_prepare_variants, tuple(dict.fromkeys(criteria)))
     for variants, recipe in zip(workers.map(prepare, recipes), recipes, strict=True):
         yield recipe, variants
-
-
-def _variants(criteria: Sequence[Criteria], recipe: Recipe) -> Variants:
-    from harness.judge.prepare import prepare  # Only a worker loads TFLite.
-
-    case = recipe.load()
-    return {each: prepare(each, case) for each in criteria}
 
 
 def variant(variants: Variants, criteria: Criteria) -> Prepared | Failure:

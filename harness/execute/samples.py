@@ -21,12 +21,12 @@ from harness.workers.pool import Failure, deferred
 
 CHECKED_SAMPLES = 2
 """Only this many samples, the worst, are judged node by node."""
-_GROUP_BYTES = 16 << 20
+_GROUP_BYTES = 32 << 20
 """The inputs and outputs of the samples that share one compilation."""
 _GROUP_SAMPLES = 1000
 
 _prepare = deferred("harness.judge.prepare", "prepare")
-_reference_outputs = deferred("harness.judge.reference", "outputs")
+_reference_outputs = deferred("harness.judge.reference", "sample_outputs")
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from harness.explain.faults import Advice
 from harness.explain.names import layer_name
 from harness.graph.cuts import called_graphs
 from harness.graph.model import Graph, Model, Node, Tensor
-from harness.graph.operators import Role, operator
+from harness.graph.operators import operator
 from harness.judge.outcome import NodeRef
 
 _WARNING = re.compile(r"tensor#(\d{1,9}) is a dynamic-sized tensor")
@@ -45,8 +45,7 @@ def _writer(model: Model, number: int, tensor_index: int) -> tuple[NodeRef, Node
 
 def _sizes(node: Node) -> list[Tensor]:
     """The operands that decide the size of the node's output and are not constant."""
-    positions = operator(node.op).positions(Role.SHAPE, Role.COUNT, Role.SETTING)
-    return [tensor for tensor in map(node.input, positions) if tensor and tensor.data is None]
+    return [tensor for tensor in map(node.input, operator(node.op).settings) if tensor and tensor.data is None]
 
 
 def _source(graph: Graph, node: Node) -> Advice:

@@ -10,7 +10,7 @@ from typing import Any
 from harness.graph import schema
 from harness.graph.editing import Editor
 from harness.graph.model import DType, Graph, Node, Tensor
-from harness.graph.operators import Role, Trait, operator
+from harness.graph.operators import Trait, operator, operators_with
 from harness.graph.patterns import Value
 
 OF_SUPPORT = (
@@ -49,6 +49,7 @@ _DEFAULTS = {
 }
 PADDING = ("MIRROR_PAD", "PAD", "PADV2")
 _ADDING_AN_AXIS = ("EXPAND_DIMS", "ONE_HOT", "PACK")
+_REORDERED = operators_with(Trait.REORDERED)
 _EIGHT_BIT = (DType.INT8, DType.UINT8)
 _MAX_LISTED = 16
 
@@ -65,11 +66,11 @@ def attributes(node: Node, wiring: Editor | None = None) -> dict[str, Value]:
         found.update(operands=len(operands), per_channel=False, hybrid=False, broadcast=False)
         if len(operands) > 1:
             _describe_operands(node, data, operands, found)
-        _describe_axis(node, data, found)
+        if "axis" in found or operator(node.op).settings:
+            _describe_axis(node, data, found)
         _describe_support(node, data, found)
-        if isinstance(height := found.get("filter_height"), int) and isinstance(
-            width := found.get("filter_width"), int
-        ):
+        height, width = found.get("filter_height"), found.get("filter_width")
+        if isinstance(height, int) and isinstance(width, int):
             found["kernel_size"] = height * width
         if node.outputs:
             _describe_change(node.op, data, node.outputs[0], found)
@@ -94,14 +95,13 @@ def _is_unpacked(tensor: Tensor, wiring: Editor) -> bool:
 
 def axis_operand(node: Node) -> Tensor | None:
     """The operand that names the axes that the node works along, if it has one."""
-    position = _AXIS_OPERANDS.get(node.op, len(node.inputs))
-    return node.inputs[position] if position < len(node.inputs) else None
+    return node.input(_AXIS_OPERANDS[node.op]) if node.op in _AXIS_OPERANDS else None
 
 
 def data_of(node: Node) -> Tensor:
     """The operand that the attributes describe: the one that NNAPI's operation takes first."""
-    row, operands = operator(node.op), node.operands
-    return operands[min(row.data, len(operands) - 1)] if Trait.REORDERED in row.traits else operands[0]
+    operands = node.operands
+    return operands[min(operator(node.op).data, len(operands) - 1)] if node.op in _REORDERED else operands[0]
 
 
 def is_hybrid(node: Node) -> bool:
@@ -116,7 +116,7 @@ def settings(graph: Graph) -> set[Tensor]:
         tensor
         for node in graph.nodes
         for position, tensor in enumerate(node.inputs)
-        if operator(node.op).role(position) in (Role.SHAPE, Role.COUNT, Role.SETTING)
+        if position in operator(node.op).settings
         if tensor and tensor.dtype in (DType.INT32, DType.INT64) and not tensor.quantization
     }
 
@@ -259,12 +259,11 @@ def _describe_axis(node: Node, data: Tensor, found: dict[str, Value]) -> None:
 
 def _describe_support(node: Node, data: Tensor, found: dict[str, Value]) -> None:
     row = operator(node.op)
-    bias = max(row.data, 1) + 1 if row.role(1) is Role.WEIGHTS and Trait.WEIGHTED in row.traits else None
     others, configuring = [], []
     for position, tensor in enumerate(node.inputs):
-        if tensor and position == bias:
+        if tensor and position == row.bias:
             found["constant_bias"] = tensor.data is not None
-        elif tensor and row.role(position) in (Role.SHAPE, Role.COUNT, Role.SETTING):
+        elif tensor and position in row.settings:
             configuring.append(tensor)
         elif tensor and tensor is not data:
             others.append(tensor)
@@ -283,12 +282,16 @@ def _describe_support(node: Node, data: Tensor, found: dict[str, Value]) -> None
 
 
 def _describe_broadcast(operands: list[Tensor], computed: list[Tensor], found: dict[str, Value]) -> None:
-    """What broadcasting does to the operands that are computed at run time."""
+    shapes = {tensor.shape for tensor in operands}
+    columns = list(itertools.zip_longest(*map(reversed, shapes), fillvalue=1))[::-1]
+    found["broadcast"] = len(shapes) > 1
     if computed:
-        columns = itertools.zip_longest(*(reversed(tensor.shape) for tensor in operands), fillvalue=1)
-        result = [max(sizes) for sizes in columns]
-        found["added_axes"] = len(result) - min(len(tensor.shape) for tensor in computed)
-        found["grows"] = math.prod(result) > max(tensor.size for tensor in computed)
+        found["added_axes"] = len(columns) - min([len(tensor.shape) for tensor in computed])
+        found["grows"] = len(shapes) > 1 and math.prod(map(max, columns)) > max(tensor.size for tensor in computed)
+    if batches := [tensor.shape[0] for tensor in operands if tensor.data is not None and len(tensor.shape) == 4]:
+        found["constant_batch"] = max(batches)
+    if differing := [axis for axis, sizes in enumerate(columns) if min(sizes) != max(sizes)]:
+        found["broadcast_axis"] = _from_both_ends(differing, len(columns))
 
 
 def _describe_operands(node: Node, data: Tensor, operands: list[Tensor], found: dict[str, Value]) -> None:
@@ -308,14 +311,7 @@ def _describe_operands(node: Node, data: Tensor, operands: list[Tensor], found: 
         found["per_channel"] = any(t.quantization and len(t.quantization.scales) > 1 for t in quantized)
         found["hybrid"] = is_hybrid(node)
     if Trait.BROADCASTS in traits and all(map(has_rank, operands)):
-        found["broadcast"] = len({tensor.shape for tensor in operands}) > 1
         _describe_broadcast(operands, computed, found)
-        if batches := [tensor.shape[0] for tensor in operands if tensor.data is not None and len(tensor.shape) == 4]:
-            found["constant_batch"] = max(batches)
-        columns = itertools.zip_longest(*(reversed(tensor.shape) for tensor in operands), fillvalue=1)
-        differ = [len(set(sizes)) > 1 for sizes in columns][::-1]
-        if any(differ):
-            found["broadcast_axis"] = _from_both_ends([axis for axis, each in enumerate(differ) if each], len(differ))
     elif Trait.CONVOLUTION_2D in traits:
         height, width = (*operands[1].shape[1:3], 1, 1)[:2]
         found["kernel"] = _each_of((height, width))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum, Flag, auto
+from functools import cached_property
 
 
 class Trait(Flag):
@@ -50,7 +51,7 @@ class CtsClass(Enum):
     CONV = auto()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Operator:
     """One row of the table."""
 
@@ -69,7 +70,17 @@ class Operator:
         """The positions that the row gives one of these roles."""
         return [position for position, role in enumerate(self.roles) if role in roles]
 
-    @property
+    @cached_property
+    def settings(self) -> list[int]:
+        """The positions of the operands that configure the node, and hold no data."""
+        return self.positions(Role.SHAPE, Role.COUNT, Role.SETTING)
+
+    @cached_property
+    def bias(self) -> int | None:
+        """Where a node with weights takes its bias, whether or not it has one."""
+        return max(self.data, 1) + 1 if Trait.WEIGHTED in self.traits and self.role(1) is Role.WEIGHTS else None
+
+    @cached_property
     def data(self) -> int:
         """The position of the first data operand."""
         return (*self.roles, Role.DATA).index(Role.DATA)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,10 +21,12 @@ from harness.judge.prepared import Criteria, Cuts, Prepared, Trial
 from harness.judge.script_check import check_script
 
 
-def prepare_recipe(criteria: Criteria, recipe: Recipe) -> Prepared:
+def prepare_recipe(criteria: Sequence[Criteria], recipe: Recipe) -> dict[Criteria, Prepared]:
     """A model with many samples gets no bounds yet, since a device must first show which of them are the worst."""
     case = recipe.load()
-    return _prepared(criteria, Trial(case, []), Cuts()) if case.samples else prepare(criteria, case)
+    return {
+        each: _prepared(each, Trial(case, []), Cuts()) if case.samples else prepare(each, case) for each in criteria
+    }
 
 
 def prepare(criteria: Criteria, case: Case, *, as_whole: bool = False) -> Prepared:

@@ -3,7 +3,8 @@
 import math
 import warnings
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
+from dataclasses import replace
 from enum import Enum
 
 import numpy as np
@@ -14,6 +15,7 @@ from harness.errors import InputError
 from harness.graph.cuts import called_graphs
 from harness.graph.model import Array, DType, Model, Node, Tensor
 from harness.graph.operators import Trait, operators_with
+from harness.judge.bounds import largest
 from harness.workers.watchdog import limiting_loops
 
 MAX_TENSOR_BYTES = 4 << 30
@@ -22,6 +24,7 @@ MAX_TENSOR_BYTES = 4 << 30
 _PLAIN_KERNELS_MAX_PRODUCTS = 20_000_000
 _QUICK_MAX_PRODUCTS = 100_000
 """For float models, whose kernels differ only by rounding, and where a step more or less does not matter."""
+_CLOSE = 1e-4
 _WEIGHTED = operators_with(Trait.WEIGHTED)
 
 
@@ -30,6 +33,7 @@ class Kernels(Enum):
 
     PLAIN = OpResolverType.BUILTIN_REF
     OPTIMIZED = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    XNNPACK = OpResolverType.BUILTIN
 
 
 class Unrunnable(InputError):
@@ -40,10 +44,14 @@ def trusted_kernels(model: Model, quick: bool = False) -> list[Kernels]:
     """The kernels to take as the reference, best first."""
     if any(map(_breaks_plain_kernel, model.nodes())):
         return [Kernels.OPTIMIZED]
-    quick = quick or not any(tensor.quantization for node in model.nodes() for tensor in node.operands)
+    quick = quick or not _is_quantized(model)
     if _products(model) > (_QUICK_MAX_PRODUCTS if quick else _PLAIN_KERNELS_MAX_PRODUCTS):
         return [Kernels.OPTIMIZED, Kernels.PLAIN]
     return [Kernels.PLAIN, Kernels.OPTIMIZED]
+
+
+def _is_quantized(model: Model) -> bool:
+    return any(tensor.quantization for node in model.nodes() for tensor in node.operands)
 
 
 def _breaks_plain_kernel(node: Node) -> bool:
@@ -169,3 +177,18 @@ def start(case: Case, *, intermediates: bool = False) -> tuple[Reference, list[l
 def outputs(case: Case) -> list[list[Array]]:
     """For each invocation, the graph's outputs. Raises Unrunnable."""
     return start(case)[1]
+
+
+def sample_outputs(case: Case) -> list[list[Array]]:
+    """`outputs` for many samples. XNNPACK is much quicker, and serves if it gets the first one right in float32."""
+    if all(tensor.dtype is DType.FLOAT32 for tensor in case.graph.outputs) and not _is_quantized(case.model):
+        (first,) = outputs(replace(case, invocations=case.invocations[:1]))
+        with suppress(Unrunnable):
+            results = Reference(case, Kernels.XNNPACK).run(inputs_of(case))
+            if all(map(_is_close, first, results[0])):
+                return results
+    return outputs(case)
+
+
+def _is_close(expected: Array, other: Array) -> bool:
+    return expected.shape == other.shape and np.allclose(other, expected, 0, _CLOSE * largest(expected), equal_nan=True)

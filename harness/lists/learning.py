@@ -26,6 +26,7 @@ _OF_ANY_OPERATOR = ("dtype", "output_dtype", "second_dtype", "hybrid", "per_chan
 _LIMITS = ("max_rank", "longest_axis", "longest_side")
 _MIN_LIMITED = 3
 """A limit for any operator rests on this many that are taken below it."""
+_OPS_FOR_AN_EXCEPTION = 10
 _USUAL = (
     *("dtype", "stride", "dilation", "broadcast", "hybrid", "per_channel", "max_rank", "constant_weights"),
     *("constant_settings", "constant_bias", "groups", "output_dtype", "second_dtype", "rank", "min_rank"),
@@ -124,9 +125,9 @@ def _is(attribute: str, *values: Value) -> Condition:
 
 
 def _for_any_operator(seen: Placements) -> Iterator[PatternNode]:
-    conditions = [*(_never_taken(seen) if seen.is_broad else ()), *_limits(seen)]
-    conditions.sort(key=lambda each: (each.attribute != "dtype", each.attribute not in _LIMITS))
-    return (PatternNode("0", (ANY_OP,), (each,)) for each in conditions)
+    rules = [PatternNode("0", (ANY_OP,), (each,)) for each in (_never_taken(seen) if seen.is_broad else ())]
+    of_types = [rule for rule in rules if rule.conditions[0].attribute == "dtype"]
+    return iter(dict.fromkeys([*of_types, *_limits(seen), *rules]))
 
 
 def _never_taken(seen: Placements) -> Iterator[Condition]:
@@ -141,19 +142,30 @@ def _never_taken(seen: Placements) -> Iterator[Condition]:
                 yield _is(name, value)
 
 
-def _limits(seen: Placements) -> Iterator[Condition]:
-    """Bounds above which operators are declined that are otherwise taken. A limit on a size is often a power of two."""
+def _limits(seen: Placements) -> Iterator[PatternNode]:
+    """Bounds above which operators are declined that are otherwise taken. A limit on a size is often a power of two.
+
+    The delegate rewrites some operators into others of another shape, so a few may be taken above the bound.
+    """
     kinds = {(node[0], value_of(node, "dtype")) for node in seen.taken}
     usual = [node for node in seen.declined if (node[0], value_of(node, "dtype")) in kinds]
     for name in _LIMITS:
-        highest = max((value for node in seen.taken if isinstance(value := value_of(node, name), int)), default=0)
-        above = [
-            (value, node[0]) for node in usual if isinstance(value := value_of(node, name), int) and value > highest
-        ]
-        if highest and len({op for _, op in above}) >= _MIN_LIMITED:
-            lowest = min(above)[0]
+        taken, declined, choices = dict(_sorted_by(name, seen.taken)), _sorted_by(name, usual), []
+        for exceptions, highest in enumerate(sorted(taken.values(), reverse=True)):
+            above = [(op, value) for op, value in declined if value > highest >= taken.get(op, 0)]
+            if len(dict(above)) >= max(_MIN_LIMITED, _OPS_FOR_AN_EXCEPTION * exceptions):
+                choices.append((above, highest, sorted(dict(above)) if exceptions else [ANY_OP]))
+        if choices:
+            ((_, lowest), *_), highest, ops = max(choices, key=lambda choice: len(choice[0]))
             power = 1 << (lowest - 1).bit_length() - 1
-            yield Condition(name, Relation.AT_LEAST, (power + 1 if power >= highest else lowest,))
+            limit = Condition(name, Relation.AT_LEAST, (power + 1 if power >= highest else lowest,))
+            yield from (PatternNode("0", (op,), (limit,)) for op in ops)
+
+
+def _sorted_by(name: str, nodes: Iterable[Description]) -> list[tuple[str, int]]:
+    """Each node's operator and its value of this attribute, the lowest first."""
+    values = ((node[0], value) for node in nodes if isinstance(value := value_of(node, name), int))
+    return sorted(values, key=lambda each: each[1])
 
 
 def _for_operator(

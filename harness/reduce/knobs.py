@@ -15,7 +15,7 @@ from harness.graph.attributes import PADDING, attributes, axis_operand, data_of
 from harness.graph.model import DType, Node, Tensor
 from harness.graph.operators import Role, Trait, operator
 from harness.reduce.resizing import data_positions, tied_axes
-from harness.reduce.retyping import TYPES, bias_of, bias_position, is_quantized, prescribed
+from harness.reduce.retyping import TYPES, bias_of, is_quantized, prescribed
 
 NEIGHBOURS = ("RESHAPE", "MAXIMUM")
 """Operators that can copy a tensor, to stand before or after a node."""
@@ -200,7 +200,7 @@ def _of_settings(node: Node) -> _Found:
 
 def _of_operands(node: Node, leaves: set[int]) -> _Found:
     row, described = operator(node.op), attributes(node)
-    data = [position for position in data_positions(node) if position != bias_position(node)]
+    data = [position for position in data_positions(node) if position != operator(node.op).bias]
     if Trait.BROADCASTS in row.traits and len(data) == 2:
         rank = len(node.outputs[0].shape)
         forms = [(True,) * kept for kept in range(rank, -1, -1)]
@@ -215,7 +215,7 @@ def _of_operands(node: Node, leaves: set[int]) -> _Found:
         yield Edit.OPERANDS, None, Range(len(data), most=2 * len(data) + 8)
     if node.op in ("FULLY_CONNECTED", "TRANSPOSE_CONV"):  # The other convolutions must have one.
         yield Edit.BIAS, None, Range(bias_of(node) is not None, (False, True))
-    if bias_position(node) and is_quantized(data_of(node)) and 1 in leaves:
+    if operator(node.op).bias and is_quantized(data_of(node)) and 1 in leaves:
         yield Edit.PER_CHANNEL, None, Range(described["per_channel"], (False, True))
 
 

@@ -20,6 +20,7 @@ import numpy as np
 from harness.analysis.results import Flake
 from harness.cases.case import Case
 from harness.execute.oracle import Observation, Oracle
+from harness.explain.faults import NO_LEVEL, knowledge
 from harness.graph.attributes import attributes
 from harness.graph.editing import Editor
 from harness.graph.model import Array, Tensor
@@ -62,6 +63,8 @@ class Probe:
         """None for a variant that could not be built, or said nothing."""
         self._knobs: dict[Knob, Range] = {}
         self._costly = False
+        faults = knowledge(oracle.backend.delegate).faults("mismatch", level=NO_LEVEL - 1)
+        self._other_faults = [fault for fault in faults if not any(fault.matches(case.graph))]
         self._attempts: Counter[tuple[Test, float, float]] = Counter()
         self.settled = False
         """Whether the last rule withstood every experiment that it called for."""
@@ -79,10 +82,16 @@ class Probe:
             with closing(self._oracle.observe(self._case, makers, copies)) as observations:
                 for position, seen in observations:
                     earlier, failed = self.seen[left[position]], self._predicate(seen)
+                    if failed and self._has_other_fault(seen):
+                        continue
                     if failed is not None and (not earlier or failed > earlier.failed):
                         self.seen[left[position]] = Example(self._describe(left[position], seen), failed)
             left = [variant for variant in left if (example := self.seen[variant]) and not example.failed]
         return bool(new)
+
+    def _has_other_fault(self, seen: Observation) -> bool:
+        """Whether the variant holds a known fault of the delegate that the original does not."""
+        return any(any(fault.matches(seen.case.graph)) for fault in self._other_faults)
 
     def fails(self, variant: Variant) -> bool:
         example = self.seen.get(variant)
@@ -182,6 +191,12 @@ class Probe:
             for other in values.around(value) if thorough else values.far_from(value):
                 yield turned(variant, {knob: other} | (readers if knob.edit is Edit.OUTPUT else {}))
 
+    def _exchanges(self, variant: Variant) -> Iterator[Variant]:
+        """The largest size changes places with each other one. That tells a limit on one axis from one on any."""
+        sizes = {knob: self._value(variant, knob) for knob in self._knobs if knob.edit is Edit.SIZE}
+        for largest in sorted(sizes, key=sizes.__getitem__)[-1:]:
+            yield from (turned(variant, {largest: size, knob: sizes[largest]}) for knob, size in sizes.items())
+
     def _many_changes(self) -> Iterator[Variant]:
         """The origin may fail for two reasons, and then no single change makes it pass."""
         draws = random.Random(0)
@@ -264,6 +279,8 @@ class Probe:
                 continue
             examined.add(key)
             is_number = not isinstance(test.condition.values[0], bool | str)
+            if is_number:
+                yield from (each for variant in inside[:1] for each in self._exchanges(variant))
             if is_number and not self._costly:
                 yield from (each for variant in outside[:1] + inside[:1] for each in self._one_change(variant))
             elif is_number or not self._costly:

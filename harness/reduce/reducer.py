@@ -15,6 +15,7 @@ from harness.analysis.results import Blame
 from harness.cases.case import Case, Recipe
 from harness.cases.kind import CaseKind
 from harness.devices.device import Device
+from harness.execute.batches import variant
 from harness.execute.candidates import Maker, Source, subgraph, with_fused_transposes
 from harness.execute.known_causes import diagnose
 from harness.execute.oracle import FLAKE_ATTEMPTS, CountingExecutor, Observation, Oracle
@@ -113,7 +114,8 @@ class Reducer:
         report = partial(Reduction, case=recipe.label, target=target.name)
         executor = CountingExecutor(self.device, self.policy.reconnect)
         oracle = Oracle(executor, backend, criteria, self.workers, self.deadline)
-        prepared, _ = on_worst_samples(oracle, self.workers.call(partial(prepare_recipe, criteria), recipe))
+        variants = self.workers.call(partial(prepare_recipe, [criteria]), recipe)
+        prepared, _ = on_worst_samples(oracle, variant(variants, criteria))
         if isinstance(prepared, Failure):
             return ReducedCase(
                 report(outcome=Outcome.INVALID, message=f"it cannot be judged: {prepared.message}"), target

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from harness.graph.attributes import PADDING, attributes, axis_operand, data_of
-from harness.graph.model import Node, Shape, Tensor
+from harness.graph.model import Node, Shape
 from harness.graph.operators import Role, Trait, operator
 from harness.reduce.draft import Draft
+from harness.reduce.retyping import bias_of
 
 Place = tuple[int, int]
 """An operand's position, and one of its axes."""
@@ -29,10 +30,6 @@ _ONE_NUMBER_AN_AXIS = (*PADDING, "SLICE", "STRIDED_SLICE", "TILE", "TRANSPOSE")
 _GATHERS = ("GATHER", "EMBEDDING_LOOKUP")
 
 
-def is_setting(node: Node, position: int) -> bool:
-    return operator(node.op).role(position) in (Role.SHAPE, Role.COUNT, Role.SETTING)
-
-
 def data_positions(node: Node) -> list[int]:
     return [i for i, tensor in enumerate(node.inputs) if tensor and operator(node.op).role(i) is Role.DATA]
 
@@ -41,7 +38,7 @@ def tied_axes(node: Node) -> list[tuple[Place, ...]]:
     """The axes of the node's operands, in groups whose sizes must change together."""
     groups: dict[object, list[Place]] = defaultdict(list)
     for position, tensor in enumerate(node.inputs):
-        if tensor and not is_setting(node, position):
+        if tensor and position not in operator(node.op).settings:
             for axis, size in enumerate(tensor.shape):
                 if (name := _axis_name(node, position, axis - len(tensor.shape))) != "-":
                     groups[name, size].append((position, axis))
@@ -80,7 +77,7 @@ def follow_data(draft: Draft, node: Node, original: Node) -> None:
     elif node.op in _GATHERS:
         _spread_indices(draft, node, original)
     for position in operator(node.op).positions(Role.SHAPE):
-        tensor = node.inputs[position] if position < len(node.inputs) else None
+        tensor = node.input(position)
         if tensor and (data.shape != old or node.op == "TRANSPOSE_CONV"):
             sizes = _output_sizes(node, original, draft.values(tensor)[0].ravel().tolist())
             draft.store(tensor, [np.array(sizes, tensor.dtype.numpy).reshape(-1 if tensor.shape else ())])
@@ -146,18 +143,14 @@ def set_rank(draft: Draft, node: Node, rank: int) -> None:
             continue
         if tensor is axis_operand(node):
             draft.store(tensor, [_moved_axes(draft.values(tensor)[0], old, rank).astype(tensor.dtype.numpy)])
-        elif is_setting(node, position) and node.op in _ONE_NUMBER_AN_AXIS:
+        elif position in operator(node.op).settings and node.op in _ONE_NUMBER_AN_AXIS:
             draft.store(tensor, [_for_rank(node.op, position, draft.values(tensor)[0], rank)])
-        elif position in data_positions(node) and len(tensor.shape) == old and tensor is not _bias(node):
+        elif position in data_positions(node) and len(tensor.shape) == old and tensor is not bias_of(node):
             merged = (math.prod(tensor.shape[: 1 - rank or None]), *tensor.shape[old + 1 - rank :])
             shape = (1,) * (rank - old) + tensor.shape if rank > old else merged
             draft.store(tensor, [array.reshape(shape) for array in draft.values(tensor)])
     if "axis" in node.options:
         node.options["axis"] = int(_moved_axes(np.array(node.options["axis"]), old, rank))
-
-
-def _bias(node: Node) -> Tensor | None:
-    return node.inputs[2] if node.op == "FULLY_CONNECTED" and len(node.inputs) > 2 else None
 
 
 def _moved_axes(axes: np.ndarray, old: int, new: int) -> np.ndarray:

@@ -18,15 +18,9 @@ def is_quantized(tensor: Tensor) -> bool:
     return tensor.quantization is not None and tensor.dtype in QUANTIZED
 
 
-def bias_position(node: Node) -> int | None:
-    """Where a node with weights takes its bias, whether or not it has one."""
-    row = operator(node.op)
-    return max(row.data, 1) + 1 if Trait.WEIGHTED in row.traits and row.role(1) is Role.WEIGHTS else None
-
-
 def bias_of(node: Node) -> Tensor | None:
-    position = bias_position(node)
-    return node.inputs[position] if position and position < len(node.inputs) else None
+    position = operator(node.op).bias
+    return node.input(position) if position else None
 
 
 def real_values(draft: Draft, tensor: Tensor) -> list[Array]:
@@ -41,7 +35,7 @@ def retype(draft: Draft, old: DType, new: DType) -> None:
         draft.run(node)
         fixed.update(t for i, t in enumerate(node.inputs) if t and operator(node.op).role(i) is Role.INDEX)
         fixed.update(node.outputs[-1:] if Trait.GIVES_INDICES in operator(node.op).traits else ())
-    weighted = [node for node in nodes if bias_position(node) and data_of(node).dtype is old]
+    weighted = [node for node in nodes if operator(node.op).bias and data_of(node).dtype is old]
     biases = {node: real_values(draft, bias) for node in weighted if (bias := bias_of(node))}
     weights = {node: real_values(draft, node.operands[1]) for node in weighted}
     fixed.update(node.operands[1] for node in weighted)

@@ -86,7 +86,7 @@ def _crop_tensor(tensor: Tensor, sizes: Sizes) -> None:
 def _resize_operand(node: Node, sizes: Sizes) -> None:
     """Some operators are told their result's shape."""
     position = min(operator(node.op).positions(Role.SHAPE), default=len(node.inputs))
-    operand = node.inputs[position] if position < len(node.inputs) else None
+    operand = node.input(position)
     if operand is None or (values := operand.values) is None:
         return
     changed = list(_changed(tuple(values.ravel().tolist()), sizes))

@@ -161,7 +161,7 @@ def _change_repetition(draft: Draft, node: Node, repeated: bool) -> None:
 
 
 def _change_bias(draft: Draft, node: Node, present: bool) -> None:
-    position, weights = retyping.bias_position(node), node.operands[1]
+    position, weights = operator(node.op).bias, node.operands[1]
     if present and not retyping.bias_of(node):
         channels = weights.shape[0]
         dtype = np.int32 if retyping.is_quantized(data_of(node)) else np.float32
@@ -171,7 +171,7 @@ def _change_bias(draft: Draft, node: Node, present: bool) -> None:
 
 
 def _change_scales(draft: Draft, node: Node, original: Node, edits: _Edits, shares_scale: bool) -> None:
-    data, output, weighted = data_of(node), node.outputs[0], retyping.bias_position(node)
+    data, output, weighted = data_of(node), node.outputs[0], operator(node.op).bias
     for _, per_channel in edits[Edit.PER_CHANNEL]:
         retyping.set_per_channel(draft, node, per_channel and data.dtype is DType.INT8)
     for _, point in edits[Edit.ZERO_POINT]:
