@@ -63,7 +63,7 @@ class Case:
         model = read_tflite(self.flatbuffer, self.label)
         for index, op in self.left_out.items():
             node = invoked_graph(model, self.signature).nodes[index]
-            node.op, node.custom_options = op, b""
+            node.op, node.custom_options, node.inputs = op, b"", []
         return model
 
     @property
