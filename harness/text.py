@@ -14,5 +14,10 @@ def counted(number: int, noun: str) -> str:
 
 def first_few(items: Sequence[str], limit: int, separator: str = ", ") -> str:
     """As in `a, b, and 7 more`."""
-    more = [f"and {len(items) - limit:,} more"] if len(items) > limit else []
-    return separator.join([*items[:limit], *more])
+    return separator.join(at_most(items, limit))
+
+
+def at_most(items: Sequence[str], limit: int, where: str = "", indent: str = "") -> list[str]:
+    """The first items, and then one that counts the others. `where` says where to find those."""
+    more = [f"and {len(items) - limit:,} more{where}"] if len(items) > limit else []
+    return [indent + item for item in (*items[:limit], *more)]

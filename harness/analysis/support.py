@@ -16,6 +16,7 @@ from harness.execute.folder import Run
 from harness.files import write_atomically
 from harness.graph.outline import Description
 from harness.graph.patterns import ANY_OP, Pattern, PatternNode, Relation
+from harness.grouping import grouped
 from harness.judge.outcome import Result, Verdict
 from harness.judge.record import Target
 from harness.lists.case_graph import CaseGraph, accepts
@@ -138,9 +139,8 @@ def _tightened(rule: PatternNode, nodes: Set[Description]) -> PatternNode:
 def _derive(run: Run, known: bool = False) -> dict[str, TargetSupport]:
     if run.info.format == 1 or not (graphs := saved_graphs(run.path)):
         return {}
-    results, probes = defaultdict(list), saved_probes(run.path)
-    for result in run.results():
-        results[result.target].append(result)
+    probes = saved_probes(run.path)
+    results = run.results_by_target()
     found = {}
     for target in run.info.targets:
         own = placed(sorted(results[target.name], key=lambda result: result.nodes), graphs)
@@ -157,9 +157,7 @@ def _derive(run: Run, known: bool = False) -> dict[str, TargetSupport]:
 
 def _operators(seen: Placements, rules: Sequence[PatternNode]) -> dict[str, dict[str, OperatorSupport]]:
     table: dict[str, dict[str, OperatorSupport]] = defaultdict(lambda: defaultdict(OperatorSupport))
-    by_op = defaultdict(list)
-    for rule in rules:
-        by_op[rule.ops[0]].append(rule)
+    by_op = grouped(rules, lambda rule: rule.ops[0])
     for node in seen.taken:
         table[node[0]][str(value_of(node, "dtype") or "unknown")].taken += 1
     for node in seen.declined:

@@ -15,6 +15,7 @@ import msgspec
 from harness.cases.kind import CaseKind
 from harness.errors import InputError
 from harness.files import read_text, write_atomically
+from harness.grouping import grouped
 from harness.judge.details import ModelDetails
 from harness.judge.outcome import Result
 from harness.judge.record import FORMAT_VERSION, RunInfo
@@ -82,6 +83,9 @@ class Run:
             done[result.target].add(sys.intern(result.case))  # A night's targets share each label.
         return done
 
+    def results_by_target(self) -> defaultdict[str, list[Result]]:
+        return grouped(self.results(), lambda result: result.target)
+
     def counts(self) -> Counter[str]:
         """How many cases have a result, by the target's name. One that is there twice counts once."""
         return Counter({target: len(labels) for target, labels in self.finished_labels().items()})
@@ -137,7 +141,7 @@ class Run:
 
 
 def _from_format_1(result: Result) -> Result:
-    """Fills in `kind` and `cause`, which format 1 did not store."""
+    """Fills in the fields that format 1 had only as words."""
     if result.kind is CaseKind.GENERATED:
         if "=" not in result.case or re.search(r"\.(tflite|keras)(@|$)", result.case):
             result.kind = CaseKind.MODEL
@@ -145,4 +149,6 @@ def _from_format_1(result: Result) -> Result:
             result.kind = CaseKind.ZIP_TEST
     if not result.red and (excused := re.match(r"known cause (.*?) \(.*:\d+\)$", result.reason)):
         result.cause = excused[1]
+    result.beyond_cause = result.red and "it holds " in result.reason
+    result.dynamic = result.outcome.declined and "dynamic tensor" in result.message
     return result

@@ -26,7 +26,6 @@ LOOK_BACK = 32
 """How many of the cases before a failure may be what set it off."""
 _CONFIRMATIONS = 4
 """Each way. A coin-toss flake looks like a dependence on order once in 256 times or less."""
-_RIGHT = (Outcome.PASS, Outcome.PARTIAL)
 
 Toggled = Callable[[], Prepared | None]
 """Gives a case's bounds with --fp16 the other way. A large model's take seconds, so they are worked out once."""
@@ -80,7 +79,7 @@ class FollowUps:
         if self._backend.fp16 or attempt.judgement.dtype not in ("float32", "hybrid"):
             return False
         relaxed = toggled()
-        return relaxed is not None and judge(relaxed, attempt.execution, attempt.cuts).judgement.outcome in _RIGHT
+        return relaxed is not None and judge(relaxed, attempt.execution, attempt.cuts).judgement.outcome.right
 
     def right_on(self, prepared: Prepared, toggled: Toggled) -> tuple[str, ...]:
         """The options with which a failing model is accelerated and right."""
@@ -90,7 +89,7 @@ class FollowUps:
         return tuple(
             option
             for option, backend, bounds in self._alternatives(prepared, toggled)
-            if backend != self._backend and self._executor.attempt(bounds, backend).judgement.outcome in _RIGHT
+            if backend != self._backend and self._executor.attempt(bounds, backend).judgement.outcome.right
         )
 
     def _alternatives(self, prepared: Prepared, toggled: Toggled) -> Iterator[tuple[str, Backend, Prepared]]:

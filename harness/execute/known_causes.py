@@ -22,7 +22,7 @@ from harness.execute.oracle import FLAKE_ATTEMPTS, Observation, Oracle, Symptom
 from harness.graph.connectivity import Nodes, by_size
 from harness.judge.outcome import Judgement, NodeRef, Outcome, Verdict, WrongPart
 from harness.lists.entry import Entry
-from harness.lists.verdict import HOLDS, Decision, combine, decide_verdict, is_flake
+from harness.lists.verdict import Decision, combine, decide_verdict, is_flake
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,7 +116,7 @@ def _nodes_of(case: Case, part: WrongPart) -> Nodes:
 
 
 def _red(cause: Entry, why: str) -> Decision:
-    return Decision(Verdict.UNEXPECTED, True, f"{HOLDS}{cause.label} ({cause.place}), but {why}")
+    return Decision(Verdict.UNEXPECTED, True, f"it holds {cause.label} ({cause.place}), but {why}", beyond_cause=True)
 
 
 def _new(case: Case, cause: Entry, nodes: Nodes, seen: Observation) -> Diagnosis:

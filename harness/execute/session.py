@@ -1,6 +1,5 @@
 """Runs the cases that have no result yet on one device, and concludes a run."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -14,7 +13,8 @@ from harness.execute.recorder import Recorder, now
 from harness.execute.target_runner import TargetRunner, run_side_by_side
 from harness.execute.targets import vanished_problems
 from harness.files import safe_name
-from harness.judge.outcome import Outcome, Result, Verdict
+from harness.grouping import grouped
+from harness.judge.outcome import Outcome, Verdict
 from harness.lists.expectations import own_folder
 from harness.text import first_few
 from harness.workers.pool import Workers
@@ -82,10 +82,7 @@ def conclude(
 
 def _incidents(run: Run) -> Iterator[str]:
     """Crashes and hangs in company that no case can be blamed for. They are faults of the driver all the same."""
-    incidents = defaultdict[tuple[str, str], list[Result]](list)
-    for result in run.results():
-        if result.incident:
-            incidents[result.device, result.incident].append(result)
+    incidents = grouped((each for each in run.results() if each.incident), lambda each: (each.device, each.incident))
     for results in incidents.values():
         if not any({Outcome.CRASH, Outcome.TIMEOUT}.intersection(result.attempts) for result in results):
             targets = ", ".join(dict.fromkeys(result.target for result in results))

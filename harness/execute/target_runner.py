@@ -254,6 +254,7 @@ class TargetRunner:
             kind=recipe.kind,
             named=recipe.label in self._named,
             cause=decision.cause,
+            beyond_cause=decision.beyond_cause,
         )
 
 

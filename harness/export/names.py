@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from harness.cases.case import Recipe
 from harness.cases.kind import CaseKind, family_of
+from harness.grouping import grouped
 
 _SUITE_LENGTH, _STEM_LENGTH, _HASH_LENGTH = 40, 100, 10
 
@@ -26,9 +27,7 @@ def name_of(label: str, kind: CaseKind = CaseKind.GENERATED) -> str:
 
 def by_suite(recipes: Iterable[Recipe]) -> Sequence[Recipe]:
     """GoogleTest keeps a suite's tests together. The order is otherwise kept."""
-    suites: dict[str, list[Recipe]] = {}
-    for recipe in recipes:
-        suites.setdefault(_suite_of(recipe.family), []).append(recipe)
+    suites = grouped(recipes, lambda recipe: _suite_of(recipe.family))
     return [recipe for suite in suites.values() for recipe in suite]
 
 

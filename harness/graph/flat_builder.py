@@ -10,7 +10,7 @@ import flatbuffers
 _uint32 = struct.Struct("<I").pack
 
 
-class FlatBuilder(flatbuffers.Builder):
+class FlatBuilder(flatbuffers.Builder):  # type: ignore[misc]
     """Each method returns the offset of what it wrote. The generated `Pack` methods work on this builder too."""
 
     head: int

@@ -78,7 +78,7 @@ def _on_cpu(prepared: Prepared, nodes: tuple[NodeRef, ...]) -> set[int]:
 def judge(prepared: Prepared, execution: Execution, cuts: Mapping[int, Execution]) -> Attempt:
     """`cuts` holds the executions of `cuts_to_run`, in that order."""
     attempt = _judge_compilation(prepared, execution, cuts)
-    if execution.cached is None or attempt.judgement.outcome not in (Outcome.PASS, Outcome.PARTIAL):
+    if execution.cached is None or not attempt.judgement.outcome.right:
         return attempt
     cached = _judge_compilation(prepared, execution.cached, cuts)
     if not cached.judgement.outcome.faulty and cached.judgement.delegated >= attempt.judgement.delegated:
@@ -95,6 +95,7 @@ def _judge_compilation(prepared: Prepared, execution: Execution, cuts: Mapping[i
         nodes=nodes,
         delegated=nodes - len(on_cpu),
         cpu_nodes=on_cpu,
+        dynamic=execution.ending is Ending.DECLINED,
         dtype=prepared.dtype,
         weak=prepared.weak,
         seeded=prepared.whole.case.seeded,

@@ -28,6 +28,16 @@ class Outcome(StrEnum):
         return self in (Outcome.PARTIAL, Outcome.UNSUPPORTED)
 
     @property
+    def right(self) -> bool:
+        """The accelerator ran some or all of it, and the values are right."""
+        return self in (Outcome.PASS, Outcome.PARTIAL)
+
+    @property
+    def computed(self) -> bool:
+        """The accelerator gave values, right or wrong."""
+        return self.right or self is Outcome.MISMATCH
+
+    @property
     def faulty(self) -> bool:
         """The device did something wrong."""
         return self in (Outcome.MISMATCH, Outcome.ERROR, Outcome.CRASH, Outcome.TIMEOUT)
@@ -92,6 +102,8 @@ class Judgement(msgspec.Struct, kw_only=True):
     nodes: int = 0
     delegated: int = 0
     cpu_nodes: tuple[NodeRef, ...] = ()
+    dynamic: bool = False
+    """The delegate refused the whole model without looking at its nodes, for a tensor of dynamic size."""
     dtype: str = ""
     """The type that the case computes in."""
     error: float | None = None
@@ -137,6 +149,8 @@ class Result(Judgement, kw_only=True):
     """Why the verdict is what it is, where the outcome alone does not say."""
     cause: str = ""
     """The graph pattern in the lists that excused this failure."""
+    beyond_cause: bool = False
+    """It holds a known cause, and running its parts showed that the cause does not account for this failure."""
     kind: CaseKind = CaseKind.GENERATED
     origin: str = ""
     """The INPUT that gives this case again, unless its label does."""

@@ -26,11 +26,6 @@ def accepts(wanted: PatternNode, node: Description) -> bool:
     )
 
 
-def is_refused(attempt: Judgement) -> bool:
-    """Whether the delegate refused the whole model without looking at its nodes. The runner's message says so."""
-    return attempt.outcome is Outcome.UNSUPPORTED and "dynamic tensor" in (attempt.device_message or attempt.message)
-
-
 class CaseGraph:
     """A case's outline, with the questions that rules and known causes ask of it. Nodes are the outline's numbers."""
 
@@ -38,9 +33,9 @@ class CaseGraph:
         self._outline = outline
         self.size = len(outline.node_descriptions)
 
-    def describe(self, node: int, refused: bool = False) -> Description:
+    def describe(self, node: int, dynamic: bool = False) -> Description:
         op, names, values = described = self._outline.descriptions[self._outline.node_descriptions[node]]
-        return (op, (*names, DYNAMIC), (*values, True)) if refused else described
+        return (op, (*names, DYNAMIC), (*values, True)) if dynamic else described
 
     def number(self, node: NodeRef) -> int:
         return self._outline.graph_starts[node.graph] + node.index

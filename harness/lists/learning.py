@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from harness.graph.outline import Description
 from harness.graph.patterns import ANY_OP, Condition, PatternNode, Relation, Value
+from harness.grouping import grouped
 from harness.lists.case_graph import DYNAMIC, accepts
 
 MAIN_TYPES = ("float32", "int8", "uint8")
@@ -65,10 +66,7 @@ def value_of(node: Description, attribute: str) -> Value | None:
 
 
 def by_operator(nodes: Iterable[Description]) -> defaultdict[str, list[Description]]:
-    groups = defaultdict(list)
-    for node in nodes:
-        groups[node[0]].append(node)
-    return groups
+    return grouped(nodes, lambda node: node[0])
 
 
 def learn_rules(seen: Placements, wanted: Set[Description], *, min_nodes: int = MIN_NODES) -> list[PatternNode]:

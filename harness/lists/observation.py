@@ -13,7 +13,7 @@ from harness.lists.case_graph import CaseGraph
 from harness.lists.entry import NOTE, Entry, Terms
 from harness.lists.index import model_paths
 from harness.lists.parts import worst_parts
-from harness.lists.verdict import HOLDS, cpu_count, is_flake
+from harness.lists.verdict import cpu_count, is_flake
 
 MAX_NOTE = 100
 Number = TypeVar("Number", int, float)
@@ -30,7 +30,7 @@ class CaseResults:
         self.kind = results[0].kind
         self.excused_by = {result.cause for result in results if result.outcome.faulty}
         """The known causes that excuse its faults, where that took runs to show. "" stands for a fault with none."""
-        self.is_trusted = not any(result.red and HOLDS in result.reason for result in results)
+        self.is_trusted = not any(result.beyond_cause for result in results)
         """No run has found that it fails for more than the known causes that it holds."""
         self.paths = paths_of(results)
         self.outcomes = frozenset(outcome for result in results for outcome in result.attempts or (result.outcome,))

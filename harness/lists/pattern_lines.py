@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from harness.cases.kind import CaseKind
 from harness.graph.outline import Description
 from harness.judge.outcome import Judgement, Outcome, Verdict
-from harness.lists.case_graph import CaseGraph, accepts, is_refused
+from harness.lists.case_graph import CaseGraph, accepts
 from harness.lists.entry import Entry, ListKind, Scope
 from harness.lists.index import specificity
 from harness.lists.verdict import ERROR_GROWTH, Decision, combine, decide_once, explained, is_flake, is_slight
@@ -52,7 +52,7 @@ class PatternLines:
     def uncovered(self, graph: CaseGraph, attempt: Judgement, max_partitions: int) -> set[int]:
         """The nodes that stayed on the CPU, and that the rules do not account for."""
         on_cpu = graph.on_cpu(attempt)
-        if is_refused(attempt):
+        if attempt.dynamic:
             return {node for node in on_cpu - graph.unpacking if not self.rule_for(graph.describe(node, True))}
         return (on_cpu - graph.unpacking or on_cpu) - self.covered(graph, max_partitions) if on_cpu else on_cpu
 
@@ -127,7 +127,7 @@ class CaseLines:
         if left:
             reason = f"no rule covers {first_few([str(self.graph.ref(node)) for node in sorted(left)], 3)}"
             return Decision(Verdict.UNEXPECTED, True, "; ".join(filter(None, (otherwise.reason, reason))))
-        nodes = (self.graph.describe(node, is_refused(attempt)) for node in sorted(self.graph.on_cpu(attempt)))
+        nodes = (self.graph.describe(node, attempt.dynamic) for node in sorted(self.graph.on_cpu(attempt)))
         places = dict.fromkeys(rule.place for rule in map(self._patterns.rule_for, nodes) if rule)
         return Decision(Verdict.EXPECTED, reason=f"declined by rule ({first_few(list(places), 3) or 'partitions'})")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.graph.outline import OUTLINES, Description, saved_outlines
 from harness.judge.outcome import Judgement, Outcome, Result
-from harness.lists.case_graph import PLACED, CaseGraph, is_refused
+from harness.lists.case_graph import PLACED, CaseGraph
 from harness.lists.entry import Entry, Scope
 from harness.lists.index import winner
 from harness.lists.learning import Placements
@@ -53,7 +53,7 @@ def placements_of(results: Iterable[tuple[Result, CaseGraph]], max_partitions: i
             map(graph.describe, range(graph.size) if is_alone and graph.size == 1 else graph.taken(result))
         )
         is_limited = max_partitions and result.delegated >= max_partitions
-        if result.cpu_nodes and _is_steady(result) and not is_refused(result) and not is_limited:
+        if result.cpu_nodes and _is_steady(result) and not result.dynamic and not is_limited:
             on_cpu = graph.on_cpu(result)
             seen.declined.update(map(graph.describe, on_cpu - graph.unpacking or on_cpu))
     return seen
@@ -70,7 +70,7 @@ def needing_rules(
     if lines and not all(decide_verdict([each], winner(list(lines)), kind=result.kind).red for each in attempts):
         return {}
     left = patterns.for_kind(result.kind).uncovered(graph, result, max_partitions)
-    return {node: graph.describe(node, is_refused(result)) for node in left}
+    return {node: graph.describe(node, result.dynamic) for node in left}
 
 
 def can_fold(line: Entry, label: str) -> bool:

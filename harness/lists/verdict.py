@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness.cases.kind import CaseKind
 from harness.judge.outcome import Judgement, Outcome, Verdict
@@ -14,8 +14,6 @@ from harness.text import first_few
 ERROR_GROWTH = 2
 """A mismatch is much worse than recorded when its error is more than this many times as large."""
 _FEW_STEPS = 4
-HOLDS = "it holds "
-"""Marks the reason of a failure that holds a known cause, and that the cause does not account for."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +25,8 @@ class Decision:
     reason: str = ""
     cause: str = ""
     """The graph pattern that excused the case."""
+    beyond_cause: bool = False
+    """The case holds a known cause that does not account for its failure."""
 
     @classmethod
     def by_cause(cls, cause: Entry) -> Decision:
@@ -85,7 +85,7 @@ def explained(decision: Decision, attempts: Sequence[Judgement], entry: Entry) -
         return decision
     comment = f": {entry.reason}" if entry.reason else ""
     explanation = f"a known fault of the delegate, {entry.label} ({entry.place}){comment}"
-    return Decision(decision.verdict, True, "; ".join(filter(None, (decision.reason, explanation))))
+    return replace(decision, reason="; ".join(filter(None, (decision.reason, explanation))))
 
 
 def _decide_flake(outcomes: list[Outcome], surprise: Decision | None, strict: bool) -> Decision:
@@ -93,7 +93,8 @@ def _decide_flake(outcomes: list[Outcome], surprise: Decision | None, strict: bo
     reason = f"{tally} in {len(outcomes)} attempts"
     if surprise is None:
         return Decision(Verdict.FLAKY, reason=reason)
-    return Decision(Verdict.FLAKY, surprise.red or strict, "; ".join(filter(None, (reason, surprise.reason))))
+    reason = "; ".join(filter(None, (reason, surprise.reason)))
+    return Decision(Verdict.FLAKY, surprise.red or strict, reason, beyond_cause=surprise.beyond_cause)
 
 
 def decide_once(attempt: Judgement, entry: Entry | None) -> Decision:

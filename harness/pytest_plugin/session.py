@@ -14,6 +14,7 @@ import pytest
 
 from harness import api
 from harness.cases.ziptest import SCRIPT
+from harness.grouping import grouped
 from harness.pytest_plugin.items import CaseFile, CaseItem
 from harness.report.progress_bar import ProgressBar
 
@@ -130,9 +131,7 @@ def _grouped(items: list[CaseItem]) -> list[_Group]:
 
 
 def _hand_out(run: api.Run, group: _Group) -> None:
-    results = defaultdict(list)
-    for result in run.results():
-        results[result.case].append(result)
+    results = grouped(run.results(), lambda result: result.case)
     for label, items in group.items.items():
         for item in items:
             item.results = results[label]

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
@@ -22,6 +21,7 @@ from harness.execute.folder import Run
 from harness.execute.selection import run_recipes
 from harness.graph.outline import Description, outline, outline_line
 from harness.graph.patterns import ANY_OP
+from harness.grouping import grouped
 from harness.judge.record import Target
 from harness.lists.case_graph import DYNAMIC, CaseGraph, accepts
 from harness.lists.learning import MAIN_TYPES, Placements, by_operator, learn_rules, value_of
@@ -125,9 +125,7 @@ class _Prober:
     def _of_conditions(self, nodes: Mapping[str, list[Description]]) -> Iterator[list[_Request]]:
         """Where an operator is taken at times: changes to a node that no rule covers, or only one with little proof."""
         wanted = {node for op in nodes for node in nodes[op] if node in self.seen.declined}
-        rules = defaultdict(list)
-        for learned in learn_rules(self.seen, wanted):
-            rules[learned.ops[0]].append(learned)
+        rules = grouped(learn_rules(self.seen, wanted), lambda rule: rule.ops[0])
         taken, declined = by_operator(self.seen.taken), by_operator(self.seen.declined)
         for op, own in nodes.items():
             doubtful = {}

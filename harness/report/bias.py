@@ -1,9 +1,9 @@
 """A driver's steady bias: the mean signed error of its quantized results, in steps. Rounding down gives -0.5."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 
+from harness.grouping import grouped
 from harness.judge.outcome import Outcome, Result
 
 MIN_BIAS = 0.1
@@ -36,9 +36,7 @@ def steady_bias(results: Sequence[Result], least: float = MIN_BIAS) -> float | N
 
 def biased_families(results: Sequence[Result]) -> dict[str, float]:
     """The families that have a steady bias, the largest first."""
-    families = defaultdict(list)
-    for result in filter(has_bias, results):
-        families[result.family].append(result)
+    families = grouped(filter(has_bias, results), lambda result: result.family)
     found = {family: bias for family, own in families.items() if (bias := steady_bias(own, MIN_FAMILY_BIAS))}
     return dict(sorted(found.items(), key=lambda entry: -abs(entry[1])))
 
@@ -46,9 +44,7 @@ def biased_families(results: Sequence[Result]) -> dict[str, float]:
 def moved_cases(pairs: Sequence[Pair]) -> list[Pair]:
     """The cases whose bias changed. Those that are too small to show it alone are taken together."""
     measured = [(old, new) for old, new in pairs if has_bias(old) and has_bias(new)]
-    families = defaultdict(list)
-    for old, new in measured:
-        families[new.family, new.dtype].append((old, new))
+    families = grouped(measured, lambda pair: (pair[1].family, pair[1].dtype))
     moved = []
     for family in families.values():
         if _has_moved(family):

@@ -14,11 +14,10 @@ from harness.execute.folder import Run
 from harness.graph.patterns import parse_pattern
 from harness.judge.outcome import Result
 from harness.judge.record import Target
-from harness.lists.case_graph import PLACED, CaseGraph, is_refused
+from harness.lists.case_graph import PLACED, CaseGraph
 from harness.lists.placements import placed, placements_of, saved_probes
 from harness.report.differences import Aspect, Change, Direction
 
-LOST, GAINED = "lost: ", "gained: "
 _OF_FAULTS = (Aspect.OUTCOME, Aspect.ERROR, Aspect.PART)
 
 
@@ -35,8 +34,8 @@ def with_causes(changes: Sequence[Change], old: Side, new: Side, graphs: dict[st
     """A change of a whole family's bias or latency has no cause, and neither has one of a case with no outline."""
     labels = {change.case for change in changes if change.cases == 1} & old.results.keys() & new.results.keys()
     moved = {
-        Direction.WORSE: dict(_moved(LOST, labels, old, new, graphs)),
-        Direction.BETTER: dict(_moved(GAINED, labels, new, old, graphs)),
+        Direction.WORSE: dict(_moved("lost: ", labels, old, new, graphs)),
+        Direction.BETTER: dict(_moved("gained: ", labels, new, old, graphs)),
     }
     explained = [_explained(side) for side in (old, new)] if labels else []
 
@@ -53,7 +52,12 @@ def with_causes(changes: Sequence[Change], old: Side, new: Side, graphs: dict[st
         found = explained[worse].get(change.case) if change.aspect in _OF_FAULTS else None
         return found or _operators(change, results[worse], graphs.get(change.case))
 
-    return [replace(change, cause=cause(change)) for change in changes]
+    def with_cause(change: Change) -> Change:
+        found = cause(change)
+        support = next((direction for direction in moved if moved[direction].get(change.case) == found), None)
+        return replace(change, cause=found, support=support)
+
+    return list(map(with_cause, changes))
 
 
 def _moved(
@@ -65,7 +69,7 @@ def _moved(
         other = taking.results[result.case]
         if result.cpu_nodes and graph.fits(other):
             moved = graph.on_cpu(result) - graph.on_cpu(other) if other.outcome in PLACED or other.nodes == 1 else set()
-            if own := {graph.describe(node, is_refused(result)) for node in moved - graph.unpacking or moved}:
+            if own := {graph.describe(node, result.dynamic) for node in moved - graph.unpacking or moved}:
                 nodes[result.case] = own
     if nodes:
         seen = placements_of(placed(declining.results.values(), graphs), declining.target.backend.max_partitions)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
@@ -130,10 +129,8 @@ def _names(targets: Sequence[Target]) -> str:
 
 
 def _by_target(run: Run) -> dict[str, dict[str, Result]]:
-    results: dict[str, dict[str, Result]] = defaultdict(dict)
-    for result in run.results():
-        results[result.target][result.case] = result
-    return results
+    results = run.results_by_target()
+    return {target.name: {each.case: each for each in results[target.name]} for target in run.info.targets}
 
 
 def _identity(target: Target) -> Identity:

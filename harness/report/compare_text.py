@@ -1,13 +1,13 @@
 """A comparison for the terminal: a screenful, however many cases changed."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 
+from harness.grouping import grouped
 from harness.lists.parts import error_text
-from harness.report.change_causes import GAINED, LOST
 from harness.report.compare import Comparison, Identity, TargetComparison
 from harness.report.differences import RIGHT, Aspect, Change, Direction
-from harness.text import counted
+from harness.text import at_most, counted
 
 EXAMPLES = 3
 FAMILIES = 6
@@ -44,25 +44,23 @@ def _target(comparison: TargetComparison, limit: int | None) -> Iterator[str]:
     for aspect, (old, new) in comparison.median_ms.items():
         yield f"Median time to {aspect.removesuffix('_ms')}: {_value(old)} -> {_value(new)} ms"
     yield ""
-    groups: dict[tuple[Direction, Aspect, str], list[Change]] = defaultdict(list)
-    for change in comparison.changes:
-        if moved := next(filter(change.cause.startswith, (LOST, GAINED)), ""):
-            direction = Direction.WORSE if moved == LOST else Direction.BETTER
-            groups[direction, Aspect.OUTCOME, ""].append(change)
-        else:
-            groups[change.direction, change.aspect, _title(change)].append(change)
+    groups = grouped(comparison.changes, _heading)
     for (direction, aspect, title), group in sorted(groups.items(), key=lambda entry: _urgency(*entry[0][:2])):
         if aspect is Aspect.BIAS:
             yield f"{direction.capitalize()}: {title}"
             continue
         for about, changes in _by_cause(group, None if limit is None else CAUSES):
             yield ": ".join(filter(None, (direction.capitalize(), title, about)))
-            shown = sorted(changes, key=_size, reverse=True)[:limit]
-            yield from (f"    {_example(change, with_outcomes=not title)}" for change in shown)
-            if len(changes) > len(shown):
-                yield f"    and {len(changes) - len(shown)} more (--all shows them)"
+            examples = [
+                _example(change, with_outcomes=not title) for change in sorted(changes, key=_size, reverse=True)
+            ]
+            yield from at_most(examples, limit or len(examples), " (--all shows them)", "    ")
     if not groups:
         yield "No changes." if comparison.compared else "No case is in both runs."
+
+
+def _heading(change: Change) -> tuple[Direction, Aspect, str]:
+    return (change.support, Aspect.OUTCOME, "") if change.support else (change.direction, change.aspect, _title(change))
 
 
 def _by_cause(changes: list[Change], limit: int | None) -> Iterator[tuple[str, list[Change]]]:

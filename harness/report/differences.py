@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from harness.grouping import grouped
 from harness.judge.outcome import Outcome, Result, WrongPart
 from harness.lists.parts import part_order
 from harness.lists.verdict import ERROR_GROWTH, cpu_count, is_flake
@@ -61,6 +62,8 @@ class Change(msgspec.Struct, frozen=True):
     """Which part of the model, for a change in a wrong part."""
     cause: str = ""
     """The kind of node that it comes from, if that is known."""
+    support: Direction | None = None
+    """Set if the accelerator lost or gained that kind of node."""
 
 
 class _Threshold(NamedTuple):
@@ -151,9 +154,7 @@ def _was_judged(part: WrongPart, result: Result) -> bool:
 
 def _changes_of_bias(pairs: Sequence[Pair]) -> Iterator[Change]:
     """One change for all the cases whose bias moved, unless some got worse and others better."""
-    families = defaultdict(list)
-    for old, new in moved_cases(pairs):
-        families[new.family].append((old, new))
+    families = grouped(moved_cases(pairs), lambda pair: pair[1].family)
     groups: dict[Direction, list[Pair]] = defaultdict(list)
     for family in families.values():
         before, after = _mean_biases(family)

@@ -132,9 +132,7 @@ def _checksum(data: bytes | memoryview) -> bytes:
 
 
 def _build(run: Run, stamp: tuple[int, ...]) -> Digest:
-    results: dict[str, list[Result]] = defaultdict(list)
-    for result in run.results():
-        results[result.target].append(result)
+    results = run.results_by_target()
     figures = {target.name: _figures(target, results[target.name], run.info.cases) for target in run.info.targets}
     whole = any(each.cases for each in figures.values()) and all(each.whole for each in figures.values())
     found: dict[str, dict[str, str]] = defaultdict(dict)

@@ -6,7 +6,7 @@ from harness.analysis.results import Analysis, Finding, Unexplained
 from harness.analysis.study import Baseline, StudyTable
 from harness.judge.outcome import Outcome
 from harness.report.graphs import occurrence_text
-from harness.text import counted
+from harness.text import at_most, counted
 
 _SHOWN = 10
 
@@ -31,10 +31,8 @@ def analysis_lines(analysis: Analysis) -> Iterator[str]:
         yield from ("", *_table_lines(table))
 
 
-def _some(lines: Sequence[str], indent: str) -> Iterator[str]:
-    yield from (indent + line for line in lines[:_SHOWN])
-    if len(lines) > _SHOWN:
-        yield f"{indent}... and {len(lines) - _SHOWN} more (--json lists all)"
+def _some(lines: Sequence[str], indent: str) -> list[str]:
+    return at_most(lines, _SHOWN, " (--json lists all)", indent)
 
 
 def _group(target: str, outcome: Outcome | None) -> str:

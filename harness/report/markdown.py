@@ -10,7 +10,7 @@ from harness.report.history import TRANSITION_WORDS, PastRun
 from harness.report.known_bugs import KnownBug
 from harness.report.overview import Overview
 from harness.report.summary import TargetSummary, accuracy_notes, tally
-from harness.text import counted
+from harness.text import at_most, counted
 
 MAX_ITEMS = 8
 MAX_TARGETS = 20
@@ -74,8 +74,7 @@ def _target(target: TargetSummary) -> str:
 
 
 def _list(items: Sequence[str], limit: int = MAX_ITEMS) -> str:
-    rest = [f"and {len(items) - limit:,} more in the HTML report"] if len(items) > limit else []
-    return "\n".join(f"- {item}" for item in (*items[:limit], *rest))
+    return "\n".join(at_most(items, limit, " in the HTML report", "- "))
 
 
 def _command(line: str) -> str:

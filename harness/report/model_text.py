@@ -2,24 +2,26 @@
 
 from collections.abc import Iterator
 
+from harness.delegates import Delegate
 from harness.explain.names import layer_name
 from harness.explain.reasons import FOLLOWERS, NEVER_PLACED
+from harness.grouping import grouped
 from harness.judge.details import APP_PARTITIONS, EXACT_SNR, ModelDetails, NodeDetails, OutputDetails
 from harness.judge.outcome import UNBOUNDED, NodeRef, Outcome, Result
-from harness.judge.record import DeviceKind
-from harness.text import counted, first_few
+from harness.judge.record import DeviceKind, Target
+from harness.text import at_most, counted, first_few
 
 _SHOWN = 8
 
 
-def model_lines(result: Result, details: ModelDetails, kind: DeviceKind) -> Iterator[str]:
+def model_lines(result: Result, details: ModelDetails, target: Target) -> Iterator[str]:
     """The first line names the model, and the others are indented. Names come from the model: escape them."""
     delegated = sum(node.delegated for node in details.nodes)
     placed = f", {delegated:,} of {counted(len(details.nodes), 'node')} delegated" if delegated else ""
     parts = f" in {counted(details.partitions, 'partition')}" if details.partitions else ""
     yield f"{result.case} on {result.target}: {result.outcome}{placed}{parts}"
-    lines = (*_wrong(result, details), *_accuracy(result, details), *_reasons(result, details), *_speed(details, kind))
-    yield from (f"  {line}" for line in lines)
+    lines = (*_wrong(result, details), *_accuracy(result, details), *_reasons(result, details))
+    yield from (f"  {line}" for line in (*lines, *_partitions(details, target), *_speed(details, target.device.kind)))
 
 
 def _wrong(result: Result, details: ModelDetails) -> Iterator[str]:
@@ -50,10 +52,8 @@ def _output(output: OutputDetails) -> str:
 
 
 def _reasons(result: Result, details: ModelDetails) -> Iterator[str]:
-    alike: dict[tuple[bool, str, str], list[NodeDetails]] = {}
-    for node in details.nodes:
-        if node.reason and node.reason != NEVER_PLACED:
-            alike.setdefault((node.wrong, node.reason, node.remedy), []).append(node)
+    explained = (node for node in details.nodes if node.reason and node.reason != NEVER_PLACED)
+    alike = grouped(explained, lambda node: (node.wrong, node.reason, node.remedy))
     ordered = sorted(alike.values(), key=lambda nodes: (not nodes[0].wrong, nodes[0].reason in FOLLOWERS, -len(nodes)))
     for nodes in ordered[:_SHOWN]:
         heading = "Wrong" if result.outcome is Outcome.MISMATCH else "It fails at"
@@ -61,7 +61,10 @@ def _reasons(result: Result, details: ModelDetails) -> Iterator[str]:
         yield from (f"  {text}" for text in (nodes[0].reason, nodes[0].remedy) if text)
     if len(alike) > _SHOWN:
         yield f"The report has {counted(len(alike) - _SHOWN, 'more reason')}."
-    if details.partitions > APP_PARTITIONS and "/delegate-" not in result.target:
+
+
+def _partitions(details: ModelDetails, target: Target) -> Iterator[str]:
+    if details.partitions > APP_PARTITIONS and target.backend.delegate is Delegate.NNAPI:
         yield (
             f"An app gets at most {APP_PARTITIONS} partitions by default, and the rest runs on its CPU. "
             f"To test that, add --max-partitions {APP_PARTITIONS}."
@@ -80,10 +83,8 @@ def _speed(details: ModelDetails, kind: DeviceKind) -> Iterator[str]:
         yield f"Time: {', '.join(measured)}.{caveat}"
 
 
-def _some(lines: list[str]) -> Iterator[str]:
-    yield from (f"  {line}" for line in lines[:_SHOWN])
-    if len(lines) > _SHOWN:
-        yield f"  and {len(lines) - _SHOWN:,} more, in the report"
+def _some(lines: list[str]) -> list[str]:
+    return at_most(lines, _SHOWN, ", in the report", "  ")
 
 
 def _names(nodes: list[NodeDetails], details: ModelDetails) -> str:

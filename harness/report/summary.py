@@ -14,6 +14,7 @@ from harness.analysis.stored import stored_findings
 from harness.analysis.support import support_of
 from harness.cases.kind import CaseKind
 from harness.execute.folder import Run
+from harness.grouping import grouped
 from harness.judge.outcome import Outcome, Result, Verdict
 from harness.judge.record import DeviceInfo, RunInfo, Target
 from harness.options import AUTO
@@ -26,7 +27,6 @@ from harness.text import counted, first_few
 
 RESUME = "Run the rest"
 _MODELS_SHOWN = 3
-_COMPUTED = (Outcome.PASS, Outcome.PARTIAL, Outcome.MISMATCH)
 _Key = TypeVar("_Key")
 
 
@@ -113,9 +113,7 @@ class Summary(msgspec.Struct):
 def summarize(run: Run) -> Summary:
     """Counts a run's results by target, and says what to do next."""
     info = run.info
-    results: dict[str, list[Result]] = defaultdict(list)
-    for result in run.results():
-        results[result.target].append(result)
+    results = run.results_by_target()
     findings = stored_findings(run)
     targets = [_summarize_target(info, target, results[target.name], findings) for target in info.targets]
     steps = {}
@@ -153,11 +151,11 @@ def _causes(run: Run, red: list[Result], findings: list[Finding]) -> list[Cause]
 
 def _model_lines(run: Run, results: list[Result]) -> Iterator[str]:
     """Of many models, only the first few that fail the run."""
-    kinds = {target.name: target.device.kind for target in run.info.targets}
+    targets = {target.name: target for target in run.info.targets}
     shown = results if len(results) <= _MODELS_SHOWN else [result for result in results if result.red][:_MODELS_SHOWN]
     for result in shown:
-        if result.target in kinds and (details := run.details(result)):
-            yield from model_lines(result, details, kinds[result.target])
+        if result.target in targets and (details := run.details(result)):
+            yield from model_lines(result, details, targets[result.target])
     if len(shown) < len(results):
         yield "The report has each model's nodes, accuracy and speed."
 
@@ -167,7 +165,7 @@ def _summarize_target(info: RunInfo, target: Target, results: list[Result], find
     groups = _by_family(
         info, red, {case: each for each in findings if each.target == target.name for case in each.cases}
     )
-    computed = [result for result in results if result.outcome in _COMPUTED]
+    computed = [result for result in results if result.outcome.computed]
     models = [result for result in computed if result.kind is CaseKind.MODEL]
     weak = sorted((result for result in computed if result.weak), key=lambda result: result.kind is not CaseKind.MODEL)
     bias = steady_bias(results)
@@ -211,7 +209,7 @@ def _by_type(results: list[Result]) -> dict[str, TypeCount]:
     for result in results:
         count = types[result.dtype or "unknown"]
         count.cases += 1
-        if result.outcome in _COMPUTED:
+        if result.outcome.computed:
             if result.delegated == result.nodes:
                 count.accelerated += 1
             else:
@@ -221,9 +219,7 @@ def _by_type(results: list[Result]) -> dict[str, TypeCount]:
 
 def _by_family(info: RunInfo, red: list[Result], explained: dict[str, Finding]) -> list[FamilyFailures]:
     """Mismatches beyond CTS's limits come first, and those within them last. Then the largest group comes first."""
-    families = defaultdict(list)
-    for result in red:
-        families[result.family, result.outcome].append(result)
+    families = grouped(red, lambda result: (result.family, result.outcome))
     groups = []
     for (family, outcome), results in families.items():
         worst = max(results, key=lambda result: (not result.within_cts, result.error or 0))

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import typer
 
+from harness.grouping import grouped
 from harness.judge.outcome import Outcome, Result, Verdict
 from harness.judge.record import DeviceKind
 from harness.lists.parts import describe_parts
@@ -34,9 +35,7 @@ def _plain(*texts: str) -> Iterator[_Styled]:
 
 
 def _lines(summary: Summary) -> Iterator[_Styled]:
-    devices = defaultdict(list)
-    for target in summary.targets:
-        devices[target.device].append(target)
+    devices = grouped(summary.targets, lambda target: target.device)
     for targets in devices.values():
         yield from _device_lines(targets)
     faults = [cause for cause in summary.causes if not cause.outcome.declined]

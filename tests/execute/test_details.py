@@ -7,7 +7,6 @@ import pytest
 from harness import api
 from harness.graph.model import DType, Node, Tensor
 from harness.judge.details import EXACT_SNR, ModelDetails
-from harness.judge.record import DeviceKind
 from harness.report.model_text import model_lines
 from tests.judge.models import Net
 from tests.support import profile
@@ -27,7 +26,7 @@ def checked(folder, case, *defects, **arrays):
     run = api.run(folder / "m.tflite", device=profile(folder, *defects), out=folder / "run", policy=policy)
     (result,) = run.results()
     details = msgspec.json.decode((run.path / result.details).read_bytes(), type=ModelDetails)
-    return result, details, "\n".join(model_lines(result, details, DeviceKind.VIRTUAL))
+    return result, details, "\n".join(model_lines(result, details, run.info.targets[0]))
 
 
 def classifier():
@@ -90,3 +89,4 @@ def test_the_nodes_around_a_custom_operator_are_judged(tmp_path, wrong):
     assert [node.op for node in details.nodes if node.wrong] == ([wrong] if wrong else [])
     assert [(node.index, node.op) for node in details.nodes if not node.delegated] == [(1, "Vendor_Op")]
     assert "left out" in text
+    assert [decline.pattern for decline in api.analyze(tmp_path / "run").declines] == ([] if wrong else ["Vendor_Op"])

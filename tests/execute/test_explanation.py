@@ -18,7 +18,7 @@ from harness.judge.details import Latency
 from harness.judge.outcome import Judgement, Result
 from harness.judge.prepare import prepare
 from harness.judge.prepared import Criteria
-from harness.judge.record import DeviceKind
+from harness.judge.record import Target
 from harness.options import Backend
 from harness.report.model_text import model_lines
 from harness.workers.pool import Workers
@@ -55,7 +55,7 @@ def explained(tmp_path, monkeypatch, workers):
             result = Result(**asdict(attempt.judgement), **fields)
             details = FollowUps(executor, backend, criteria, workers).details(prepared, attempt, result)
         assert all(node.reason for node in details.nodes if not node.delegated)
-        check.text = "\n".join(model_lines(result, details, DeviceKind.VIRTUAL))
+        check.text = "\n".join(model_lines(result, details, Target(opened.info, backend)))
         return result, details.nodes
 
     monkeypatch.setattr(Experiments, "run", counted)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from harness.cases.case import Case, Invocation
+from harness.generate.suite import build
 from harness.graph.model import DType, Graph, Model, Node, Quantization, Tensor
 from harness.judge import reference
 
@@ -21,3 +22,16 @@ def test_a_quantized_softmax_of_an_untrained_model_runs():
     model = Model([Graph([Node("SOFTMAX", [x], [y], {"beta": 1.0})], [x], [y])])
     ((probabilities,),) = reference.outputs(Case.of("softmax", model, [Invocation([np.int8([[1, 2, 3, 4]])])]))
     assert probabilities.tolist() == [[-64] * 4]
+
+
+def test_samples_do_not_run_on_xnnpack_where_it_is_wrong(monkeypatch):
+    case = build("tanh/tanh_dtype=tf.float32,shape=[2,9]")
+    run = reference.Reference.run
+
+    def wrong_on_xnnpack(self, invocations):
+        return [[each + (self.kernels is reference.Kernels.XNNPACK) for each in row] for row in run(self, invocations)]
+
+    expected = reference.outputs(case)
+    np.testing.assert_allclose(reference.sample_outputs(case), expected, atol=1e-6)
+    monkeypatch.setattr(reference.Reference, "run", wrong_on_xnnpack)
+    np.testing.assert_array_equal(reference.sample_outputs(case), expected)

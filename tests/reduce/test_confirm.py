@@ -124,3 +124,16 @@ def test_the_predicate_may_ask_what_is_declined(home):
         probe = Probe(oracle, case, lambda seen: answers.get(seen.symptom.outcome))
         rule = probe.find_rule()
     assert probe.is_exact(rule) and str(pattern_of(case.graph, rule)) == "AVERAGE_POOL_2D[stride=2]"
+
+
+def test_a_limit_on_both_sides_of_an_image_is_not_taken_for_one_on_its_width(tmp_path):
+    model = save(tmp_path / "m.tflite", wire("a=NEG(x)", shape=(1, 2, 300, 3)))
+    (finding,) = findings_of(tmp_path, "op.name == 'NEG' and x.ndim == 4 and max(x.shape[1:3]) > 256", model)
+    assert finding.pattern == "NEG[longest_side>=257]"
+
+
+def test_a_variant_that_meets_a_known_fault_of_the_delegate_does_not_bend_the_cause(tmp_path):
+    """In 8 bits this MEAN gets another output scale, which the delegate computes wrongly on any driver."""
+    label = "form/form_axes=[1,2],dtype=tf.float32,op='MEAN',shape=[4,6,10]"
+    (finding,) = findings_of(tmp_path, "op.name == 'MEAN' and x.dtype == 'float32'", label)
+    assert (finding.pattern, finding.confirmed) == ("MEAN[dtype=float32]", True)

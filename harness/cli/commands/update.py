@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 
 from harness.cli import options
 from harness.cli.output import print_json, print_lines
-from harness.text import counted
+from harness.text import at_most, counted
 
 if TYPE_CHECKING:
     from harness.lists.changes import FileChange
@@ -75,11 +75,9 @@ def _as_text(update: Update, written: bool) -> list[str]:
 def _abridged(change: FileChange, room: int) -> list[str]:
     """The counts, and the shortest of the new lines, which are the widest rules."""
     signed = [*(f"+{line}" for line in sorted(change.added, key=len)), *(f"-{line}" for line in change.removed)]
-    entries = [f"  {line}" for line in signed if not line[1:].startswith("#")]
-    more = [f"  and {len(entries) - room:,} more (--json has every line)"] if len(entries) > room else []
-    return [f"{change.file.path}: {len(change.added):,} added, {len(change.removed):,} removed", *entries[:room], *more]
+    entries = at_most([line for line in signed if not line[1:].startswith("#")], room, " (--json has every line)", "  ")
+    return [f"{change.file.path}: {len(change.added):,} added, {len(change.removed):,} removed", *entries]
 
 
 def _section(title: str, items: Sequence[str]) -> list[str]:
-    more = [f"and {len(items) - MAX_NAMED} more (--json names them all)"] if len(items) > MAX_NAMED else []
-    return [f"{title}:", *(f"  {item}" for item in (*items[:MAX_NAMED], *more)), ""] if items else []
+    return [f"{title}:", *at_most(items, MAX_NAMED, " (--json names them all)", "  "), ""] if items else []
