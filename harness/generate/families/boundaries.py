@@ -21,6 +21,7 @@ _MOST_ELEMENTS = 71_000
 _ON_LONG_SIGNALS = ("ADD", "AVERAGE_POOL_2D", "CONV_2D", "DEPTHWISE_CONV_2D", "MAX_POOL_2D")
 # TFLite's optimized float DEPTHWISE_CONV_2D does not return on 70,001 channels.
 _MOST_CHANNELS = {"DEPTHWISE_CONV_2D": PAST_4K, "LOCAL_RESPONSE_NORMALIZATION": PAST_1K}
+_MIRRORED = ("ARG_MIN", "MINIMUM", "REDUCE_MIN")
 _DIVIDING = ("BATCH_TO_SPACE_ND", "DEPTH_TO_SPACE", "SPACE_TO_BATCH_ND", "SPACE_TO_DEPTH", "SPLIT")
 
 
@@ -47,7 +48,7 @@ def _shapes(op: str, dtype: DType) -> Iterator[Row]:
         return
     # Models seldom apply these to images, and each element takes eight bytes to push.
     rare = dtype is DType.INT32 or (op in COMPARISONS and dtype.is_float)
-    for axis in [last] if op in COMPARISONS and dtype is DType.INT32 else range(last + 1):
+    for axis in [last] if dtype is DType.INT32 and (op in COMPARISONS or traits & Trait.MOVES) else range(last + 1):
         if axis == last:
             shape = _long(least, axis, _MOST_CHANNELS.get(op, _MOST_ELEMENTS))
         elif last == 3 and (axis, dtype) in ((1, DType.UINT8), (2, DType.INT8)) and math.prod(least) == 1:
@@ -96,8 +97,14 @@ _CONVOLUTIONS = _windows(
     {"shape": (1, 1, PAST_4K + 3, 2), "window": (1, PAST_4K), "padding": "VALID"},
     {"shape": (1, 3, 3, PAST_4K)},
     {"shape": (PAST_64, 5, 4, 3)},
+    {"shape": (3, 4, 5, PAST_256), "stride": (2, 2)},
+    {"shape": (1, 3, PAST_1K, 2), "stride": (2, 2)},
+    {"shape": (1, 9, 10, PAST_64), "window": (5, 5), "dilation": (2, 2)},
+    {"shape": (1, 67, PAST_64, 2), "window": (5, 5)},
+    {"shape": (1, 3, 4, PAST_64), "window": (7, 7)},
 )
 _POOLS = _windows(
+    {"shape": (1, 5, 6, 3), "window": (1, 1), "stride": (2, 2)},
     {"shape": (1, 3, 3, PAST_4K), "window": (3, 3), "stride": (2, 2)},
     {"shape": (1, 67, 69, 3), "window": (67, 69), "padding": "VALID"},
     {"shape": (1, 263, 267, 1), "window": (263, 267), "padding": "VALID"},
@@ -112,6 +119,7 @@ _RESIZES: list[Row] = [
     {"shape": (1, 5, 5, 3), "size": (33, 33), "sampling": "align_corners"},
     {"shape": (1, 1, 1, 5), "size": (PAST_64, PAST_64)},
     {"shape": (1, 5, 6, 3), "size": (5, 6)},
+    {"shape": (1, 2, 3, PAST_256)},
 ]
 _REDUCTIONS: list[Row] = [
     {"shape": (1, 263, 267, 1), "axes": (1, 2)},
@@ -150,6 +158,7 @@ _SETTINGS: dict[str, list[Row]] = {
     **{op: _SEQUENCES for op in TABLE if "SEQUENCE" in op},
     "BATCH_MATMUL": [
         {"shape": (1, 2, 3), "filters": PAST_16K},
+        {"shape": (3, 17, 2, 3)},
         {"shape": (1, PAST_256, PAST_256), "filters": PAST_256},
     ],
     "BATCH_TO_SPACE_ND": [{"shape": (block * block, 2, 3, 2), "block": block} for block in _BLOCKS],
@@ -157,6 +166,7 @@ _SETTINGS: dict[str, list[Row]] = {
         *_CONVOLUTIONS,
         {"shape": (1, 1, 1, 3), "filters": PAST_64K},
         {"shape": (1, 3, 3, 2), "filters": PAST_4K},
+        {"shape": (5, 3, 3, 2), "filters": PAST_256},
         {"shape": (1, 1, 2, PAST_1K), "filters": PAST_1K, "window": (1, 1)},
     ],
     "DEPTHWISE_CONV_2D": [*_CONVOLUTIONS, *({"shape": (1, 4, 5, 3), "filters": n} for n in (4, 8, PAST_256))],
@@ -192,9 +202,33 @@ _SETTINGS: dict[str, list[Row]] = {
 }
 
 
+# Results of over 2**20 elements. All but the last three come from small inputs, which are cheap to push.
+_MEGAPIXEL = (1, 1031, 1031, 1)
+_LARGEST: list[Row] = [
+    {"op": "ADD", "dtype": DType.FLOAT32, "shape": (1, 1031, 1, 1), "other": (1, 1, 1031, 1)},
+    {"op": "ADD", "dtype": DType.INT8, "shape": (1, 1031, 1, 1), "other": (1, 1, 1, 1031)},
+    {"op": "MUL", "dtype": DType.UINT8, "shape": (1, 1031, 1, 1), "other": (1, 1, 1031, 1)},
+    {"op": "CONV_2D", "dtype": DType.UINT8, "shape": (1, 131, 131, 2), "window": (1, 1), "filters": 64},
+    {"op": "RESIZE_BILINEAR", "dtype": DType.UINT8, "shape": (1, 33, 33, 1), "size": (1056, 1056)},
+    {"op": "RESIZE_NEAREST_NEIGHBOR", "dtype": DType.INT8, "shape": (1, 33, 33, 1), "size": (1056, 1056)},
+    {"op": "CONV_2D", "dtype": DType.INT8, "shape": _MEGAPIXEL, "window": (2, 2), "stride": (2, 2), "filters": 1},
+    {"op": "MAX_POOL_2D", "dtype": DType.UINT8, "shape": _MEGAPIXEL, "stride": (2, 2)},
+    {"op": "RELU", "dtype": DType.UINT8, "shape": _MEGAPIXEL},
+]
+
+
+def _types(op: str) -> list[DType]:
+    """Operators that are one kernel in most drivers take turns with the types other than float32."""
+    dtypes = list(TABLE[op].dtypes)
+    if op in COMPARISONS:
+        return [dtypes[0], dtypes[1 + COMPARISONS.index(op) % (len(dtypes) - 1)]]
+    return [dtype for dtype in dtypes if dtype is not DType.UINT8 or op not in _MIRRORED]
+
+
 def rows() -> Iterator[Row]:
-    for op, entry in TABLE.items():
-        for dtype in entry.dtypes:
+    yield from _LARGEST
+    for op in TABLE:
+        for dtype in _types(op):
             for row in (*_shapes(op, dtype), *_SETTINGS.get(op, ())):
                 if op == "QUANTIZE" and dtype is DType.FLOAT32:
                     yield from ({"op": op, "dtype": dtype, "to": to, **row} for to in QUANTIZED)

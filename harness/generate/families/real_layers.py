@@ -83,6 +83,16 @@ def _joined(op: str, *steps: Step) -> Step:
     return lambda g, x: layers.arithmetic(g, op, x, _chain(*steps)(g, x))
 
 
+def _added(first: Step, second: Step) -> Step:
+    return lambda g, x: layers.arithmetic(g, "ADD", first(g, x), second(g, x))
+
+
+def _shuffle_unit(g: Builder, x: Tensor) -> Tensor:
+    """Half the channels go through a convolution, and the other half go around it."""
+    kept, changed = layers.split(g, x, -1, 2)
+    return _concatenated(lambda g, _: kept, _conv(changed.shape[-1]))(g, changed)
+
+
 def _concatenated(*branches: Step) -> Step:
     def step(g: Builder, x: Tensor) -> Tensor:
         parts = [branch(g, x) for branch in branches]
@@ -133,6 +143,7 @@ LAYERS = {
     "bert_feed_forward": Layer((128, 128), _dense(512, "RELU")),
     "bert_layer_norm": Layer((1, 128, 128), _layer_normalization, FLOAT),
     "conformer_depthwise": Layer((1, 1, 100, 144), _depthwise((1, 32))),
+    "convnext_depthwise": Layer((1, 14, 14, 384), _depthwise(7)),
     "deeplab_argmax": Layer((1, 129, 129, 21), _op("ARG_MAX")),
     "deeplab_atrous": Layer((1, 33, 33, 320), _depthwise(3, 1, "RELU", dilation=12)),
     "deeplab_upsample": Layer((1, 33, 33, 21), _resize("RESIZE_BILINEAR", 129, "align_corners")),
@@ -145,6 +156,7 @@ LAYERS = {
     ),
     "espcn_pixel_shuffle": Layer((1, 85, 85, 9), _op("DEPTH_TO_SPACE", block=3)),
     "fsrcnn_deconvolution": Layer((1, 32, 32, 56), _up_conv(1, 9, 3)),
+    "gcnet_context": Layer((1, 14, 14, 256), _joined("ADD", _GLOBAL_MEAN, _conv(256))),
     "inception_v1_block": Layer(
         (1, 14, 14, 480),
         _concatenated(
@@ -170,7 +182,9 @@ LAYERS = {
     "resnet_block": Layer((1, 14, 14, 256), _joined("ADD", _conv(256, 3))),
     "resnet_classifier": Layer((1, 2048), _dense(1000)),
     "resnet_pool": Layer((1, 112, 112, 64), _op("MAX_POOL_2D", window=(3, 3), stride=(2, 2))),
+    "resnet_projection": Layer((1, 14, 14, 128), _added(_conv(256, 3, 2), _conv(256, 1, 2))),
     "resnet_stem": Layer((1, 224, 224, 3), _conv(64, 7, 2, "RELU")),
+    "shufflenet_unit": Layer((1, 14, 14, 232), _shuffle_unit),
     "ssd_class_head": Layer((1, 5, 5, 512), _chain(_conv(546), _reshape(1, 150, 91))),
     "ssd_scores": Layer((1, 1917, 91), _op("LOGISTIC")),
     "unet_skip": Layer((1, 56, 56, 32), _op("CONCATENATION")),

@@ -25,7 +25,7 @@ def rows() -> Iterator[Row]:
     for op, entry in TABLE.items():
         for dtype in entry.dtypes:
             # These kinds make no difference to an operator that only moves values.
-            same = ("one_sign", "whole") if dtype.is_float else ("small",)
+            same = ("one_sign", "whole") if dtype.is_float else ("large", "small")
             needless = same if operator(op).traits & Trait.MOVES else ()
             for values in (*kinds_of_values(op, dtype), *special_kinds(op, dtype)):
                 if values not in needless:

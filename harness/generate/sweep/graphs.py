@@ -38,6 +38,7 @@ def operator_graph(
     repeat: bool = False,
     reread: bool = False,
     share: bool = False,
+    last: bool = False,
     depth: Annotated[int, Meta(ge=1, le=300)] = 1,
     other: Dimensions | None = None,
     axis: int | None = None,
@@ -66,6 +67,9 @@ def operator_graph(
     new = Inputs(g, entry.domain, values, repeat)
     x = _after(first, new, shape, dtype) if first else new.first(shape, dtype)
     result, *outputs = _apply(op, new, x, **settings)
+    if last:
+        require(outputs, f"{op} has one output, so leave out last.")
+        result, outputs = outputs[-1], []
     require(not repeat or g.nodes[-1].inputs.count(x) > 1, f"{op} has one operand of data, so leave out repeat.")
     if values == "few_steps":
         _coarsen(g, g.nodes[-1])

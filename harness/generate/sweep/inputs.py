@@ -29,6 +29,12 @@ Values = Literal[
     "long_sums",
     "past_fp16",
     "lowest_mask",
+    "zeros",
+    "weights_low",
+    "weights_high",
+    "weights_large",
+    "weights_small",
+    "weights_pruned",
 ]
 """The kinds of values. docs/families.md describes each."""
 
@@ -66,7 +72,7 @@ class Inputs:
         x = self.g.input(shape, dtype, span)
         if dtype in QUANTIZED:
             return self._quantized(x)
-        if self.values in ("plain", "overflowing"):
+        if self.values in ("plain", "overflowing") or self.values.startswith("weights_"):
             return x
         real = self._unusual(x)
         return self.g.refill(x, real, around_zero(float(np.abs(real).max())))
@@ -117,6 +123,8 @@ class Inputs:
         match self.values:
             case "whole":
                 return np.rint(plain)
+            case "zeros":
+                return np.where(self._units(x) < 0.4, 0, plain)
             case "mask":
                 return np.where(self._units(x) < 0.4, _MASK, plain)
             case "lowest_mask":

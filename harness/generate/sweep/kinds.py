@@ -17,6 +17,10 @@ STEP_FUNCTIONS = (*COMPARISONS, "ARG_MAX", "ARG_MIN", "CAST", "FLOOR")
 """A legal error before one of these can change its result, and all that follows, by any amount."""
 _ORDERING = (*COMPARISONS, *"ARG_MAX ARG_MIN MAXIMUM MAX_POOL_2D MINIMUM REDUCE_MAX REDUCE_MIN TOPK_V2".split())
 _ARITHMETIC = ("ADD", "MUL", "SUB")
+_PAST_FP16 = """
+    ABS ADD AVERAGE_POOL_2D BATCH_MATMUL CONCATENATION CONV_2D DEPTHWISE_CONV_2D DIV FULLY_CONNECTED MAXIMUM MAX_POOL_2D
+    MEAN MUL POW REDUCE_MAX RELU RESHAPE SQRT SUB SUM TRANSPOSE
+""".split()
 _SOFTMAXES = ("LOG_SOFTMAX", "SOFTMAX")
 
 
@@ -61,11 +65,18 @@ def kinds_of_values(op: str, dtype: DType) -> list[Values]:
 
 
 def special_kinds(op: str, dtype: DType) -> list[Values]:
-    """The kinds that random graphs do not draw: they need a certain shape, or one row is out of fp16's range."""
+    """The kinds that version 2 of the random graphs does not draw."""
+    has_weights = op in WEIGHTED and op != "BATCH_MATMUL"
     suits: dict[Values, bool] = {
         "long_sums": dtype in QUANTIZED and op in (*WEIGHTED, "AVERAGE_POOL_2D", "MEAN"),
-        "past_fp16": dtype.is_float and op in ("ADD", "MEAN", "MUL", "POW", "RELU", "RESHAPE", "SUM"),
+        "past_fp16": dtype.is_float and op in _PAST_FP16,
         "lowest_mask": dtype.is_float and op == "SOFTMAX",
+        "zeros": op == "SQRT",
+        "weights_low": has_weights and dtype is DType.UINT8,
+        "weights_high": has_weights and dtype is DType.UINT8,
+        "weights_large": has_weights and dtype.is_float,
+        "weights_small": has_weights and dtype.is_float,
+        "weights_pruned": has_weights,
     }
     return [kind for kind, wanted in suits.items() if wanted]
 

@@ -11,7 +11,8 @@ from harness.generate.families import recurrent
 from harness.generate.shapes import Axes, Padding, Window
 from harness.generate.sweep.inputs import Inputs
 from harness.generate.sweep.long_rows import LONG_ROW, plant_extremes, plant_peaks, row_length, vary_levels
-from harness.graph.model import DType, Tensor
+from harness.graph.attributes import data_of
+from harness.graph.model import DType, Node, Tensor
 
 
 def _fitting(x: Tensor, size: int) -> Window:
@@ -40,6 +41,8 @@ def _weighted(new: Inputs, y: Tensor, channel_axis: int = 0) -> Tensor:
         factors = np.ldexp(1.0, -6 * (np.arange(bias.size) % 4))
         for tensor, old in ((weights, weights.quantization), (bias, bias.quantization)):
             tensor.quantization = replace(old, scales=tuple((factors * old.scales).tolist()))
+    if new.values.startswith("weights_"):
+        _change_weights(new, g.nodes[-1], channel_axis)
     if new.values == "long_sums":
         # All the terms of a sum get one sign, which changes from one output channel to the next.
         weights = g.nodes[-1].operands[1]
@@ -49,6 +52,24 @@ def _weighted(new: Inputs, y: Tensor, channel_axis: int = 0) -> Tensor:
         weights.data = weights.quantization.quantize(real.swapaxes(0, channel_axis), weights.dtype).tobytes()
         y.quantization = fit(layers.around_zero(7 * float(np.abs(real).max()) * real[0].size / 2), y.dtype)
     return y
+
+
+def _change_weights(new: Inputs, node: Node, channel_axis: int) -> None:
+    g, weights = new.g, node.operands[1]
+    values, steps = np.array(weights.values), weights.quantization
+    if new.values == "weights_pruned":
+        zero = steps.zero_points[0] if steps else 0
+        values[g.draws.units(values.shape) < 0.6] = zero
+        values.swapaxes(0, channel_axis)[1] = zero
+    elif steps:
+        zero = 0 if new.values == "weights_low" else 255
+        values, weights.quantization = values // 2 ^ zero, replace(steps, zero_points=(zero,))
+    else:
+        # The data shrinks as much as the weights grow, so the results stay ordinary.
+        factor = 2.0**13 if new.values == "weights_large" else 2.0**-12
+        values *= factor
+        g.feeds[data_of(node)] /= factor
+    weights.data = values.tobytes()
 
 
 def conv(
