@@ -11,13 +11,13 @@ end      { ending message compile_ns log }
 stopped  { case timed_out signal exit_code log }      from the watchdog, when the worker has ended
 """
 
-import binascii
 import re
 import zlib
 from collections import deque
 from functools import lru_cache
 
 import numpy as np
+import pybase64
 
 from harness.cases.execution import Ending, Execution, Plan
 from harness.cases.textproto import Message, parse
@@ -169,7 +169,7 @@ class Transcript:
         self.execution.plans[subgraph] = Plan(partitions, tuple(sorted(nodes)))
 
     def _chunk(self, message: Message) -> None:
-        data = binascii.a2b_base64(message.value("data"), strict_mode=True)
+        data = pybase64.b64decode(message.value("data"), validate=True)
         self._count(len(data))
         self._data += data
 

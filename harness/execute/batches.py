@@ -23,8 +23,8 @@ Variants = dict[Criteria, Prepared] | Failure
 """One case, prepared once for each of the criteria that a run's targets have."""
 
 
-def preparing_workers(backend: Backend, count: int | None = None) -> Workers:
-    return Workers(count, preload=["harness.judge.prepare"], loop_timeout=backend.timeout)
+def preparing_workers(backend: Backend) -> Workers:
+    return Workers(preload=["harness.judge.prepare"], loop_timeout=backend.timeout)
 
 
 def prepare_variants(

@@ -59,6 +59,18 @@ def subgraph(positions: frozenset[int], source: Source) -> Case:
     return source.case if len(positions) == len(source.case.graph.nodes) else source.cut(positions)
 
 
+def subgraph_without_outputs(positions: frozenset[int], hidden: frozenset[int], source: Source) -> Case:
+    """As `subgraph`, but the result of a `hidden` node is no output if one of the nodes reads it."""
+    if hidden.isdisjoint(positions):
+        return subgraph(positions, source)
+    case = source.cut(positions)
+    graph, read = case.graph, case.graph.consumers()
+    nodes = (node for position, node in zip(sorted(positions), graph.nodes, strict=True) if position in hidden)
+    dropped = {tensor for node in nodes for tensor in node.outputs if tensor in read}
+    graph.outputs = [tensor for tensor in graph.outputs if tensor not in dropped]
+    return rewritten(case.model, case.invocations)
+
+
 def with_fused_transposes(source: Source) -> Case:
     case = source.copy()
     fuse_transposes(case.model)

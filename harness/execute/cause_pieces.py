@@ -12,13 +12,14 @@ from harness.graph.connectivity import CHAIN, Nodes, Wiring, by_size
 from harness.graph.cuts import Cutter
 from harness.graph.matching import find_matches
 from harness.graph.model import Model
-from harness.graph.patterns import Pattern
+from harness.graph.patterns import Condition, Pattern, Relation
 from harness.judge.outcome import Outcome
 from harness.lists.entry import Entry
 
 MAX_OCCURRENCES = 2000
 MAX_CHAINS = 4000
 """Occurrences past the first limit are not known, and a model past the second is not excused."""
+IS_OUTPUT = Condition("model_output", Relation.IS, (True,))
 _ABOUT_NEIGHBOURS = ("model_input", "model_output", "readers")
 
 
@@ -61,6 +62,17 @@ def _occurrences(pattern: Pattern, case: Case) -> Iterator[Nodes]:
             if holding := [each for each in larger if _holds(pattern, case, each)]:
                 yield from holding
                 break
+
+
+def wrong_as_outputs(causes: Iterable[Entry], case: Case) -> Nodes:
+    """The nodes whose result a cause says is wrong only while it is an output of the model."""
+    positions, found = {node: position for position, node in enumerate(case.graph.nodes)}, set[int]()
+    for pattern in filter(None, (cause.pattern for cause in causes)):
+        if names := [node.name for node in pattern.nodes if IS_OUTPUT in node.conditions]:
+            with suppress(InputError):
+                matches = find_matches(_without_neighbours(pattern), Model([case.graph]))
+                found.update(positions[match.nodes[name]] for match in matches for name in names)
+    return frozenset(found)
 
 
 def _without_neighbours(pattern: Pattern) -> Pattern:

@@ -9,14 +9,16 @@ from functools import partial
 
 from harness.cases.case import Case
 from harness.cases.kind import CaseKind
-from harness.execute.candidates import subgraph
+from harness.execute.candidates import subgraph, subgraph_without_outputs
 from harness.execute.cause_pieces import (
+    IS_OUTPUT,
     clears_region,
     is_explained,
     is_new_failure,
     name_nodes,
     occurrences,
     rest_of,
+    wrong_as_outputs,
 )
 from harness.execute.oracle import FLAKE_ATTEMPTS, Observation, Oracle, Symptom
 from harness.graph.connectivity import Nodes, by_size
@@ -44,10 +46,13 @@ def diagnose(
 ) -> Diagnosis:
     """A model is excused if an occurrence of a cause fails alone as the model does, and nothing fails without one."""
     found = occurrences(causes, case)
+    check_the_rest = partial(_check_the_rest, oracle, case, wrong_as_outputs(causes, case), attempts)
     if parts := _known_parts(case, found, attempts):
         shown = [cause for nodes in parts for cause in parts[nodes]]
-        objection = _check_the_rest(oracle, case, list(parts), attempts, shown, only_regions=True)
-        return objection or _accepted(attempts, shown, kind)
+        objection = check_the_rest(list(parts), shown, only_regions=True)
+        # A region may fail for a known cause that spans more nodes than a window, and so has not run alone yet.
+        if not objection or found.keys() == parts.keys():
+            return objection or _accepted(attempts, shown, kind)
     failing = _failing_alone(oracle, case, found, attempts)
     unexplained = {Symptom.of(attempt) for attempt in attempts if attempt.outcome.faulty}
     shown = []
@@ -58,8 +63,8 @@ def diagnose(
         shown += fitting
         unexplained.discard(seen.symptom)
     if not shown:
-        return Diagnosis()
-    if objection := _check_the_rest(oracle, case, list(failing), attempts, shown):
+        return _by_outputs(oracle, case, found, attempts, kind)
+    if objection := check_the_rest(list(failing), shown):
         return objection
     if part := _unexplained_part(case, attempts, failing):
         return Diagnosis(_red(shown[0], f"no line accounts for the mismatch in {part}"))
@@ -89,6 +94,27 @@ def _known_parts(
             if all(decide_verdict([alone], cause).red for cause in inside):
                 return {}
     return parts
+
+
+def _by_outputs(
+    oracle: Oracle, case: Case, found: Mapping[Nodes, Sequence[Entry]], attempts: Sequence[Judgement], kind: CaseKind
+) -> Diagnosis:
+    """An output that is never written may hold the right values by chance, most often in a small model.
+
+    So such a cause also excuses a model of which only the whole is wrong, and which is right without that output.
+    """
+    causes = [
+        cause
+        for cause in dict.fromkeys(cause for own in found.values() for cause in own)
+        if cause.pattern and any(IS_OUTPUT in node.conditions for node in cause.pattern.nodes)
+    ]
+    only_whole = all(each.wrong_parts and not any(part.nodes for part in each.wrong_parts) for each in attempts)
+    if causes and only_whole:
+        everything = frozenset(range(len(case.graph.nodes)))
+        maker = partial(subgraph_without_outputs, everything, wrong_as_outputs(causes, case))
+        if [seen.symptom.outcome.right for _, seen in oracle.observe(case, [maker])] == [True]:
+            return _accepted(attempts, causes, kind)
+    return Diagnosis()
 
 
 def _accepted(attempts: Sequence[Judgement], shown: Sequence[Entry], kind: CaseKind) -> Diagnosis:
@@ -159,8 +185,9 @@ def _note_failures(
 def _check_the_rest(
     oracle: Oracle,
     case: Case,
-    known: list[Nodes],
+    hidden: Nodes,
     attempts: Sequence[Judgement],
+    known: list[Nodes],
     shown: Sequence[Entry],
     only_regions: bool = False,
 ) -> Diagnosis | None:
@@ -172,7 +199,8 @@ def _check_the_rest(
     copies = FLAKE_ATTEMPTS if is_flake([attempt.outcome for attempt in attempts]) else 1
     unchecked = set(rest.regions)
     pieces = by_size(rest.regions) if only_regions else rest.pieces
-    with closing(oracle.observe(case, [partial(subgraph, nodes) for nodes in pieces], copies)) as observations:
+    makers = [partial(subgraph_without_outputs, nodes, hidden) for nodes in pieces]
+    with closing(oracle.observe(case, makers, copies)) as observations:
         for position, seen in observations:
             if is_new_failure(seen.symptom.outcome, finished):
                 return _new(case, cause, pieces[position], seen)

@@ -18,7 +18,7 @@ from harness.execute.folder import Run
 from harness.generate import suite
 from harness.graph.model import DType
 from harness.options import Selection
-from harness.workers.pool import EVERY_CORE, Failure, Workers, deferred
+from harness.workers.pool import Failure, Workers, deferred
 
 SMOKE_CASES = 3
 """For each family."""
@@ -181,7 +181,7 @@ def _only(recipes: Iterable[Recipe], patterns: tuple[str, ...]) -> list[Recipe]:
 def _of_types(recipes: Sequence[Recipe], dtypes: tuple[str, ...]) -> list[Recipe]:
     if unknown := [dtype for dtype in dtypes if dtype not in _TYPES]:
         raise InputError(f"--dtype {unknown[0]}: not a type. Use one such as float32, uint8, int8, int32 or hybrid.")
-    with Workers(EVERY_CORE) as workers:
+    with Workers() as workers:
         types = workers.map(deferred("harness.judge.prepare", "recipe_type"), recipes)
         # A case that cannot be loaded stays, so that the run reports it.
         kept = (r for r, dtype in zip(recipes, types, strict=True) if dtype in dtypes or isinstance(dtype, Failure))

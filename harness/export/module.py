@@ -30,7 +30,7 @@ from harness.lists.expectations import Expectations, vanished
 from harness.options import AUTO, REFERENCE_ACCELERATOR, Backend, Policy, Selection
 from harness.report.commands import backend_options, case_command
 from harness.text import printable
-from harness.workers.pool import EVERY_CORE, Failure, Workers
+from harness.workers.pool import Failure, Workers
 
 MAX_ACCELERATORS = 32
 RECEIPT = ".nnapi-harness-export"
@@ -92,7 +92,7 @@ def export(
         runtime=aar.name if aar else TFLITE,
     )
     copies = soong.sources() | {f"generated/{abi}/{path.name}": path for abi, path in libraries.items()}
-    with preparing_workers(backend, EVERY_CORE) as workers, open_folder(Path(out), RECEIPT) as folder:
+    with preparing_workers(backend) as workers, open_folder(Path(out), RECEIPT) as folder:
         for name, text in {**soong.build_files(module_name, libraries), "README.md": readme}.items():
             folder.add(name, text.encode())
         for name, path in copies.items():

@@ -14,7 +14,7 @@ from harness.cases.ziptest import ZipTest, encode, write_encoded
 from harness.errors import InputError
 from harness.generate.tensorflow_models import require_tensorflow
 from harness.graph.model import Array, Signature
-from harness.workers.pool import EVERY_CORE, Failure, Workers
+from harness.workers.pool import Failure, Workers
 
 
 class Via(StrEnum):
@@ -68,7 +68,7 @@ def write_tests(
                 yield test
             advance()
 
-    with Workers(EVERY_CORE) as workers:
+    with Workers() as workers:
         count = write_encoded(tests(workers), Path(out), layout)
     return Written(str(out), layout, via, count, left_out)
 

@@ -307,6 +307,8 @@ def _describe_operands(node: Node, data: Tensor, operands: list[Tensor], found: 
     if (Trait.BROADCASTS in traits or op == "BATCH_MATMUL") and all(map(has_rank, operands)):
         found["ranks"] = ranks = tuple(len(tensor.shape) for tensor in operands[:_MAX_LISTED])
         found["second_rank"], found["rank_difference"] = ranks[1], ranks[0] - ranks[1]
+    elif op == "GATHER" and has_rank(operands[1]):
+        found["second_rank"] = len(operands[1].shape)
     if quantized:
         found["per_channel"] = any(t.quantization and len(t.quantization.scales) > 1 for t in quantized)
         found["hybrid"] = is_hybrid(node)

@@ -67,7 +67,8 @@ def outline_line(label: str, model: Model) -> bytes:
         (op, names, [dict.fromkeys(map(str, v)) if type(v) is frozenset else v for v in row])
         for op, names, row in descriptions
     ]
-    packed = zlib.compress(msgspec.json.encode([plain, *rest]), 1)
+    packer = zlib.compressobj(1, wbits=12, memLevel=4)  # The default sizes take longer to set up than to use.
+    packed = packer.compress(msgspec.json.encode([plain, *rest])) + packer.flush()
     return msgspec.json.encode(_Line(label, _FORMAT, packed)) + b"\n"
 
 

@@ -97,11 +97,11 @@ def _is_clearly_strong(column: Sequence[Bounds], outputs: Sequence[Array], earli
 def rounding_bias(bounds: Sequence[Sequence[Bounds]], outputs: Sequence[Sequence[Array]]) -> tuple[float, int]:
     """The sum of the signed errors of the 8-bit elements that one node had to round, and their number."""
     errors = [
-        _unclamped(allowed.expected, actual)[1]
+        _unclamped(allowed.expected, actual)
         for allowed, actual in pairs(bounds, outputs)
         if allowed.unit_share and actual.itemsize == 1 and actual.size and actual.shape == allowed.expected.shape
     ]
-    return sum(float(each.sum()) for each in errors), sum(each.size for each in errors)
+    return sum(float(each.sum()) for _, each in errors), sum(int(np.count_nonzero(inner)) for inner, _ in errors)
 
 
 def largest_error(expected: Array, actual: Array) -> float:
@@ -210,19 +210,19 @@ def _overall_problem(bounds: Bounds, actual: Array, distance: Array, earlier: Er
 
 
 def _unclamped(expected: Array, actual: Array) -> tuple[Array, Array]:
-    """The expected values and the errors of all elements but the lowest and highest, which may be clamped."""
+    """Marks all elements but the lowest and highest, which may be clamped. Their errors, with 0 for the others."""
     inner = (expected > expected.min()) & (expected < expected.max())
-    return expected[inner], signed_difference(actual[inner], expected[inner])
+    return inner, signed_difference(actual, expected) * inner
 
 
 def _steady_direction(expected: Array, actual: Array) -> int:
     """1 or -1 if nearly every value is off by a step that way. Equal values count once, as they may round alike."""
-    values, errors = _unclamped(expected, actual)
+    inner, errors = _unclamped(expected, actual)
     total = float(errors.sum())
-    if 2 * abs(total) <= errors.size:
+    if 2 * abs(total) <= np.count_nonzero(inner):
         return 0
-    direction, levels = (1 if total > 0 else -1), values.view(np.uint8)
-    counts, sums = np.bincount(levels), np.bincount(levels, errors)
+    direction, levels = (1 if total > 0 else -1), expected[inner].view(np.uint8)
+    counts, sums = np.bincount(levels), np.bincount(levels, errors[inner])
     present = np.count_nonzero(counts)
     off = np.count_nonzero((counts > 0) & (4 * direction * sums >= 3 * counts))
     least = _STEADY_LEVELS[direction]

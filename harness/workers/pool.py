@@ -31,11 +31,10 @@ TIMEOUT = 300.0
 """Seconds for one item."""
 LOOP_TIMEOUT = 30.0
 """Seconds for one run of a model with a loop."""
-_MAX_WORKERS = 8
-EVERY_CORE = min(os.cpu_count() or 1, _MAX_WORKERS)
-"""The count for a caller that drives no device. The default leaves a core for that."""
+EVERY_CORE = min(os.cpu_count() or 1, 8)
 _CHUNK = 32
-_READ_AHEAD_BYTES = 24 << 20
+_FEW_ITEMS = 512
+_READ_AHEAD_BYTES = 12 << 20
 _OBJECTS_BYTES = 16 << 10
 """What a result takes in memory beyond its pickle."""
 _BLOATING_BYTES = 128 << 20
@@ -161,13 +160,12 @@ class Workers:
 
     def __init__(
         self,
-        count: int | None = None,
+        count: int = EVERY_CORE,
         timeout: float = TIMEOUT,
         preload: Sequence[str] = (),
         loop_timeout: float = LOOP_TIMEOUT,
     ) -> None:
         """The first worker imports the `preload` modules at once, while the caller opens a device."""
-        count = count or max(1, min((os.cpu_count() or 2) - 1, _MAX_WORKERS))
         self._workers = [Worker(timeout, loop_timeout, preload) for _ in range(count)]
         self._spare = Worker(timeout, loop_timeout)
         self._workers[0].start()
@@ -179,7 +177,9 @@ class Workers:
     def map(self, function: Callable[[T], R], items: Sequence[T]) -> Generator[R | Failure, None, None]:
         """One map at a time. Leaving it early ends the pool."""
         starts = range(0, len(items), _CHUNK)
-        outboxes = [_Outbox() for _ in self._workers[: len(starts)]]
+        # For a few items, a worker on the reader's own core would take longer to start than it saves.
+        count = len(self._workers) if len(items) > _FEW_ITEMS else max(1, min(len(self._workers), EVERY_CORE - 1))
+        outboxes = [_Outbox() for _ in range(min(count, len(starts)))]
 
         def feed(number: int) -> None:
             try:

@@ -200,10 +200,10 @@ LAYERS = {
 }
 
 
-# In float32 these take 54 MB to push, and other cases have much the same sizes. Their labels still build.
+# In float32 these take 74 MB to push, and other cases have much the same sizes. Their labels still build.
 _LISTED_IN_8_BITS = """
     deeplab_argmax inception_v1_block mobilenet_v1_classifier mobilenet_v1_depthwise resnet_block resnet_classifier
-    resnet_pool vit_attention
+    resnet_pool vit_attention yolo_tiny_conv
 """.split()
 
 
