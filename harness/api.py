@@ -136,19 +136,24 @@ def run(
     Bad input, or a device that cannot be used, raises a HarnessError before anything is written. Once the run has
     started it is returned however it ends: see its `exit_code`.
     """
-    from harness.single_device import start_run
+    from harness.execute.preparing import preparing_workers
 
-    return start_run(
-        Selection.of(inputs),
-        device=device,
-        out=_optional_path(out),
-        accelerators=checked(accelerators, tuple[str, ...], "accelerators"),
-        backend=checked(backend, Backend, "backend"),
-        policy=checked(policy, Policy, "policy"),
-        runtime=_optional_path(runtime),
-        progress=_checked_progress(progress),
-        command=command,
-    )
+    backend = checked(backend, Backend, "backend")
+    with preparing_workers(backend) as workers:
+        from harness.single_device import start_run
+
+        return start_run(
+            Selection.of(inputs),
+            workers,
+            device=device,
+            out=_optional_path(out),
+            accelerators=checked(accelerators, tuple[str, ...], "accelerators"),
+            backend=backend,
+            policy=checked(policy, Policy, "policy"),
+            runtime=_optional_path(runtime),
+            progress=_checked_progress(progress),
+            command=command,
+        )
 
 
 def resume(

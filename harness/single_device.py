@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from harness.devices.device import Device, open_device
 from harness.errors import HarnessError
-from harness.execute.batches import preparing_workers
 from harness.execute.executor import Executor
 from harness.execute.folder import Run
 from harness.execute.plan import RunPlan, check_finished_inputs, new_plan, resumed_plan
+from harness.execute.preparing import preparing_workers
 from harness.execute.progress import Progress
 from harness.execute.recorder import Recorder, check_free
 from harness.execute.session import run_remaining
@@ -25,6 +25,7 @@ from harness.workers.pool import Workers
 
 def start_run(
     selection: Selection,
+    workers: Workers,
     *,
     device: str | None,
     out: Path | None,
@@ -37,14 +38,13 @@ def start_run(
 ) -> Run:
     if out:
         check_free(out)
-    with preparing_workers(backend) as workers:
-        plan = new_plan(selection, policy, Path(), runtime.resolve() if runtime else None, command)
-        with open_device(device, runtime) as opened:
-            plan.info.targets = tuple(choose_targets(opened, backend, accelerators))
-            executor, runners = _runners(plan, opened, workers)
-            with Recorder.create(out, plan.info) as recorder:
-                run_remaining(recorder, plan, runners, workers, progress)
-                return _publish(recorder.run, executor, workers)
+    plan = new_plan(selection, policy, Path(), runtime.resolve() if runtime else None, command)
+    with open_device(device, runtime) as opened:
+        plan.info.targets = tuple(choose_targets(opened, backend, accelerators))
+        executor, runners = _runners(plan, opened, workers)
+        with Recorder.create(out, plan.info) as recorder:
+            run_remaining(recorder, plan, runners, workers, progress)
+            return _publish(recorder.run, executor, workers)
 
 
 def resume_run(folder: Path, device: str | None, jobs: int | None, progress: Progress) -> Run:

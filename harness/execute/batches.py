@@ -5,7 +5,6 @@ from functools import partial
 
 from harness.cases.case import Recipe
 from harness.judge.prepared import Criteria, Prepared
-from harness.options import Backend
 from harness.workers.pool import Failure, Workers, deferred
 
 MAX_CASES = 256
@@ -21,10 +20,6 @@ PreparedRecipe = tuple[Recipe, Prepared | Failure]
 """A recipe and its prepared case. A failure means that the host cannot judge the case."""
 Variants = dict[Criteria, Prepared] | Failure
 """One case, prepared once for each of the criteria that a run's targets have."""
-
-
-def preparing_workers(backend: Backend) -> Workers:
-    return Workers(preload=["harness.judge.prepare"], loop_timeout=backend.timeout)
 
 
 def prepare_variants(

@@ -15,7 +15,8 @@ from harness.cases.output import open_folder
 from harness.delegates import Delegate
 from harness.devices.runtime import TFLITE
 from harness.errors import InputError
-from harness.execute.batches import prepare_again, prepare_cases, preparing_workers
+from harness.execute.batches import prepare_again, prepare_cases
+from harness.execute.preparing import preparing_workers
 from harness.execute.selection import select
 from harness.export import data, soong
 from harness.export.allowances import allowance

@@ -15,9 +15,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from harness.errors import InputError
-from harness.execute.batches import preparing_workers
 from harness.execute.folder import Run
 from harness.execute.plan import RunPlan, new_plan, resumed_plan
+from harness.execute.preparing import preparing_workers
 from harness.execute.progress import Progress
 from harness.execute.recorder import Recorder
 from harness.execute.session import conclude

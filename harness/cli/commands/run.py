@@ -86,8 +86,6 @@ def command(
     """Run cases on a device, and compare the outputs with those of TFLite's CPU kernels."""
     from harness import api
     from harness.report.progress_bar import ProgressBar
-    from harness.report.summary import summarize
-    from harness.report.terminal import print_summary
 
     with ProgressBar() as progress:
         if resume:
@@ -137,6 +135,10 @@ def command(
                 progress=progress,
                 command=["nnapi-harness", *sys.argv[1:]],
             )
+    # Imported last, so that the workers start early.
+    from harness.report.summary import summarize
+    from harness.report.terminal import print_summary
+
     summary = summarize(run)
     (print_json if json else print_summary)(summary)
     raise typer.Exit(summary.exit_code)
