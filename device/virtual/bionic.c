@@ -45,14 +45,39 @@ SAME(sscanf) SAME(vsscanf) SAME(strstr) SAME(strtof) SAME(strftime_l) SAME(uselo
 SAME(isdigit_l) SAME(islower_l) SAME(isupper_l) SAME(iswlower_l) SAME(isxdigit_l)
 SAME(mbrlen) SAME(mbrtowc) SAME(mbsnrtowcs) SAME(mbsrtowcs) SAME(mbtowc) SAME(wcrtomb) SAME(wcslen) SAME(wcsnrtombs)
 SAME(wmemcpy) SAME(wmemmove) SAME(wmemset)
+/* For the TFLite of other releases, which `--runtime` names. */
+SAME(__register_atfork) SAME(acos) SAME(aligned_alloc) SAME(asin) SAME(atan) SAME(atoi) SAME(btowc) SAME(ceil)
+SAME(ceilf) SAME(erff) SAME(exp2) SAME(exp2f) SAME(floor) SAME(floorf) SAME(fmod) SAME(fseek) SAME(fseeko) SAME(ftello)
+SAME(ftruncate) SAME(getauxval) SAME(getpid) SAME(isalpha) SAME(islower) SAME(isspace) SAME(isupper) SAME(iswalpha)
+SAME(iswalpha_l) SAME(iswblank) SAME(iswblank_l) SAME(iswcntrl) SAME(iswcntrl_l) SAME(iswdigit) SAME(iswdigit_l)
+SAME(iswlower) SAME(iswprint) SAME(iswprint_l) SAME(iswpunct) SAME(iswpunct_l) SAME(iswspace) SAME(iswspace_l)
+SAME(iswupper) SAME(iswupper_l) SAME(iswxdigit) SAME(iswxdigit_l) SAME(isxdigit) SAME(ldexpf) SAME(llround)
+SAME(localeconv) SAME(log1pf) SAME(log2) SAME(log2f) SAME(lrint) SAME(lrintf) SAME(lround) SAME(lroundf) SAME(lseek)
+SAME(mkdir) SAME(nextafterf) SAME(pread) SAME(printf) SAME(pthread_cond_timedwait) SAME(pthread_detach)
+SAME(pthread_mutex_trylock) SAME(pthread_mutexattr_destroy) SAME(pthread_mutexattr_init) SAME(pthread_mutexattr_settype)
+SAME(putchar) SAME(puts) SAME(realpath) SAME(round) SAME(roundf) SAME(setlocale) SAME(sin) SAME(sqrt) SAME(sqrtf)
+SAME(stat) SAME(strchr) SAME(strcoll) SAME(strcoll_l) SAME(strcpy) SAME(strftime) SAME(strpbrk) SAME(strrchr)
+SAME(strtoll) SAME(strtoul) SAME(strtoull) SAME(strxfrm) SAME(strxfrm_l) SAME(swprintf) SAME(tan) SAME(tanh)
+SAME(tolower) SAME(tolower_l) SAME(toupper) SAME(toupper_l) SAME(towlower) SAME(towlower_l) SAME(towupper)
+SAME(towupper_l) SAME(unlink) SAME(wcscoll) SAME(wcscoll_l) SAME(wcstod) SAME(wcstof) SAME(wcstol) SAME(wcstoll)
+SAME(wcstoul) SAME(wcstoull) SAME(wcsxfrm) SAME(wcsxfrm_l) SAME(wctob) SAME(wmemchr) SAME(wmemcmp)
+REDIRECT(strtold, strtof128)
+REDIRECT(wcstold, wcstof128)
 
 REDIRECT(strtold_l, strtof128_l) /* Android's long double has 128 bits. */
 REDIRECT(__errno, __errno_location)
 REDIRECT(__strlen_chk, strlen)
 REDIRECT(strerror_r, __xpg_strerror_r)
 
+/* Android 8 added these two under a version of its own. */
+double bionic_strtod_l(const char *text, char **end, locale_t locale) { return strtod(text, end); }
+float bionic_strtof_l(const char *text, char **end, locale_t locale) { return strtof(text, end); }
+__asm__(".symver bionic_strtod_l, strtod_l@LIBC_O\n.symver bionic_strtof_l, strtof_l@LIBC_O");
+
 /* Android's stdin, stdout and stderr are the addresses of these three. */
 char __sF[3][152];
+void *bionic_stderr = __sF[2];
+AS_BIONIC(stderr)
 
 static FILE *stream(void *file) {
     return file == __sF[0] ? stdin : file == __sF[1] ? stdout : file == __sF[2] ? stderr : file;

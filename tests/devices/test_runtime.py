@@ -1,8 +1,9 @@
 import zipfile
 
 import pytest
-from jgo.maven import Artifact
+from jgo.maven import Artifact, MavenContext
 
+from harness import api
 from harness.delegates import Delegate
 from harness.devices.cache import CACHE_VARIABLE
 from harness.devices.device import open_device
@@ -71,3 +72,10 @@ def test_with_16_kb_pages_the_default_gpu_delegate_is_not_taken(host, tmp_path):
     runtime = aar(tmp_path / "own.aar", tflite_library("x86_64").read_bytes())
     with open_device(phone.tcp, runtime) as device, pytest.raises(InputError, match=r"4 KB pages.*own-gpu\.aar"):
         device.require(Backend(delegate=Delegate.GPU))
+
+
+def test_an_older_release_runs_on_the_virtual_device(tmp_path):
+    release = MavenContext(repo_cache=tmp_path).project("org.tensorflow", "tensorflow-lite").at_version("2.13.0")
+    old = release.artifact(packaging="aar").resolve()
+    run = api.run("tanh", device="virtual", runtime=old, out=tmp_path / "run")
+    assert (run.exit_code, run.info.targets[0].device.runtime) == (0, "2.13.0")
