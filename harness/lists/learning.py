@@ -17,7 +17,6 @@ from harness.lists.case_graph import DYNAMIC, accepts
 MAIN_TYPES = ("float32", "int8", "uint8")
 MIN_NODES = 8
 """An operator that was not probed gets a rule only if this many different nodes of it were seen."""
-OPS_IN_A_LINE = 16
 
 _BROAD = 50
 """Evidence on this many operators says something about every operator."""
@@ -85,7 +84,7 @@ def learn_rules(seen: Placements, wanted: Set[Description], *, min_nodes: int = 
 
 
 def joined(rules: Iterable[PatternNode]) -> list[PatternNode]:
-    """Joins the rules that differ only in their operators, or only in their type. A long one is split."""
+    """Joins the rules that differ only in their operators, or only in their type."""
     by_conditions: dict[tuple[Condition, ...], set[str]] = defaultdict(set)
     for rule in rules:
         for each in by_type(rule):
@@ -96,9 +95,7 @@ def joined(rules: Iterable[PatternNode]) -> list[PatternNode]:
         ops = (ANY_OP,) if ANY_OP in names else tuple(sorted(names))
         types[ops, blank] += (each.values[0] for each in conditions if _names_types(each))
     return [
-        PatternNode("0", ops[start : start + OPS_IN_A_LINE], _with_types(blank, sorted(values, key=str)))
-        for (ops, blank), values in types.items()
-        for start in range(0, len(ops), OPS_IN_A_LINE)
+        PatternNode("0", ops, _with_types(blank, sorted(values, key=str))) for (ops, blank), values in types.items()
     ]
 
 

@@ -18,6 +18,7 @@ from harness.lists.results import ResultSet
 
 _NOTE = note("declined")
 _MANY_OPS = 12
+_OPS_IN_A_LINE = 16
 
 
 def revise_rules(
@@ -50,10 +51,19 @@ def revise_rules(
         and any(one.conditions in conditions for one in by_type(each.node))
     ]
     edits = Edits({each.line: [] for each in merged})
-    for rule in joined([*(each.node for each in merged), *learned]):
+    for rule in _lines([*(each.node for each in merged), *learned]):
         earlier = [old for old in narrowed if any(accepts(old.node, node) for node in covered_by(rule))]
         edits.added[str(rule)] = format_line(rule, Terms(), with_remarks(_NOTE, earlier))
     return document.edited(edits)
+
+
+def _lines(rules: Iterable[PatternNode]) -> list[PatternNode]:
+    """The rules as a list holds them: joined, and split where a line would be long."""
+    return [
+        replace(rule, ops=rule.ops[start : start + _OPS_IN_A_LINE])
+        for rule in joined(rules)
+        for start in range(0, len(rule.ops), _OPS_IN_A_LINE)
+    ]
 
 
 def _without_taken(document: Document, seen: Placements, ran_suite: bool) -> tuple[Document, list[Entry]]:
@@ -74,6 +84,6 @@ def _without_taken(document: Document, seen: Placements, ran_suite: bool) -> tup
     for entry in document.entries:
         rules = by_type(entry.node) if entry.pattern and not entry.terms.flaky else []
         if (rest := list(map(without, rules))) != rules:
-            edits.replaced[entry.line] = [format_line(each, entry.terms, entry.reason) for each in joined(rest)]
+            edits.replaced[entry.line] = [format_line(each, entry.terms, entry.reason) for each in _lines(rest)]
             narrowed.append(entry)
     return document.edited(edits), narrowed

@@ -63,8 +63,9 @@ def test_no_rule_covers_a_node_that_was_taken_even_if_declines_are_random(seed):
     assert not [rule for rule in rules for each in seen.taken if accepts(rule, each)]
 
 
-def test_one_operator_that_is_taken_past_a_limit_does_not_hide_the_limit():
-    ops = [f"OP{number:02}" for number in range(12)]
+@pytest.mark.parametrize("count", [12, 40])
+def test_one_operator_that_is_taken_past_a_limit_neither_hides_nor_splits_the_limit(count):
+    ops = [f"OP{number:02}" for number in range(count)]
     nodes = [node(op, dtype="int8", longest_axis=size) for op in (*ops, "PACK") for size in (9, 4501, 20001, 70001)]
     rule = "|".join(ops) + "[longest_axis>=16385]"
     assert learn(nodes, rule) == [rule]
