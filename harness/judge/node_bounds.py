@@ -29,7 +29,7 @@ from harness.judge.cts import cts_bounds, limits_for
 from harness.judge.prepared import Criteria
 from harness.judge.steady import shows_steady_errors
 from harness.judge.terms import FP16, FP32, Precision
-from harness.judge.variants import FP16_MOST, Results
+from harness.judge.variants import FP16_LEAST, FP16_MOST, Results
 from harness.options import Tolerance
 
 HYBRID_DEVIATIONS = 6
@@ -148,13 +148,15 @@ class _NodeBounds:
         if not (quantization := tensor.quantization):
             return Bounds(values, span=span_of([values, *others]))
         zero = quantization.zero_points[0]
+        if self._criteria.quantized_in_fp16 and not all(map(_fits_fp16, (*node.operands, tensor))):
+            return Bounds(values, _step_count(tensor), zero_point=zero, unit_share=1.0)
         if is_exact(node, tensor):
             return Bounds(values, zero_point=zero)
         stored = [quantization.quantize(o, tensor.dtype) if o.dtype.kind == "f" else o for o in others]
         steps, span = _STEPS.get(node.op, 1), span_of([values, *stored])
         slack: Array | float = steps
-        if self._sums:
-            sizes = finite_magnitudes(self._sums[invocation][position])
+        if self._criteria.quantized_in_fp16:
+            sizes = self._real_terms(invocation, position)
             slack = steps + np.rint(sizes * np.float32(FP16.of_terms / quantization.scales[0]))
         steady = values.itemsize == 1 and shows_steady_errors(node, self._operands(invocation), values, stored)
         return Bounds(values, slack, span, zero_point=zero, unit_share=1 / steps, check_steady=steady)
@@ -193,6 +195,15 @@ class _NodeBounds:
             bounds = _with_overflowing_terms(bounds, sizes)
         return bounds
 
+    def _real_terms(self, invocation: int, position: int) -> Array | float:
+        """Σ|terms| of a quantized node that is computed in floats."""
+        if self._sums:
+            return finite_magnitudes(self._sums[invocation][position])
+        stored = zip(self._node.operands, self._operands(invocation), strict=True)
+        operands = [variants.real_values(tensor, values) if values.size else values for tensor, values in stored]
+        result = variants.real_values(self._case.graph.outputs[position], self._expected[invocation][position])
+        return terms.other_terms(self._node, operands, result, FP16)
+
     def _operands(self, invocation: int) -> list[Array]:
         """Empty for state, and for constants that are packed."""
         fed = dict(zip(self._case.graph.inputs, self._case.invocations[invocation].inputs, strict=True))
@@ -204,6 +215,17 @@ class _NodeBounds:
         keys = keys_in_rows(self._node, data, axis)
         rounded = [variants.to_fp16(keys), variants.to_clamped_fp16(keys)] if self._criteria.fp16 else []
         return span_of([keys, *rounded]) or (keys, keys)
+
+
+def _step_count(tensor: Tensor) -> int:
+    return (1 << 8 * tensor.dtype.numpy.itemsize) - 1
+
+
+def _fits_fp16(tensor: Tensor) -> bool:
+    """Whether fp16 can hold one step and the whole range of a tensor that is quantized at run time."""
+    if not tensor.quantization or tensor.values is not None:
+        return True
+    return FP16_LEAST <= tensor.quantization.scales[0] <= FP16_MOST / _step_count(tensor)
 
 
 def _precision(values: Array, criteria: Criteria) -> Precision:
@@ -222,8 +244,8 @@ def _float_bounds(
     if extra is not None:
         slack, usual = slack + extra, usual + sample(extra) / 3
     share = 0.0 if values.dtype.kind == "c" else _share(usual, sample(slack))
-    for other in others:  # In fp16 an infinite operand can make a NaN.
-        if (undefined := np.isnan(other) & ~np.isnan(values)).any():
+    for other in others:  # In fp16 an infinite operand can make a NaN, if only by a kernel's mask of zeros.
+        if (undefined := ~np.isfinite(other) & ~np.isnan(values) & (other != values)).any():
             slack = np.where(undefined, np.float32(np.inf), slack)
     if p is FP16 and magnitudes.max(initial=0) > FP16_MOST / 2:
         overflows = np.where(magnitudes + slack > FP16_MOST, np.copysign(np.float32(np.inf), values), values)

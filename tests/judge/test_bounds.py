@@ -125,3 +125,28 @@ def test_only_a_delegate_that_dequantizes_may_sum_8_bits_in_fp16():
     )
     nnapi, gpu = (prepare(each, case).whole.bounds[0][0] for each in criteria)
     assert nnapi.slack == 1 and 2 <= gpu.slack.min() <= gpu.slack.max() <= 4
+
+
+def values_bounds(dtype, op, values, delegate=Delegate.GPU):
+    case = suite.build(f"values/values_dtype=tf.{dtype},op='{op}',shape=[1,5,6,8],values='{values}'")
+    return prepare(Criteria.of(Tolerance.DEFAULT, Backend(delegate=delegate, fp16=True)), case).whole.bounds[0][0]
+
+
+@pytest.mark.parametrize("op", ["REDUCE_MAX", "CONV_2D", "DEPTHWISE_CONV_2D"])
+def test_nan_is_right_in_fp16_only_where_an_operand_overflows(op):
+    bounds = values_bounds("float32", op, "past_fp16")
+    wrong = bounds.wrong(np.full_like(bounds.expected, np.nan))
+    assert not wrong[0, 0, 0].all() and wrong[0, -1].all()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "op", "values"), [("uint8", "MUL", "large"), ("int8", "MUL", "small"), ("float32", "QUANTIZE", "large")]
+)
+def test_a_range_that_fp16_cannot_hold_has_no_right_answer_where_it_is_computed_in_fp16(dtype, op, values):
+    assert values_bounds(dtype, op, values).slack == 255
+    assert values_bounds(dtype, op, values, Delegate.NNAPI).slack == 1
+
+
+def test_quantized_operands_are_rounded_where_they_are_added_in_fp16():
+    assert values_bounds("uint8", "ADD", "overflowing").slack.max() > 11
+    assert values_bounds("uint8", "ADD", "zero_point_low").slack.max() == 1
