@@ -14,7 +14,6 @@ stopped  { case timed_out signal exit_code log }      from the watchdog, when th
 import re
 import zlib
 from collections import deque
-from functools import lru_cache
 
 import numpy as np
 import pybase64
@@ -32,7 +31,6 @@ MAX_OUTPUT_BYTES = 512 << 20
 """For one case."""
 
 _CANCEL = b"\x18"
-_SHORT_LINE_BYTES = 80
 _BYTES_A_MESSAGE = 512
 """What a message costs the host beyond its data, so that endless small ones reach the limit too."""
 _TEMPORARY_SOURCE = re.compile(r" /\S*/tempfile_\w+\.cl")
@@ -73,11 +71,6 @@ class Lines:
 
 
 def read_message(line: bytes) -> tuple[str, Message]:
-    """Half of all lines are short ones that each batch repeats, so the result must not be changed."""
-    return _read(line) if len(line) > _SHORT_LINE_BYTES else _read_short(line)
-
-
-def _read(line: bytes) -> tuple[str, Message]:
     text, _, checksum = line.rpartition(b" #")
     if checksum != b"%08x" % zlib.crc32(text):
         raise Garbled(repr(line[:80]))
@@ -88,9 +81,6 @@ def _read(line: bytes) -> tuple[str, Message]:
     if isinstance(message, str):
         raise Garbled(repr(line[:80]))
     return kind, message
-
-
-_read_short = lru_cache(maxsize=4096)(_read)
 
 
 def read_number(message: Message, name: str) -> int:

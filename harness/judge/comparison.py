@@ -82,6 +82,7 @@ def _is_clearly_strong(column: Sequence[Bounds], outputs: Sequence[Array], earli
     first, second = column
     if (
         first.expected.dtype.kind not in "fiu"
+        or not first.expected.size
         or len({a.shape for a in (first.expected, second.expected, *outputs)}) > 1
     ):
         return False

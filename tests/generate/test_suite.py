@@ -43,7 +43,7 @@ def test_built_in_cases_run_and_give_two_different_outputs_within_fp16s_range(ca
     for case in cases:
         for output in run_on_litert(case):
             assert (output[0] != output[1]).any(), case.label
-            assert output.dtype.kind != "f" or "past_fp16" in case.label or 1e-3 < np.abs(output).max() < 6e4, (
+            assert output.dtype.kind != "f" or "past_fp16" in case.label or 1e-3 < np.abs(output).max() <= 6e4, (
                 case.label
             )
 

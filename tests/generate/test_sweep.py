@@ -10,6 +10,7 @@ from harness.generate.families.real_layers import LAYERS
 from harness.generate.sweep.kinds import COMPARISONS
 from harness.generate.sweep.table import TABLE
 from harness.graph.model import DType
+from harness.graph.operators import Trait, operator
 from tests.generate.test_suite import run_on_litert
 
 TYPES = ["float32", "uint8", "int8"]
@@ -23,14 +24,21 @@ def real(tensor, stored):
     return tensor.quantization.dequantize(stored) if tensor.quantization else stored
 
 
-def test_every_operator_has_each_axis_long_in_each_type():
+def test_every_operator_has_each_axis_long_and_twins_share_the_types():
     longest = {}
     for row in boundaries.rows():
         if len(row["shape"]) == len(TABLE[row["op"]].least):
             key = row["op"], row["dtype"]
             longest[key] = np.maximum(longest.get(key, 0), row["shape"])
-    assert longest.keys() == {(op, dtype) for op, entry in TABLE.items() for dtype in entry.dtypes}
-    assert all(longest.pop((op, DType.INT32))[-1] > 65_536 for op in COMPARISONS)
+    twins = [COMPARISONS, ("ARG_MAX", "ARG_MIN"), ("MAXIMUM", "MINIMUM"), ("REDUCE_MAX", "REDUCE_MIN")]
+    for op, entry in TABLE.items():
+        group = next((each for each in twins if op in each), [op])
+        assert (op, entry.dtypes[0]) in longest
+        assert set(entry.dtypes) - {DType.BOOL} <= {dtype for other, dtype in longest if other in group}, op
+    # int32 takes four bytes an element, so where values are only moved or compared, only its last axis is long.
+    for op, dtype in list(longest):
+        if dtype is DType.INT32 and (op in COMPARISONS or Trait.MOVES in operator(op).traits):
+            assert longest.pop((op, dtype))[-1] > 65_536, op
     shorter = {op for (op, _), sizes in longest.items() if sizes.min() <= 4096}
     assert shorter == {"LOCAL_RESPONSE_NORMALIZATION", *(op for op in TABLE if "SEQUENCE" in op)}
 

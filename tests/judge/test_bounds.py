@@ -150,3 +150,10 @@ def test_a_range_that_fp16_cannot_hold_has_no_right_answer_where_it_is_computed_
 def test_quantized_operands_are_rounded_where_they_are_added_in_fp16():
     assert values_bounds("uint8", "ADD", "overflowing").slack.max() > 11
     assert values_bounds("uint8", "ADD", "zero_point_low").slack.max() == 1
+
+
+@pytest.mark.parametrize("criteria", RULES)
+def test_an_empty_output_is_prepared_and_is_weak(criteria):
+    x, y = (Tensor(name, DType.FLOAT32, (0, 3)) for name in "xy")
+    model = Model([Graph([Node("ABS", [x], [y])], [x], [y])])
+    assert prepare(criteria, Case.of("empty", model, [Invocation([np.zeros((0, 3), np.float32)])] * 2)).weak
