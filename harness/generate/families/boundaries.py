@@ -164,7 +164,6 @@ _SETTINGS: dict[str, list[Row]] = {
     "BATCH_TO_SPACE_ND": [{"shape": (block * block, 2, 3, 2), "block": block} for block in _BLOCKS],
     "CONV_2D": [
         *_CONVOLUTIONS,
-        {"shape": (1, 1, 1, 3), "filters": PAST_64K},
         {"shape": (1, 3, 3, 2), "filters": PAST_4K},
         {"shape": (5, 3, 3, 2), "filters": PAST_256},
         {"shape": (1, 1, 2, PAST_1K), "filters": PAST_1K, "window": (1, 1)},
@@ -237,6 +236,9 @@ def rows() -> Iterator[Row]:
     for dtype in FLOAT_AND_QUANTIZED:
         # Weights past 2**22 floats, or 2**23 bytes.
         yield {"op": "FULLY_CONNECTED", "dtype": dtype, "shape": (1, 4099), "filters": 1031 if dtype.is_float else 2053}
+        # Android's int8 kernel takes time in the square of the filters: 16 s for 70,001 under qemu.
+        filters = PAST_16K if dtype is DType.INT8 else PAST_64K
+        yield {"op": "CONV_2D", "dtype": dtype, "shape": (1, 1, 1, 3), "filters": filters}
 
 
 listed_family("boundary", rows)(operator_graph)
