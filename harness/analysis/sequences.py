@@ -65,7 +65,7 @@ class Miner:
     def __init__(self, corpus: Corpus, cases: Array, support: int) -> None:
         self.corpus, self.cases, self.support = corpus, cases, support
         self.complete = False
-        """Set when the iteration has ended because no longer sequence exists."""
+        """Set when the iteration has ended because the models hold no sequence of greater length."""
 
     def __iter__(self) -> Iterator[Level]:
         level: Level | None = self._single_operators()

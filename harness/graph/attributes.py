@@ -282,6 +282,7 @@ def _describe_support(node: Node, data: Tensor, found: dict[str, Value]) -> None
 
 
 def _describe_broadcast(operands: list[Tensor], computed: list[Tensor], found: dict[str, Value]) -> None:
+    """What broadcasting does to the operands. `computed` are those that come at run time."""
     shapes = {tensor.shape for tensor in operands}
     columns = list(itertools.zip_longest(*map(reversed, shapes), fillvalue=1))[::-1]
     found["broadcast"] = len(shapes) > 1

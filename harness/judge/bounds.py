@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntFlag
+from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -121,6 +123,12 @@ def span_of(answers: Sequence[Array]) -> tuple[Array, Array] | None:
     for other in others:
         low, high = np.fmin(low, other), np.fmax(high, other)
     return np.asarray(low, first.dtype), np.asarray(high, first.dtype)
+
+
+@cache
+def integer_range(dtype: np.dtype[Any]) -> tuple[int, int]:
+    """The lowest and highest value of an integer type, or of bool."""
+    return (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
 def filled(like: Array, byte: int) -> Array:

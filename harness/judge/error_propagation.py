@@ -7,8 +7,8 @@ import math
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from functools import cache, partial
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from harness.judge.bounds import (
     ANY_NUMBER,
     Bounds,
     Spread,
+    integer_range,
     largest_alike,
     root_mean_square,
     span_of,
@@ -271,16 +272,11 @@ def _is_monotone(step: Step, uncertain: Set[Tensor]) -> bool:
 def _add_error(array: Array, error: Array, expected: Array) -> Array:
     disturbed = np.asarray(array + error)
     if array.dtype.kind in "iu":
-        least, most = _integer_range(array.dtype)
+        least, most = integer_range(array.dtype)
         disturbed = np.minimum(np.maximum(disturbed, least), most)
     elif array.size and expected.min() >= 0:  # Rounding does not make it negative, and a root or logarithm may follow.
         disturbed = np.abs(disturbed)
     return np.asarray(disturbed, array.dtype)
-
-
-@cache
-def _integer_range(dtype: np.dtype[Any]) -> tuple[int, int]:
-    return np.iinfo(dtype).min, np.iinfo(dtype).max
 
 
 def _moved(steps: Array, expected: Array) -> Array:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness.graph.model import Array
-from harness.judge.bounds import Bounds, Spread, root_mean_square, signed_difference
+from harness.judge.bounds import Bounds, Spread, integer_range, root_mean_square, signed_difference
 
 ELEMENT_MARGIN = 4
 OVERALL_MARGIN = 2.5
@@ -69,7 +69,7 @@ class ErrorSize:
             low = np.where(np.isinf(allowed), -np.inf, low - allowed)
             high = np.where(np.isinf(allowed), np.inf, high + allowed)
         else:
-            least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+            least, most = integer_range(dtype)
             steps = np.floor(np.asarray(allowed, np.float64))
             low, high = np.clip(low - steps, least, most), np.clip(high + steps, least, most)
         return np.asarray(low, dtype), np.asarray(high, dtype)
