@@ -1,6 +1,6 @@
 """One attempt at each case of a batch, on a device that may drop away."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from harness.devices.device import Device
 from harness.devices.runner import BROKEN, last_of
 from harness.devices.support import default_jobs, default_total
 from harness.errors import DeviceLost, LostMidCase
-from harness.judge.judgement import Attempt, cuts_to_run, judge
+from harness.judge.judgement import Attempt, cuts_to_run, judge, shown_right
 from harness.judge.outcome import Outcome
 from harness.judge.prepared import Prepared, Trial
 from harness.options import Backend
@@ -108,22 +108,24 @@ class Executor:
         self, work: Sequence[tuple[Sequence[Prepared], Backend]], jobs: int | None, in_order: bool
     ) -> Generator[tuple[int, int, Attempt], None, None]:
         backends = [backend for _, backend in work]
-        waiting: list[list[tuple[_Done, list[int]]]] = [[] for _ in work]
+        waiting = [deque[_Waiting]() for _ in work]
         wholes = [(prepared.whole for prepared in batch) for batch, _ in work]
         with closing(self._execute_trials(wholes, backends, jobs)) as results:
             for whole in _in_order(results) if in_order else results:
                 prepared = work[whole.share][0][whole.position]
-                if numbers := cuts_to_run(prepared, whole.execution):
-                    waiting[whole.share].append((whole, numbers))
+                if (case := _Waiting(prepared, whole)).to_run:
+                    waiting[whole.share].append(case)
                 else:
-                    yield whole.share, whole.position, _judged(prepared, whole, {}, [])
+                    yield whole.share, whole.position, case.judged()
 
-        cuts = [_cuts(batch, models) for (batch, _), models in zip(work, waiting, strict=True)]
-        gathering = [_Gathering(models) for models in waiting]
-        with closing(self._execute_trials(cuts, backends, jobs)) as results:
+        cuts = [[(case.prepared, number) for case in cases for number in case.to_run] for cases in waiting]
+        trials = [(prepared.cuts[number] for prepared, number in each) for each in cuts]
+        with closing(self._execute_trials(trials, backends, jobs)) as results:
             for cut in _in_order(results):
-                if attempt := gathering[cut.share].add(cut, work[cut.share][0]):
-                    yield cut.share, *attempt
+                case = waiting[cut.share][0]
+                case.add(cut)
+                if not case.to_run:
+                    yield cut.share, case.whole.position, waiting[cut.share].popleft().judged()
 
     def _execute_trials(
         self, trials: Sequence[Iterator[Trial]], backends: Sequence[Backend], jobs: int | None
@@ -229,40 +231,29 @@ class Executor:
         raise loss
 
 
-class _Gathering:
-    """Collects the executions of models' cuts, which come in order, and judges each model when it has them all."""
+class _Waiting:
+    """A case that has run as a whole. It collects the executions of its cuts, which come in order."""
 
-    def __init__(self, models: Iterable[tuple[_Done, list[int]]]) -> None:
-        self._models = iter(models)
-        self._next_model()
+    def __init__(self, prepared: Prepared, whole: _Done) -> None:
+        self.prepared, self.whole = prepared, whole
+        self.to_run = deque[int]()
+        self._cuts = SpillStore[Execution]()
+        self._in_company, self._incident = whole.in_company, whole.incident
+        for number in cuts_to_run(prepared, whole.execution):
+            if shown := shown_right(prepared, whole.execution, number):
+                self._cuts.put(number, shown)
+            else:
+                self.to_run.append(number)
 
-    def add(self, cut: _Done, batch: Sequence[Prepared]) -> tuple[int, Attempt] | None:
-        assert self._model
-        whole, numbers = self._model
-        self._executions.put(numbers[len(self._executions)], cut.execution)
-        self._marks.append((cut.in_company, cut.incident))
-        if len(self._executions) < len(numbers):
-            return None
-        attempt = _judged(batch[whole.position], whole, self._executions, self._marks)
-        self._next_model()
-        return whole.position, attempt
+    def add(self, cut: _Done) -> None:
+        self._cuts.put(self.to_run.popleft(), cut.execution)
+        self._in_company |= cut.in_company
+        self._incident = self._incident or cut.incident
 
-    def _next_model(self) -> None:
-        self._model, self._executions = next(self._models, None), SpillStore[Execution]()
-        self._marks: list[tuple[bool, str]] = []
-
-
-def _judged(
-    prepared: Prepared, whole: _Done, cuts: Mapping[int, Execution], marks: Sequence[tuple[bool, str]]
-) -> Attempt:
-    attempt = judge(prepared, whole.execution, cuts)
-    attempt.judgement.in_company = whole.in_company or any(in_company for in_company, _ in marks)
-    attempt.judgement.incident = whole.incident or next((incident for _, incident in marks if incident), "")
-    return attempt
-
-
-def _cuts(batch: Sequence[Prepared], models: Iterable[tuple[_Done, list[int]]]) -> Iterator[Trial]:
-    return (batch[whole.position].cuts[number] for whole, numbers in models for number in numbers)
+    def judged(self) -> Attempt:
+        attempt = judge(self.prepared, self.whole.execution, self._cuts)
+        attempt.judgement.in_company, attempt.judgement.incident = self._in_company, self._incident
+        return attempt
 
 
 def _one_push(trials: Iterator[Trial]) -> Iterator[Case]:

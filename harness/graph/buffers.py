@@ -7,9 +7,11 @@ import numpy as np
 
 from harness.graph.model import Array, DType, Shape
 
+_DTYPES = {dtype.numpy: dtype for dtype in DType} | {DType.STRING.numpy: DType.STRING}
+
 
 def dtype_of(array: Array) -> DType:
-    return DType.STRING if array.dtype.hasobject else DType(array.dtype.name)
+    return _DTYPES[array.dtype]
 
 
 def to_buffer(array: Array) -> bytes:

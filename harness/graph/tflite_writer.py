@@ -1,47 +1,34 @@
 """Writes a model as a TFLite flatbuffer."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from ai_edge_litert import schema_py_generated as fb
 
 from harness.graph import schema
-from harness.graph.flat_builder import FlatBuilder
+from harness.graph.flat_builder import MAX_ALIGNMENT, FlatBuilder, Packed, packed
 from harness.graph.model import Graph, Model, Node, Quantization, Signature, Tensor
 from harness.graph.versions import lowest_version
 
 SCHEMA_VERSION = 3
-_BUFFER_ALIGNMENT = 16
-_BYTES_PER_SCALE = 12
-_BYTES_PER_TENSOR = 512
 
 
 def write_tflite(model: Model) -> bytes:
     indices = [{tensor: index for index, tensor in enumerate(graph.tensors())} for graph in model.graphs]
-    return _Writer(_room([tensor for index in indices for tensor in index])).model(model, indices)
-
-
-def _room(tensors: list[Tensor]) -> int:
-    """Enough for most models. A builder that runs out doubles its buffer, and copies it."""
-    constants = {id(tensor.data): len(tensor.data) for tensor in tensors if tensor.data}
-    scales = sum(len(tensor.quantization.scales) for tensor in tensors if tensor.quantization)
-    return sum(constants.values()) + _BYTES_PER_SCALE * scales + _BYTES_PER_TENSOR * (len(tensors) + 1)
+    return _Writer().model(model, indices)
 
 
 @lru_cache(maxsize=1024)
-def _packed_options(table: str, options: tuple[tuple[str, Any], ...]) -> tuple[bytes, int]:
-    """The bytes of an options table, and its place in them. They mean the same anywhere in a file."""
-    builder = FlatBuilder(256)
-    offset = schema.pack_options(table, dict(options), builder)
-    return bytes(builder.Bytes[-(size := builder.raw(b"", 8)) :]), size - offset
+def _packed_options(table: str, options: tuple[tuple[str, Any], ...]) -> Packed:
+    return packed(partial(schema.pack_options, table, dict(options)))
 
 
 class _Writer:
     """Each `table` call gives its fields in the order of TFLite's schema."""
 
-    def __init__(self, room: int) -> None:
-        self.builder = FlatBuilder(room)
+    def __init__(self) -> None:
+        self.builder = FlatBuilder()
         self.buffers = [self.builder.table("")]  # Buffer 0 is the empty one that run-time tensors point to.
         self.views: dict[int, int] = {}
         self.codes: dict[tuple[str, bool, int], int] = {}
@@ -54,8 +41,8 @@ class _Writer:
         )
         metadata = b.tables([self.metadata(*entry) for entry in model.metadata.items()]) if model.metadata else 0
         codes, buffers = b.tables([self.code(*key) for key in self.codes]), b.tables(self.buffers)
-        b.Finish(b.table("nooooooo", SCHEMA_VERSION, codes, graphs, 0, buffers, 0, metadata, signatures), b"TFL3")
-        return bytes(memoryview(b.Bytes)[b.head :])  # `Output` would make one more copy.
+        root = b.table("nooooooo", SCHEMA_VERSION, codes, graphs, 0, buffers, 0, metadata, signatures)
+        return b.finish(root, b"TFL3")
 
     def graph(self, graph: Graph, index: dict[Tensor, int]) -> int:
         b = self.builder
@@ -74,7 +61,7 @@ class _Writer:
             b.string(tensor.name),
             self.quantization(tensor.quantization) if tensor.quantization else 0,
             tensor.variable,
-            tensor.sparsity.Pack(b) if tensor.sparsity else 0,
+            b.embed(packed(tensor.sparsity.Pack)) if tensor.sparsity else 0,
             b.numbers("i", tensor.shape_signature) if tensor.shape_signature else 0,
             not tensor.shape,  # Without `has_rank`, a scalar reads as a tensor of unknown rank.
         )
@@ -103,8 +90,7 @@ class _Writer:
                 raise ValueError(f"{node.op} takes no options, but has {', '.join(node.options)}.")
             union, code = table
             options = tuple((name, tuple(v) if isinstance(v, list) else v) for name, v in node.options.items())
-            data, place = _packed_options(schema.OPTION_TABLES[union][code], options)
-            unions[union] = code, self.builder.raw(data, 8) - place
+            unions[union] = code, self.builder.embed(_packed_options(schema.OPTION_TABLES[union][code], options))
         return unions
 
     def code(self, op: str, custom: bool, version: int) -> int:
@@ -116,15 +102,16 @@ class _Writer:
         def tensor_maps(tensors: dict[str, Tensor]) -> list[object]:
             return [fb.TensorMapT(name=name, tensorIndex=index[tensor]) for name, tensor in tensors.items()]
 
-        return fb.SignatureDefT(
+        definition = fb.SignatureDefT(
             inputs=tensor_maps(signature.inputs),
             outputs=tensor_maps(signature.outputs),
             signatureKey=signature.key,
             subgraphIndex=signature.graph,
-        ).Pack(self.builder)
+        )
+        return self.builder.embed(packed(definition.Pack))
 
     def metadata(self, name: str, data: bytes) -> int:
-        return fb.MetadataT(name=name, buffer=self.buffer(data)).Pack(self.builder)
+        return self.builder.table("on", self.builder.string(name), self.buffer(data))
 
     def constant(self, data: bytes | memoryview) -> int:
         """Tensors that shared a buffer in the file that they came from, as tied weights do, still share one."""
@@ -135,7 +122,7 @@ class _Writer:
         return self.views[id(data)]
 
     def buffer(self, data: bytes | memoryview) -> int:
-        self.buffers.append(self.builder.table("o", self.builder.blob(data, _BUFFER_ALIGNMENT)))
+        self.buffers.append(self.builder.table("o", self.builder.blob(data, MAX_ALIGNMENT)))
         return len(self.buffers) - 1
 
     def indices(self, tensors: Sequence[Tensor | None], index: dict[Tensor, int]) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -18,7 +19,6 @@ from harness.judge.bounds import (
     finite_magnitudes,
     largest,
     root_mean_square,
-    sample,
     signed_difference,
 )
 from harness.judge.error_size import GROSS, NO_ERRORS, UNMEASURED, ErrorSize, pairs
@@ -86,13 +86,18 @@ def _is_clearly_strong(column: Sequence[Bounds], outputs: Sequence[Array], earli
         or len({a.shape for a in (first.expected, second.expected, *outputs)}) > 1
     ):
         return False
-    expected, value, other = (sample(array).astype(np.float64) for array in (first.expected, *outputs))
-    zero, fill = first.zero_point or 0, filled(first.expected, FILL_BYTE).flat[0]
-    margin = (first.expected.dtype.kind != "f") + np.abs(expected) * 2**-20
-    limits = [sample(earlier.element_limits(b)) + (difference(*map(sample, b.span)) if b.span else 0) for b in column]
-    distances = np.abs([expected, expected - fill, expected - zero, expected - (value + zero) / 2, expected - other])
-    repeats = np.abs(sample(second.expected) - value) > limits[1] + margin
-    return bool((distances > limits[0] + margin).any(1).all() and repeats.any())
+    zero, fill = first.zero_point or 0, filled(first.expected, FILL_BYTE).item(0)
+    limits = [earlier.element_limits(b) + (difference(*b.span) if b.span else 0) for b in column]
+    arrays = [first.expected, second.expected, *outputs, *(np.broadcast_to(a, first.expected.shape) for a in limits)]
+    rejected = [False] * 6
+    for index in range(0, first.expected.size, first.expected.size >> 5 | 1):
+        expected, later, value, other, limit, later_limit = [array.item(index) for array in arrays]
+        margin = (first.expected.dtype.kind != "f") + abs(expected) * 2**-20
+        beyond = [abs(expected - fake) > limit + margin for fake in (0, fill, zero, (value + zero) / 2, other)]
+        beyond.append(abs(later - value) > later_limit + margin)
+        if all(rejected := list(map(operator.or_, rejected, beyond))):
+            return True
+    return False
 
 
 def rounding_bias(bounds: Sequence[Sequence[Bounds]], outputs: Sequence[Sequence[Array]]) -> tuple[float, int]:

@@ -64,6 +64,16 @@ def cuts_to_run(prepared: Prepared, execution: Execution) -> list[int]:
     return [number for number in prepared.cuts.in_order() if on_cpu.isdisjoint(prepared.cuts.parts[number])]
 
 
+def shown_right(prepared: Prepared, execution: Execution, number: int) -> Execution | None:
+    """The outputs of the whole that are also those of this cut, if they meet its bounds. Then it need not run."""
+    if number not in prepared.cuts.in_whole or not _is_complete(prepared.whole, execution):
+        return None
+    outputs = [[row[position] for position in prepared.cuts.in_whole[number]] for row in execution.outputs]
+    if find_deviation(prepared.cuts[number].bounds, outputs):
+        return None
+    return Execution(Ending.FINISHED, execution.plans, outputs)
+
+
 def _may_be_wrong(prepared: Prepared, execution: Execution | None) -> bool:
     """Whether the whole is beyond the limits for a device with the smallest errors."""
     if execution is None or not _is_complete(prepared.whole, execution):
@@ -76,7 +86,7 @@ def _on_cpu(prepared: Prepared, nodes: tuple[NodeRef, ...]) -> set[int]:
 
 
 def judge(prepared: Prepared, execution: Execution, cuts: Mapping[int, Execution]) -> Attempt:
-    """`cuts` holds the executions of `cuts_to_run`, in that order."""
+    """`cuts` holds the executions of `cuts_to_run`."""
     attempt = _judge_compilation(prepared, execution, cuts)
     if execution.cached is None or not attempt.judgement.outcome.right:
         return attempt
@@ -158,9 +168,11 @@ class _Comparison:
             self._in_windows[indices[-1]] = ErrorSize.worst_of(sizes)
 
     def add_node(self, indices: tuple[int, ...], trial: Trial, ran: Execution) -> Deviation | None:
-        steps, elements = rounding_bias(trial.bounds, ran.outputs)
-        self.steps_off += steps
-        self.rounded_elements += elements
+        # Outputs of the whole may also hold the bias of earlier nodes.
+        if self.prepared.cuts.in_whole.keys().isdisjoint(indices):
+            steps, elements = rounding_bias(trial.bounds, ran.outputs)
+            self.steps_off += steps
+            self.rounded_elements += elements
         return self.add_part(indices, trial, ran, NO_ERRORS)
 
     def add_part(self, indices: tuple[int, ...], trial: Trial, ran: Execution, earlier: ErrorSize) -> Deviation | None:
@@ -190,8 +202,8 @@ def _compare(prepared: Prepared, execution: Execution, cuts: Mapping[int, Execut
     on_cpu, parts = _on_cpu(prepared, judgement.cpu_nodes), prepared.cuts.parts
     nodes = tuple(number for number, indices in parts.items() if len(indices) == 1)
     comparison = _Comparison(prepared, {index: NO_ERRORS if index in on_cpu else UNMEASURED for index in nodes})
-    for number, ran in cuts.items():
-        if (trial := prepared.cuts.get(number)) and has_outputs(trial, ran):
+    for number in prepared.cuts.in_order():
+        if (ran := cuts.get(number)) and has_outputs(trial := prepared.cuts[number], ran):
             comparison.add_cut(parts[number], trial, ran)
     earlier = NO_ERRORS
     if judgement.nodes == 1:

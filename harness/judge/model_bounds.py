@@ -47,7 +47,7 @@ def cutter_for(case: Case, values: Values) -> Cutter:
     return Cutter(case.model, case.graph, {tensor: arrays[0] for tensor, arrays in values.items()})
 
 
-def model_trials(case: Case, criteria: Criteria, windows: bool) -> tuple[Trial, Cuts]:
+def model_trials(case: Case, criteria: Criteria, windows: bool, reuse_outputs: bool) -> tuple[Trial, Cuts]:
     """The whole model, and the parts of it that the host can run alone."""
     graph, values = case.graph, trace(case)
     cutter = cutter_for(case, values)
@@ -58,19 +58,27 @@ def model_trials(case: Case, criteria: Criteria, windows: bool) -> tuple[Trial, 
     whole = Propagation(values, random_pairs, {*graph.outputs, *step_inputs(graph.nodes)})
     cuts = Cuts(len(graph.nodes), folded=len(graph.nodes) - len(cutter.nodes))
     ending_in: dict[Tensor, list[Window]] = {}
+
+    def add(steps: Window, cut: Cut, trial: Trial) -> None:
+        is_shown = reuse_outputs and all(tensor in graph.outputs for tensor in cut.outputs)
+        in_whole = [graph.outputs.index(tensor) for tensor in cut.outputs] if is_shown else []
+        cuts.add(tuple(step.index for step in steps), trial, in_whole)
+
     for node in cutter.nodes:
-        if alone := _alone(case, cutter.cut([node]), node, positions[node], values, criteria):
+        cut = cutter.cut([node])
+        if alone := _alone(case, cut, node, positions[node], values, criteria):
             step, trial = alone
             whole.add(step, is_read=any(tensor in last_readers for tensor in node.outputs))
             if called_graphs(node):
                 cuts.has_control_flow = True
             else:
-                cuts.add((step.index,), trial)
+                add((step,), cut, trial)
                 earlier = dict.fromkeys(window for tensor in step.inputs for window in ending_in.get(tensor, ()))
                 ending_here = [(*window, step) for window in earlier if _extends(window, node)]
                 for window in ending_here:
                     if len(window) < len(cutter.nodes):
-                        cuts.add(tuple(each.index for each in window), _window_trial(case, cutter, window, values))
+                        cut = cutter.cut([each.node for each in window], as_window=True)
+                        add(window, cut, _window_trial(case, cut, window, values))
                 if windows:
                     ending_in |= {tensor: [(step,), *ending_here] for tensor in step.bounds if tensor in last_readers}
         for tensor in node.operands:
@@ -107,9 +115,8 @@ def _extends(window: Window, node: Node) -> bool:
     return has_weights and len(window) < MAX_WINDOW and all(each.op in _FUSED_AFTER_WEIGHTS for each in followers)
 
 
-def _window_trial(case: Case, cutter: Cutter, window: Window, values: Values) -> Trial:
+def _window_trial(case: Case, cut: Cut, window: Window, values: Values) -> Trial:
     nodes = [step.node for step in window]
-    cut = cutter.cut(nodes, as_window=True)
     propagation = Propagation(values, _random_pairs(cut.outputs, values), {*cut.outputs, *step_inputs(nodes)})
     for step in window:
         propagation.add(step, is_read=step is not window[-1])

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from harness.cases.case import Case, Recipe
+from harness.cases.kind import CaseKind
 from harness.graph.attributes import is_hybrid
 from harness.graph.cuts import reachable_graphs
 from harness.graph.model import Model
@@ -24,15 +25,18 @@ from harness.judge.script_check import check_script
 def prepare_recipe(criteria: Sequence[Criteria], recipe: Recipe) -> dict[Criteria, Prepared]:
     """A model with many samples gets no bounds yet, since a device must first show which of them are the worst."""
     case = recipe.load()
-    return {
-        each: _prepared(each, Trial(case, []), Cuts()) if case.samples else prepare(each, case) for each in criteria
-    }
+    if case.samples:
+        return {each: _prepared(each, Trial(case, []), Cuts()) for each in criteria}
+    # Each node of a model or a random graph is a test of its own. Those of a family's case are there for the whole.
+    reuse_outputs = recipe.kind is CaseKind.GENERATED and recipe.family != "random"
+    return {each: prepare(each, case, reuse_outputs=reuse_outputs) for each in criteria}
 
 
-def prepare(criteria: Criteria, case: Case, *, as_whole: bool = False) -> Prepared:
+def prepare(criteria: Criteria, case: Case, *, as_whole: bool = False, reuse_outputs: bool = False) -> Prepared:
     """Raises InputError where the case cannot be judged.
 
     `as_whole` is for an experiment in which only the whole matters: it gets no windows, and nodes run alone on demand.
+    With `reuse_outputs`, a cut does not run if the outputs of the whole are within the cut's own bounds.
     """
     if not case.invocations:
         raise reference.Unrunnable("it is never invoked, so there is nothing to compare")
@@ -41,7 +45,7 @@ def prepare(criteria: Criteria, case: Case, *, as_whole: bool = False) -> Prepar
         if len(case.graph.nodes) == 1:
             whole = Trial(case, node_bounds(case, reference.outputs(case), criteria))
         else:
-            whole, cuts = model_trials(case, criteria, windows=not as_whole)
+            whole, cuts = model_trials(case, criteria, windows=not as_whole, reuse_outputs=reuse_outputs)
         check_script(case, whole.bounds)
     expected = [[each.expected for each in row] for row in whole.bounds]
     weak = bool(case.left_out) or is_weak(whole.bounds, expected)

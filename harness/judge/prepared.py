@@ -53,10 +53,14 @@ class Cuts(SpillStore[Trial]):
         """A loop or a branch has no cut, so the errors of the nodes inside it are not measured."""
         self.parts: dict[int, tuple[int, ...]] = {}
         """The indices of each cut's nodes."""
+        self.in_whole: dict[int, list[int]] = {}
+        """For a cut that need not run if the whole shows it to be right: where its outputs are among the whole's."""
 
-    def add(self, indices: tuple[int, ...], trial: Trial) -> None:
+    def add(self, indices: tuple[int, ...], trial: Trial, in_whole: list[int]) -> None:
         number = indices[0] if len(indices) == 1 else self._nodes + len(self.parts)
         self.parts[number] = indices
+        if in_whole:
+            self.in_whole[number] = in_whole
         self.put(number, trial)
 
     def in_order(self) -> list[int]:
