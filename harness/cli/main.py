@@ -1,13 +1,16 @@
 """The `nnapi-harness` command. It imports next to nothing before it can meet Ctrl-C."""
 
+import gc
 import signal
 import sys
 
 from harness.errors import interrupted
+from harness.garbage import collect_rarely
 
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # A CI job that is cancelled ends as with Ctrl-C.
+    collect_rarely()
     try:
         from harness.cli.app import app
         from harness.cli.output import sturdy
@@ -17,3 +20,5 @@ def main() -> None:
     except KeyboardInterrupt:
         print(f"nnapi-harness: {interrupted()}", file=sys.stderr)
         sys.exit(interrupted().exit_code)
+    finally:
+        gc.freeze()  # Or Python looks through every object for cycles as it exits.

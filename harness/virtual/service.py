@@ -18,6 +18,7 @@ from pathlib import Path
 import msgspec
 
 from harness.files import write_atomically
+from harness.garbage import collect_rarely
 from harness.virtual.driver import Driver
 from harness.virtual.model import NnapiError, Status
 from harness.virtual.profile import Profile
@@ -87,6 +88,7 @@ def _accept(driver: Driver, listener: socket.socket, report: Path) -> None:
 def main(listening_fd: str, folder: str) -> None:
     # When a whole job is terminated, dying before the host would pass for a driver's crash.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    collect_rarely()
     try:
         profile = msgspec.json.decode(sys.stdin.buffer.readline(), type=Profile)
         listener, report = socket.socket(fileno=int(listening_fd)), Path(folder, BROKEN_DEFECT_FILE)

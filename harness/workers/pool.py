@@ -21,6 +21,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from harness.errors import HarnessError, LabError
+from harness.garbage import collect_rarely
 from harness.workers.ipc import Message, pack, receive, send, widen
 from harness.workers.watchdog import LOOPED, TIMED_OUT, Watchdog
 
@@ -254,6 +255,7 @@ def serve(preload: Sequence[str], timeout: float, loop_timeout: float) -> None:
     replies = os.fdopen(os.dup(1), "wb")
     widen(replies)
     os.dup2(2, 1)  # What a library prints must not reach the replies.
+    collect_rarely()
     for module in preload:
         importlib.import_module(module)
     watchdog = Watchdog(timeout, loop_timeout)

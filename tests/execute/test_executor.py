@@ -1,5 +1,7 @@
 import numpy as np
+import pytest
 
+from harness import api
 from harness.cases.case import Case, Invocation
 from harness.cases.execution import Ending, Execution
 from harness.devices.device import open_device
@@ -7,7 +9,7 @@ from harness.execute import executor
 from harness.generate.random_graphs import random_labels
 from harness.generate.suite import build
 from harness.judge.outcome import Outcome
-from harness.judge.prepare import prepare
+from harness.judge.prepare import prepare, prepare_recipe
 from harness.judge.prepared import Criteria, Cuts, Prepared, Trial
 from harness.options import Backend, Delegate
 
@@ -37,3 +39,22 @@ def test_the_devices_own_cpu_can_pass_a_model_whole_and_node_by_node():
         attempt = executor.Executor(device, 0).attempt(model, Backend(delegate=Delegate.CPU))
     assert (attempt.judgement.outcome, attempt.judgement.unjudged) == (Outcome.PASS, 0)
     assert list(attempt.cuts) == model.cuts.in_order() != []
+
+
+@pytest.mark.parametrize(("wrong", "compiled", "culprit"), [("SUB", 2, None), ("TANH", 3, 1), ("CONV_2D", 3, 0)])
+def test_a_familys_node_runs_alone_unless_the_whole_shows_it_right(tmp_path, monkeypatch, wrong, compiled, culprit):
+    (tmp_path / "p.toml").write_text(f"[[defect]]\nops = ['{wrong}']\neffect = 'scale'\namount = 1.5\n")
+    (recipe,) = api.select(api.Selection.of(["fused/fused_dtype=tf.int8,first='conv',shape=[2,6,5,16],then='tanh'"]))
+    (prepared,) = prepare_recipe([Criteria()], recipe).values()
+    with open_device(f"virtual:{tmp_path / 'p.toml'}") as device:
+        sent, execute = [], device.execute
+        monkeypatch.setattr(device, "execute", lambda cases, backend: sent.extend(cases) or execute(cases, backend))
+        judgement = executor.Executor(device, 0).attempt(prepared, Backend(accelerator="virtual-npu")).judgement
+    assert (len(sent), judgement.unjudged) == (compiled, 0)
+    assert [part.nodes[0].index for part in judgement.wrong_parts if part.nodes] == [culprit] * (culprit is not None)
+
+
+def test_every_node_of_a_random_graph_runs_alone():
+    (recipe,) = api.select(api.Selection.of(["random/random_dtype=tf.float32,id=553084260,nodes=32,version=2"]))
+    (prepared,) = prepare_recipe([Criteria()], recipe).values()
+    assert prepared.cuts and not prepared.cuts.in_whole
