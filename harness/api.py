@@ -242,7 +242,6 @@ def reduce(
 
     from harness.reduce.runs import Reductions
     from harness.report import reductions
-    from harness.report.pages import refresh_pages
 
     changes = asdict(backend) if isinstance(backend, Backend) else dict(backend or {})
     shared: dict[str, Any] = {"out": out, "device": device, "accelerators": accelerators}
@@ -255,6 +254,8 @@ def reduce(
         run = Run.of(source)
         done = reductions.reduce_run(run, only=only, changes=changes, announce=announce, **shared)
         if Path(out).resolve().is_relative_to(run.path.resolve()):
+            from harness.report.pages import refresh_pages
+
             refresh_pages(run)  # Its page links to the bug reports.
         return done
     selection = Selection.of([source])

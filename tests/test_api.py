@@ -10,6 +10,7 @@ import pytest
 
 from harness import api
 from harness.api import Backend, Outcome, Policy, Selection
+from harness.devices.device import Device
 from harness.graph.model import DType, Graph, Model, Node, Tensor
 from harness.graph.tflite_writer import write_tflite
 from harness.report.summary import summarize
@@ -308,4 +309,18 @@ def test_an_argument_of_the_wrong_type_or_range_is_refused(selection, options):
 def test_a_failing_accelerator_is_not_named_as_right_under_the_compilation_cache(tmp_path):
     model, device = save(tmp_path / "m.tflite", "a=TANH(x)"), profile(tmp_path, {"ops": ["TANH"], "effect": "nan"})
     (result,) = quick_run(model, device=device, backend=Backend(compilation_cache=True)).results()
+    assert result.right_on == ("--accelerator nnapi-reference", "--delegate xnnpack")
+
+
+def test_a_model_is_not_compiled_again_under_options_that_leave_its_culprit_wrong(tmp_path, monkeypatch):
+    model = save(tmp_path / "m.tflite", "a=ABS(x) b=TANH(a) c=NEG(b)")
+    device, sent, execute = profile(tmp_path, {"ops": ["TANH"], "effect": "nan"}), [], Device.execute
+
+    def spy(self, cases, backend):
+        sent.extend([node.op for node in case.graph.nodes] for case in cases if backend.fp16)
+        return execute(self, cases, backend)
+
+    monkeypatch.setattr(Device, "execute", spy)
+    (result,) = quick_run(model, device=device).results()
+    assert (sent, result.fits_fp16) == ([["TANH"]], False)
     assert result.right_on == ("--accelerator nnapi-reference", "--delegate xnnpack")

@@ -1,6 +1,7 @@
 """The `nnapi-harness` command. It imports next to nothing before it can meet Ctrl-C."""
 
 import gc
+import os
 import signal
 import sys
 
@@ -10,6 +11,7 @@ from harness.garbage import collect_rarely
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # A CI job that is cancelled ends as with Ctrl-C.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Idle BLAS threads spin, and the workers need the cores.
     collect_rarely()
     try:
         from harness.cli.app import app

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
-from harness.cases.case import Recipe
+from harness.cases.case import Case, Recipe
 from harness.judge.prepared import Criteria, Prepared
 from harness.workers.pool import Failure, Workers, deferred
 
 MAX_CASES = 256
+"""In a batch. Each cut of a model counts as a case."""
 MAX_BYTES = 24 << 20
 _FIRST_CASES = 32
 """Batches start small, so that the device need not wait for the host."""
@@ -39,20 +40,22 @@ def prepare_cases(recipes: Sequence[Recipe], criteria: Criteria, workers: Worker
         yield recipe, variant(variants, criteria)
 
 
-def prepare_again(prepared: Prepared, criteria: Criteria, workers: Workers) -> Prepared | None:
-    """The same case under other criteria."""
-    again = workers.call(partial(_prepare_case, criteria), prepared.whole.case)
-    return None if isinstance(again, Failure) else again
+def prepare_case(case: Case, criteria: Criteria, workers: Workers) -> Prepared | None:
+    prepared = workers.call(partial(_prepare_case, criteria), case)
+    return None if isinstance(prepared, Failure) else prepared
 
 
 def batches(cases: Iterable[tuple[Recipe, Variants]]) -> Iterator[list[tuple[Recipe, Variants]]]:
     batch: list[tuple[Recipe, Variants]] = []
-    size, limit = 0, _FIRST_CASES
+    size, trials, limit = 0, 0, _FIRST_CASES
     for recipe, variants in cases:
         batch.append((recipe, variants))
-        size += 0 if isinstance(variants, Failure) else max(each.size for each in variants.values())
-        if len(batch) >= limit or size >= MAX_BYTES:
+        trials += 1
+        if not isinstance(variants, Failure):
+            largest = max(variants.values(), key=lambda each: each.size)
+            size, trials = size + largest.size, trials + len(largest.cuts)
+        if trials >= limit or size >= MAX_BYTES:
             yield batch
-            batch, size, limit = [], 0, min(MAX_CASES, 2 * limit)
+            batch, size, trials, limit = [], 0, 0, min(MAX_CASES, 2 * limit)
     if batch:
         yield batch

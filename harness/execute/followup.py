@@ -7,7 +7,7 @@ from functools import cache, partial
 from msgspec.structs import replace
 
 from harness.delegates import Delegate
-from harness.execute.batches import prepare_again
+from harness.execute.batches import prepare_case
 from harness.execute.details import model_details
 from harness.execute.executor import Executor
 from harness.execute.explanation import explain
@@ -15,7 +15,7 @@ from harness.execute.oracle import Oracle
 from harness.execute.samples import Scan, on_worst_samples
 from harness.judge.details import ModelDetails
 from harness.judge.judgement import Attempt, judge
-from harness.judge.outcome import Outcome, Result
+from harness.judge.outcome import NodeRef, Outcome, Result
 from harness.judge.prepared import Criteria, Prepared
 from harness.options import Backend
 from harness.workers.pool import Failure, Workers
@@ -37,6 +37,7 @@ class FollowUps:
     def __init__(self, executor: Executor, backend: Backend, criteria: Criteria, workers: Workers) -> None:
         self._executor, self._backend, self._criteria, self._workers = executor, backend, criteria, workers
         self._oracle = Oracle(executor, backend, criteria, workers)
+        self._toggled_criteria = Criteria.of(criteria.tolerance, replace(backend, fp16=not backend.fp16))
         self._searches = self._comparisons = 0
         self._scans: dict[str, Scan] = {}
 
@@ -71,38 +72,45 @@ class FollowUps:
         return suspect.label if confirmed else ""
 
     def toggled(self, prepared: Prepared) -> Toggled:
-        other = Criteria.of(self._criteria.tolerance, replace(self._backend, fp16=not self._backend.fp16))
-        return cache(partial(prepare_again, prepared, other, self._workers))
+        return cache(partial(prepare_case, prepared.whole.case, self._toggled_criteria, self._workers))
 
-    def fits_fp16(self, toggled: Toggled, attempt: Attempt) -> bool:
+    def fits_fp16(self, prepared: Prepared, toggled: Toggled, attempt: Attempt) -> bool:
         """Whether a mismatch of a float case would pass under --fp16. It needs no device."""
         if self._backend.fp16 or attempt.judgement.dtype not in ("float32", "hybrid"):
             return False
+        if culprit := attempt.judgement.culprit:
+            node = prepare_case(prepared.cuts[culprit.index].case, self._toggled_criteria, self._workers)
+            if node and judge(node, attempt.cuts[culprit.index], {}).judgement.outcome.faulty:
+                return False
         relaxed = toggled()
         return relaxed is not None and judge(relaxed, attempt.execution, attempt.cuts).judgement.outcome.right
 
-    def right_on(self, prepared: Prepared, toggled: Toggled) -> tuple[str, ...]:
-        """The options with which a failing model is accelerated and right."""
-        self._comparisons += 1
-        if self._comparisons > MAX_OF_A_KIND:
-            return ()
-        return tuple(
-            option
-            for option, backend, bounds in self._alternatives(prepared, toggled)
-            if backend != self._backend and self._executor.attempt(bounds, backend).judgement.outcome.right
-        )
+    def right_on(self, prepared: Prepared, toggled: Toggled, culprit: NodeRef | None) -> tuple[str, ...]:
+        """The options with which a failing model is accelerated and right. Its culprit goes first, alone."""
 
-    def _alternatives(self, prepared: Prepared, toggled: Toggled) -> Iterator[tuple[str, Backend, Prepared]]:
+        def is_right(backend: Backend) -> bool:
+            is_toggled = backend.fp16 != self._backend.fp16
+            criteria = self._toggled_criteria if is_toggled else self._criteria
+            node = prepare_case(prepared.cuts[culprit.index].case, criteria, self._workers) if culprit else None
+            if node and self._executor.attempt(node, backend).judgement.outcome is Outcome.MISMATCH:
+                return False
+            model = toggled() if is_toggled else prepared
+            return model is not None and self._executor.attempt(model, backend).judgement.outcome.right
+
+        self._comparisons += 1
+        alternatives = self._alternatives(prepared.dtype) if self._comparisons <= MAX_OF_A_KIND else ()
+        return tuple(option for option, backend in alternatives if backend != self._backend and is_right(backend))
+
+    def _alternatives(self, dtype: str) -> Iterator[tuple[str, Backend]]:
         """Each changes only the options that it names."""
         failed, fp16 = self._backend, self._backend.fp16
         suffix = " --fp16" if fp16 else ""
         nnapi = replace(failed, delegate=Delegate.NNAPI, delegate_libraries=(), delegate_options=())
         for accelerator in self._executor.device.info.accelerators:
-            yield f"--accelerator {accelerator.name}{suffix}", replace(nnapi, accelerator=accelerator.name), prepared
+            yield f"--accelerator {accelerator.name}{suffix}", replace(nnapi, accelerator=accelerator.name)
         if failed.delegate is not Delegate.XNNPACK:
-            xnnpack = Backend(delegate=Delegate.XNNPACK, fp16=fp16, timeout=failed.timeout)
-            yield f"--delegate xnnpack{suffix}", xnnpack, prepared
-        if prepared.dtype == "float32" and (other := toggled()):
-            yield "without --fp16" if fp16 else "--fp16", replace(failed, fp16=not fp16), other
+            yield f"--delegate xnnpack{suffix}", Backend(delegate=Delegate.XNNPACK, fp16=fp16, timeout=failed.timeout)
+        if dtype == "float32":
+            yield "without --fp16" if fp16 else "--fp16", replace(failed, fp16=not fp16)
         if failed.compilation_cache:
-            yield "without --compilation-cache", replace(failed, compilation_cache=False), prepared
+            yield "without --compilation-cache", replace(failed, compilation_cache=False)

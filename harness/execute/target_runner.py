@@ -180,7 +180,7 @@ class TargetRunner:
                 case.only_in_company = self._is_right_alone(case)
             return self._finish(case, after)
         is_model = case.recipe.kind is CaseKind.MODEL or family_of(label) == "random"
-        right_on = self._follow_ups.right_on(case.prepared, case.toggled) if is_model else ()
+        right_on = self._follow_ups.right_on(case.prepared, case.toggled, first.culprit) if is_model else ()
         return self._finish(case, right_on=right_on)
 
     def _retry(self, case: PendingCase) -> Attempt:
@@ -214,7 +214,7 @@ class TargetRunner:
             result.only_in_company = True
             result.reason = f"it {what} only while other cases run on the device, and not alone ({result.reason})"
         if result.outcome is Outcome.MISMATCH and result.red:
-            result.fits_fp16 = self._follow_ups.fits_fp16(case.toggled, attempt)
+            result.fits_fp16 = self._follow_ups.fits_fp16(case.prepared, case.toggled, attempt)
         is_model = case.recipe.kind is CaseKind.MODEL
         details = self._follow_ups.details(case.prepared, attempt, result) if is_model else None
         return result, Evidence.of(case.prepared, attempt, details)

@@ -15,7 +15,7 @@ from harness.cases.output import open_folder
 from harness.delegates import Delegate
 from harness.devices.runtime import TFLITE
 from harness.errors import InputError
-from harness.execute.batches import prepare_again, prepare_cases
+from harness.execute.batches import prepare_case, prepare_cases
 from harness.execute.preparing import preparing_workers
 from harness.execute.selection import select
 from harness.export import data, soong
@@ -142,7 +142,8 @@ def _tests(
     for recipe, result in prepare_cases(recipes, criteria, workers):
         if isinstance(result, Prepared) and result.whole.case.samples:
             # With no device to show which samples are the worst, it takes the first ones.
-            result = prepare_again(result, criteria, workers) or Failure("TFLite's CPU cannot run its first samples")
+            first = prepare_case(result.whole.case, criteria, workers)
+            result = first or Failure("TFLite's CPU cannot run its first samples")
         prepared = result if isinstance(result, Prepared) else None
         allowances = [allowance(recipe, prepared, each, header.backend.max_partitions) for each in expectations]
         excuses, cause_cuts = plan_excuses(prepared, [each.causes for each in allowances], criteria, workers)

@@ -14,6 +14,7 @@ from harness.arguments import checked
 from harness.devices.device import Device, open_device
 from harness.errors import InputError
 from harness.execute.folder import Run
+from harness.execute.preparing import preparing_workers
 from harness.execute.selection import select
 from harness.execute.targets import choose_targets
 from harness.graph.attributes import attributes
@@ -23,7 +24,6 @@ from harness.lists.expectations import Expectations
 from harness.options import Backend, Policy, Selection, Tolerance
 from harness.reduce.failures import Alike, distinct_failures, stored_recipe
 from harness.reduce.reducer import ReducedCase, Reducer, Reduction
-from harness.workers.pool import Workers
 
 MAX_REDUCTIONS = 50
 
@@ -48,7 +48,7 @@ def reduce_selection(
     runtime: Path | None,
 ) -> ReducedCase:
     """Reduces the one selected case on the first accelerator on which it fails."""
-    with Workers(1) as workers:
+    with preparing_workers(backend) as workers:
         recipes = select(selection)
         if len(recipes) > 1:
             raise InputError(
@@ -87,7 +87,7 @@ def reduce_failures(
         return Reductions()
     policy = replace(info.policy, tolerance=tolerance)
     runtime = runtime or (Path(info.runtime) if info.runtime else None)
-    with Workers(1) as workers, ExitStack() as stack:
+    with preparing_workers(info.targets[0].backend) as workers, ExitStack() as stack:
         if not isinstance(device, Device):
             device = stack.enter_context(
                 open_device(device or _spec_from_here(run, groups[0].examples[0].target), runtime)

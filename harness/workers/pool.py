@@ -87,12 +87,8 @@ class Worker:
         self._timeout, self._loop_timeout, self._preload = timeout, loop_timeout, list(preload)
         self._process: subprocess.Popen[bytes] | None = None
         self._closed = False
-        self._lock = threading.Lock()
-
-    def call(self, function: Callable[[T], R], item: T) -> R | Failure:
-        with self._lock:
-            (reply,) = self.replies(function, [item])
-        return reply.value
+        self.lock = threading.Lock()
+        """Held by the thread that uses it."""
 
     def replies(self, function: Callable[[T], R], items: Sequence[T]) -> Iterator[Message]:
         """A result for each item."""
@@ -173,7 +169,15 @@ class Workers:
 
     def call(self, function: Callable[[T], R], item: T) -> R | Failure:
         """May be used while a map is under way, and from any thread."""
-        return self._spare.call(function, item)
+        worker = self._workers[0]
+        if not worker.lock.acquire(blocking=False):
+            worker = self._spare
+            worker.lock.acquire()
+        try:
+            (reply,) = worker.replies(function, [item])
+        finally:
+            worker.lock.release()
+        return reply.value
 
     def map(self, function: Callable[[T], R], items: Sequence[T]) -> Generator[R | Failure, None, None]:
         """One map at a time. Leaving it early ends the pool."""
@@ -184,9 +188,10 @@ class Workers:
 
         def feed(number: int) -> None:
             try:
-                for start in starts[number :: len(outboxes)]:
-                    for reply in self._workers[number].replies(function, items[start : start + _CHUNK]):
-                        outboxes[number].put(reply)
+                with self._workers[number].lock:
+                    for start in starts[number :: len(outboxes)]:
+                        for reply in self._workers[number].replies(function, items[start : start + _CHUNK]):
+                            outboxes[number].put(reply)
             except Exception as error:
                 outboxes[number].put(error)
 
