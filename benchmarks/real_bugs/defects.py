@@ -3,7 +3,7 @@
 import os
 import random
 
-from benchmarks.real_bugs import first, second  # noqa: F401
+from benchmarks.real_bugs import first, second, third  # noqa: F401
 from benchmarks.real_bugs.bug import BUGS
 
 LOG = "REAL_BUGS_LOG"

@@ -26,7 +26,7 @@ DERIVED = (
     *("filter_height", "filter_width", "output_height", "output_width", "square", "square_kernel", "square_stride"),
     *("constant_weights", "square_dilation", "zero_point", "output_zero_point", "scale_ratio", "perm"),
     *("kernel_size", "fan_in", "flattens", "broadcast_axis", "negative_setting", "added_axes", "grows"),
-    *("constant_batch", "longest_side", "longest_axis"),
+    *("constant_batch", "longest_side", "longest_axis", "rows", "scale_spread", "multiplier"),
     *OF_SUPPORT,
 )
 """The attributes that are not just options, plainest first."""
@@ -230,11 +230,24 @@ def _from_both_ends(axes: Collection[int], rank: int) -> frozenset[float]:
     return frozenset([*axes, *(axis - rank for axis in axes)])
 
 
+def _describe_scales(node: Node, operands: list[Tensor], found: dict[str, Value]) -> None:
+    """How the scales of the first two operands compare with each other, or their product with the output's."""
+    tensors = [data_of(node), operands[1], *node.outputs[:1]]
+    scales = [max(tensor.quantization.scales) for tensor in tensors if tensor.quantization]
+    if len(scales) == 3 and all(0 < scale < math.inf for scale in scales):
+        first, second, output = scales
+        if node.op == "MUL" or Trait.WEIGHTED in operator(node.op).traits:
+            found["multiplier"] = float(f"{first * second / output:.3g}")
+        else:
+            found["scale_spread"] = float(f"{max(first / second, second / first):.3g}")
+
+
 def _describe_weights(op: str, data: Tensor, weights: Tensor, found: dict[str, Value]) -> None:
     if weights.size and weights.shape and op != "BATCH_MATMUL":
         found["fan_in"] = weights.size // weights.shape[-1 if op in ("DEPTHWISE_CONV_2D", "CONV_3D") else 0]
     if op == "FULLY_CONNECTED":
         found["flattens"] = data.shape[-1:] != weights.shape[-1:]
+        found["rows"] = data.size // max([1, *weights.shape[-1:]])
 
 
 def _describe_axis(node: Node, data: Tensor, found: dict[str, Value]) -> None:
@@ -313,6 +326,7 @@ def _describe_operands(node: Node, data: Tensor, operands: list[Tensor], found: 
     if quantized:
         found["per_channel"] = any(t.quantization and len(t.quantization.scales) > 1 for t in quantized)
         found["hybrid"] = is_hybrid(node)
+        _describe_scales(node, operands, found)
     if Trait.BROADCASTS in traits and all(map(has_rank, operands)):
         _describe_broadcast(operands, computed, found)
     elif Trait.CONVOLUTION_2D in traits:

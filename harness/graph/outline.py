@@ -16,8 +16,8 @@ from harness.graph.patterns import Value
 
 OUTLINES = "outlines.jsonl"
 """In a run folder."""
-_FORMAT = 2
-"""Raise it when an attribute is added or changes its meaning. Lines of format 1 have fewer attributes."""
+_FORMAT = 3
+"""Raise it when an attribute is added or changes its meaning. Lines of an earlier format have fewer attributes."""
 _MAX_BYTES = 256 << 20
 
 Description = tuple[str, tuple[str, ...], tuple[Value, ...]]

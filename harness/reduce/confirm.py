@@ -193,6 +193,8 @@ def _values_text(test: Test) -> str:
         return "only some input values"
     if name == "input_maximum":
         return "no input above zero"
+    if name == "output_minimum":
+        return "results below zero"
     side = "more" if test.condition.relation is Relation.AT_LEAST else "less"
     rounded = float(f"{bound:.3g}")
     return f"{name.removesuffix('_magnitude')}s of magnitude {rounded:g} or {side}"

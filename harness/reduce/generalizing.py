@@ -10,7 +10,7 @@ from dataclasses import replace
 from harness.analysis.comparison import Comparison
 from harness.analysis.results import Finding
 from harness.graph.model import Graph
-from harness.graph.patterns import ANY_OP, Edge, Pattern, PatternNode, Relation, parse_pattern
+from harness.graph.patterns import ANY_OP, Condition, Edge, Pattern, PatternNode, Relation, parse_pattern
 from harness.reduce.probing import Probe
 from harness.reduce.rules import OF_VALUES, Example, Rule, Test, accepts
 
@@ -21,6 +21,7 @@ _LARGE = 8
 """Two operators that fail from the same size up, and not from a smaller one than this, are taken to share a limit."""
 _STRAY = 0.1
 """The share of a cause's cases that may pass. A fault does not show in every case, such as one with small results."""
+_NO_OUTPUT = Condition("model_output", Relation.IS, (False,))
 _OF_THE_OUTPUT = {name: f"output_{name}" for name in ("dtype", "size", "channels", "height", "width", "rank")}
 
 
@@ -65,7 +66,9 @@ def widened(comparison: Comparison, probe: Probe, graph: Graph, rule: Rule, stea
     """
     pattern = pattern_of(graph, rule)
     failing, passing = comparison.occurrences(pattern)
-    if steady and len(passing) > max(1, _STRAY * (len(failing) + len(probe.examples) / 4)):
+    # A result that is no output shows only through its readers, which may hide the fault.
+    stray = 1 if _NO_OUTPUT in pattern.nodes[-1].conditions else _STRAY
+    if steady and len(passing) > max(1, stray * (len(failing) + len(probe.examples) / 4)):
         return None
     if len(graph.nodes) > 1:
         return pattern

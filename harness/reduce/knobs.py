@@ -59,11 +59,13 @@ class Edit(Enum):
     CONSTANT = auto()
     REPEATED = auto()
     OPERANDS = auto()
+    PARTS = auto()  # A split's.
     BIAS = auto()
     PER_CHANNEL = auto()
     ZERO_POINT = auto()
     OUTPUT_ZERO_POINT = auto()
     OUTPUT_SCALE = auto()  # A factor.
+    SECOND_SCALE = auto()  # A factor for the second operand's.
     BEFORE = auto()  # Whether a neighbour computes each input.
     READERS = auto()
     OUTPUT = auto()  # Whether a result that neighbours read is still an output of the model.
@@ -134,6 +136,9 @@ def knobs_of(case: Case, peak: float, all_negative: bool) -> dict[Knob, Range]:
         knobs[Knob(Edit.MAGNITUDE)] = Range(1.0, tuple((MILD / peak) ** power for power in (1, 0.1, 0.3, 0.6)))
     elif 0 < peak < 0.01:
         knobs[Knob(Edit.MAGNITUDE)] = Range(1.0, tuple((MILD / peak) ** power for power in (1, 0.3, 0.6)))
+    if graph.nodes[-1].op == "SPLIT" and data_of(graph.nodes[-1]) not in computed:
+        parts = len(graph.nodes[-1].outputs)
+        knobs[Knob(Edit.PARTS, len(graph.nodes) - 1)] = Range(parts, most=parts + 8)
     for index, node in enumerate(graph.nodes):
         leaves = {position for position, tensor in enumerate(node.inputs) if tensor and tensor not in computed}
         found = (*_of_options(node), *_of_shapes(node, leaves), *_of_operands(node, leaves), *_of_scales(node, leaves))
@@ -228,6 +233,8 @@ def _of_scales(node: Node, leaves: set[int]) -> _Found:
         yield Edit.OUTPUT_ZERO_POINT, None, Range(_zero_point(output), (0, 128, 255, 100))
         scales = [tensor.quantization.scales[0] for tensor in (data, output) if tensor.quantization]
         yield Edit.OUTPUT_SCALE, None, Range(1.0, (0.5, 2.0, scales[0] / scales[-1]))
+        if Trait.BROADCASTS in operator(node.op).traits and 1 in leaves and (second := node.operands[1].quantization):
+            yield Edit.SECOND_SCALE, None, Range(1.0, (0.25, 4.0, scales[0] / second.scales[0]))
 
 
 def _zero_point(tensor: Tensor) -> int:

@@ -159,6 +159,7 @@ class Probe:
         graph, knobs = seen.case.graph, dict(variant)
         count = 1 if _is_replaced(variant) else len(self._case.graph.nodes)
         results = 1 if _is_replaced(variant) else len(self._case.graph.nodes[-1].outputs)
+        results = knobs.get(Knob(Edit.PARTS, count - 1), results)
         end, wiring = len(graph.nodes) - knobs.get(Knob(Edit.READERS), 0) * results, Editor(graph)
         nodes = [attributes(node, wiring) for node in graph.nodes[end - count : end]]
         nodes[-1].update(value_attributes(seen.case, [b.expected for row in seen.prepared.whole.bounds for b in row]))
@@ -219,7 +220,8 @@ class Probe:
     def _narrowing(self, rule: Rule, test: Test) -> list[Variant]:
         """Variants between the nearest failing and passing values of a bound."""
         inside, outside = self._sides(rule, test)
-        if test.condition.relation not in (Relation.AT_LEAST, Relation.AT_MOST) or not inside:
+        is_bound = test.condition.relation in (Relation.AT_LEAST, Relation.AT_MOST)
+        if not is_bound or not inside or test.condition.attribute == "output_minimum":
             return []
         failing = _bound(test)
         if not outside:
@@ -302,6 +304,7 @@ def value_attributes(case: Case, outputs: list[Array]) -> dict[str, Value]:
         found["input_maximum"] = max(float(array.max()) for array in numbers)
         found["input_magnitude"] = magnitude(numbers)
     if numbers := [array for array in results if array.size]:
+        found["output_minimum"] = min(float(array.min()) for array in numbers)
         found["output_magnitude"] = magnitude(numbers)
     return found
 

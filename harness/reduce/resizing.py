@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -191,6 +192,18 @@ def set_flattening(draft: Draft, node: Node, flattens: bool) -> None:
     data, width = node.operands[0], node.operands[1].shape[-1]
     shape = (-1, *_reshaped(width, (2, 1))[::-1]) if flattens else (-1, width)
     draft.store(data, [array.reshape(shape) for array in draft.values(data)])
+
+
+def set_parts(draft: Draft, node: Node, count: int) -> None:
+    """Splits into this many parts, each as large as before. It must be the last node."""
+    data, axis = data_of(node), draft.values(node.operands[0])[0].item()
+    shape = list(data.shape)
+    shape[axis] = max(1, shape[axis] // len(node.outputs)) * count
+    draft.resize(data, tuple(shape))
+    others = [tensor for tensor in draft.graph.outputs if tensor not in node.outputs]
+    node.outputs = [replace(node.outputs[0]) for _ in range(count)]
+    node.options["num_splits"], draft.graph.outputs = count, others + node.outputs
+    draft.computed.update(node.outputs)
 
 
 def set_negative_bounds(draft: Draft, node: Node, negative: bool) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from harness.graph.attributes import DERIVED, OF_SUPPORT
 from harness.graph.patterns import Condition, Relation, Value
 
-OF_VALUES = ("output_magnitude", "input_magnitude", "input_maximum", "own_values")
+OF_VALUES = ("output_magnitude", "input_magnitude", "input_maximum", "output_minimum", "own_values")
 """Attributes that describe the values in a case. No pattern can test them."""
 
 _SIZES = ("channels", "output_channels", "height", "width", "batch", "size", "axis_size", "kernel")
@@ -152,6 +153,9 @@ def _conditions(name: str, own: Value, failed: list[Value], seen: list[Value]) -
         return
     if name == "input_maximum":
         yield Condition(name, Relation.AT_MOST, (0,)), 1.0
+        return
+    if name == "output_minimum":
+        yield Condition(name, Relation.AT_MOST, (-math.ulp(0),)), 1.1
         return
     if name not in (*OF_VALUES, *_PRODUCTS):
         yield from ((Condition(name, Relation.IS, (value,)), 0.6) for value in _members([own]))

@@ -115,6 +115,8 @@ def _change_operands(draft: Draft, node: Node, edits: _Edits) -> None:
         node.inputs = [*node.inputs[:count], *more]
         if node.op == "PACK":
             node.options["values_count"] = count
+    for _, count in edits[Edit.PARTS]:
+        resizing.set_parts(draft, node, count)
     for _, repeated in edits[Edit.REPEATED]:
         _change_repetition(draft, node, repeated)
     for _, present in edits[Edit.BIAS]:
@@ -177,6 +179,8 @@ def _change_scales(draft: Draft, node: Node, original: Node, edits: _Edits, shar
     for _, point in edits[Edit.ZERO_POINT]:
         for tensor in [t for t in node.operands if draft.is_leaf(t) and t.quantization == data.quantization]:
             _requantize(tensor, zero_point=point)
+    for _, factor in edits[Edit.SECOND_SCALE]:
+        _requantize(node.operands[1], factor)
     if shares_scale and not weighted:
         for tensor in node.outputs:
             tensor.quantization = tensor.quantization and data.quantization
