@@ -19,11 +19,12 @@ _WITH_RANK_5 = """
     LOGICAL_NOT LOGICAL_OR LOG_SOFTMAX MAXIMUM MINIMUM MIRROR_PAD NEG NOT_EQUAL POW PRELU REVERSE_V2 RSQRT SIN SPLIT
     SPLIT_V SQRT TILE TOPK_V2
 """.split()
-# The families of these have both axes of a matrix already.
 _WITH_MATRICES = """
     ARG_MAX ARG_MIN CONCATENATION FULLY_CONNECTED GATHER MEAN MIRROR_PAD PAD PADV2 REDUCE_ANY REDUCE_MAX
     REDUCE_MIN REDUCE_PROD REVERSE_V2 SPLIT SPLIT_V SUM TILE TRANSPOSE
 """.split()
+# By rank, the operators whose own families have each of its axes already.
+_IN_OWN_FAMILY = {1: ["EXPAND_DIMS"], 2: _WITH_MATRICES, 3: ["SELECT"], 4: ["REVERSE_V2"]}
 # The operators that are most common in phones' models. Each of the first is tested before each of the second.
 _FIRST = "ADD CONCATENATION CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED MAX_POOL_2D MUL PAD RESHAPE TRANSPOSE".split()
 _THEN = [*_FIRST, "AVERAGE_POOL_2D", "LOGISTIC", "MEAN", "RELU", "RESIZE_BILINEAR", "SOFTMAX"]
@@ -70,10 +71,13 @@ def _ranks(op: str, dtype: DType) -> Iterator[Row]:
     entry = TABLE[op]
     for rank in entry.ranks:
         shape = _SIZES[-rank:]
-        if rank == 2 and op in _WITH_MATRICES:
+        if op in _IN_OWN_FAMILY.get(rank, ()):
             continue
         if op == "TRANSPOSE":
-            yield from ({"shape": shape, "axes": axes} for axes in itertools.permutations(range(rank)))
+            orders = list(itertools.permutations(range(rank)))
+            # The two 8-bit types take turns with the 24 orders of rank 4.
+            own = orders[QUANTIZED.index(dtype) :: 2] if rank == 4 and dtype in QUANTIZED else orders
+            yield from ({"shape": shape, "axes": axes} for axes in own)
         elif op == "SQUEEZE":
             yield from ({"shape": with_size(shape, axis, 1), "axis": axis} for axis in range(rank))
         elif "axis" in entry.settings and op != "EMBEDDING_LOOKUP":
@@ -125,11 +129,15 @@ def _broadcast_types(op: str, usual: Sequence[DType], number: int) -> Sequence[D
 def _places(op: str, dtype: DType) -> Iterator[Row]:
     """The other families have each operator as the first and the last node."""
     keeps_type = not changes_type(op, dtype)
+    if op in RECURRENT:
+        yield {"first": "TRANSPOSE", "readers": 1}
+        return
     if op in ("ARG_MAX", "ARG_MIN"):
         yield {"first": "QUANTIZE" if dtype in QUANTIZED else "DEQUANTIZE"}
         return
     yield {"readers": 2, "reread": True, "tap": True}
     if op in STEP_FUNCTIONS:
+        yield from _places_of_a_step(op, dtype)
         return
     if dtype in QUANTIZED:
         yield {"first": "QUANTIZE"} | ({"then": "DEQUANTIZE"} if keeps_type else {"readers": 1})
@@ -159,6 +167,16 @@ def _places(op: str, dtype: DType) -> Iterator[Row]:
         yield {"share": True}
     if op == "TRANSPOSE":
         yield {"depth": 67}
+
+
+def _places_of_a_step(op: str, dtype: DType) -> Iterator[Row]:
+    """A step function inside a model. Only an exact operator can come before it, if another follows."""
+    if op in ("EQUAL", "NOT_EQUAL"):
+        yield {"readers": 1}  # Computed operands would seldom be equal.
+    elif dtype in QUANTIZED:
+        yield {"first": "TRANSPOSE", "readers": 1}
+    else:
+        yield from ({"first": "TRANSPOSE"}, {"readers": 1})
 
 
 def _pairs() -> Iterator[Row]:
@@ -191,9 +209,8 @@ def rows() -> Iterator[Row]:
         if "other" in entry.settings:
             for number, row in enumerate(_broadcasts(op)):
                 yield from ({"op": op, "dtype": dtype, **row} for dtype in _broadcast_types(op, usual, number))
-        if op not in RECURRENT:
-            for dtype in usual:
-                yield from ({"op": op, "dtype": dtype, "shape": small_shape(op), **row} for row in _places(op, dtype))
+        for dtype in usual:
+            yield from ({"op": op, "dtype": dtype, "shape": small_shape(op), **row} for row in _places(op, dtype))
     yield from _pairs()
     yield from _narrow_pairs()
 

@@ -113,6 +113,11 @@ def _attention(g: Builder, x: Tensor) -> Tensor:
     return g.op("BATCH_MATMUL", shares, values, shape=x.shape, span=(-4, 4), adj_x=False, adj_y=False)
 
 
+def _class_token(g: Builder, x: Tensor) -> Tensor:
+    token = g.input((1, 1, x.shape[-1]), x.dtype, name="token", constant=True, quantization=x.quantization)
+    return layers.concatenate(g, [token, x], 1)
+
+
 def _embedding(g: Builder, table: Tensor) -> Tensor:
     return _op("GATHER", axis=0, count=128)(g, g.freeze(table))
 
@@ -146,6 +151,8 @@ LAYERS = {
     "convnext_depthwise": Layer((1, 14, 14, 384), _depthwise(7)),
     "deeplab_argmax": Layer((1, 129, 129, 21), _op("ARG_MAX")),
     "deeplab_atrous": Layer((1, 33, 33, 320), _depthwise(3, 1, "RELU", dilation=12)),
+    "deeplab_dequantize": Layer((1, 129, 129, 21), _op("DEQUANTIZE"), QUANTIZED),
+    "deeplab_softmax": Layer((1, 129, 129, 21), _op("SOFTMAX")),
     "deeplab_upsample": Layer((1, 33, 33, 21), _resize("RESIZE_BILINEAR", 129, "align_corners")),
     "densenet_layer": Layer((1, 7, 7, 512), _concatenated(_chain(), _chain(_conv(128, 1, 1, "RELU"), _conv(32, 3)))),
     "densenet_transition": Layer((1, 14, 14, 512), _op("AVERAGE_POOL_2D", window=(2, 2), stride=(2, 2))),
@@ -154,9 +161,14 @@ LAYERS = {
     "efficientnet_squeeze_excite": Layer(
         (1, 7, 7, 672), _joined("MUL", _GLOBAL_MEAN, _conv(28), _SWISH, _conv(672), _op("LOGISTIC"))
     ),
+    "efficientnet_swish": Layer((1, 112, 112, 32), _SWISH),
     "espcn_pixel_shuffle": Layer((1, 85, 85, 9), _op("DEPTH_TO_SPACE", block=3)),
     "fsrcnn_deconvolution": Layer((1, 32, 32, 56), _up_conv(1, 9, 3)),
+    "fsrcnn_prelu": Layer((1, 64, 64, 56), _op("PRELU")),
     "gcnet_context": Layer((1, 14, 14, 256), _joined("ADD", _GLOBAL_MEAN, _conv(256))),
+    "image_mean": Layer((1, 224, 224, 3), _op("SUB", other=(3,))),
+    "image_quantize": Layer((1, 224, 224, 3), _op("QUANTIZE", to=DType.INT8), (DType.FLOAT32, DType.UINT8)),
+    "image_transpose": Layer((1, 3, 224, 224), _op("TRANSPOSE", axes=(0, 2, 3, 1))),
     "inception_v1_block": Layer(
         (1, 14, 14, 480),
         _concatenated(
@@ -178,7 +190,11 @@ LAYERS = {
         (1, 7, 7, 160), _joined("ADD", _conv(960, 1, 1, "RELU6"), _depthwise(3, 1, "RELU6"), _conv(160))
     ),
     "mobilenet_v2_mean": Layer((1, 7, 7, 1280), _GLOBAL_MEAN),
+    "mobilenet_v2_pad": Layer((1, 112, 112, 96), _op("PAD")),
     "mobilenet_v3_depthwise": Layer((1, 7, 7, 576), _chain(_depthwise(5), _op("HARD_SWISH"))),
+    "mobilenet_v3_hard_swish": Layer((1, 112, 112, 16), _op("HARD_SWISH")),
+    "pix2pix_tanh": Layer((1, 256, 256, 3), _op("TANH")),
+    "resnet_add": Layer((1, 56, 56, 256), _op("ADD")),
     "resnet_block": Layer((1, 14, 14, 256), _joined("ADD", _conv(256, 3))),
     "resnet_classifier": Layer((1, 2048), _dense(1000)),
     "resnet_pool": Layer((1, 112, 112, 64), _op("MAX_POOL_2D", window=(3, 3), stride=(2, 2))),
@@ -187,23 +203,29 @@ LAYERS = {
     "shufflenet_unit": Layer((1, 14, 14, 232), _shuffle_unit),
     "ssd_class_head": Layer((1, 5, 5, 512), _chain(_conv(546), _reshape(1, 150, 91))),
     "ssd_scores": Layer((1, 1917, 91), _op("LOGISTIC")),
+    "style_mirror_pad": Layer((1, 256, 256, 3), _op("MIRROR_PAD", margin=4)),
     "unet_skip": Layer((1, 56, 56, 32), _op("CONCATENATION")),
     "unet_up_conv": Layer((1, 16, 16, 256), _up_conv(128, 2, 2)),
     "vit_attention": Layer((3, 197, 64), _attention, _NO_UINT8),
+    "vit_class_token": Layer((1, 196, 192), _class_token),
     "vit_mlp": Layer((197, 192), _dense(768)),
     "vit_patches": Layer((1, 224, 224, 3), _conv(192, 16, 16, padding="VALID")),
     "wav2vec_stem": Layer((1, 1, 4000, 1), _op("CONV_2D", filters=512, window=(1, 10), stride=(1, 5), padding="VALID")),
+    "yolo_focus": Layer((1, 320, 320, 3), _op("STRIDED_SLICE", axis=1, step=2)),
     "yolo_head": Layer((1, 13, 13, 512), _conv(255)),
+    "yolo_leaky_relu": Layer((1, 104, 104, 64), _op("LEAKY_RELU")),
     "yolo_pool": Layer((1, 13, 13, 512), _op("MAX_POOL_2D", window=(13, 13))),
+    "yolo_reshape": Layer((1, 40, 40, 255), _reshape(1, 4800, 85)),
     "yolo_tiny_conv": Layer((1, 13, 13, 512), _conv(1024, 3)),
     "yolo_upsample": Layer((1, 13, 13, 128), _resize("RESIZE_NEAREST_NEIGHBOR", 26, "half_pixel_centers")),
 }
 
 
-# In float32 these take 74 MB to push, and other cases have much the same sizes. Their labels still build.
+# In float32 these would add 130 MB to what the suite pushes. Their labels still build.
 _LISTED_IN_8_BITS = """
-    deeplab_argmax inception_v1_block mobilenet_v1_classifier mobilenet_v1_depthwise resnet_block resnet_classifier
-    resnet_pool vit_attention yolo_tiny_conv
+    deeplab_argmax deeplab_softmax efficientnet_swish inception_v1_block mobilenet_v1_classifier mobilenet_v1_depthwise
+    mobilenet_v2_pad resnet_add resnet_block resnet_classifier resnet_pool style_mirror_pad vit_attention yolo_focus
+    yolo_leaky_relu yolo_reshape yolo_tiny_conv
 """.split()
 
 

@@ -19,16 +19,25 @@ _LONG_SUMS: dict[str, list[Row]] = {
     "MEAN": [{"shape": (1, n, n, c), "axes": (1, 2)} for n, c in ((33, 4), (521, 1))],
     "TRANSPOSE_CONV": [{"shape": (1, 4, 4, channels), "stride": (1, 1)} for channels in (8, 515)],
 }
+_USING_THE_ZERO_POINT = ("CONCATENATION", "PAD", "PADV2", "SPACE_TO_BATCH_ND")
+
+
+def _needless(op: str, dtype: DType) -> tuple[str, ...]:
+    """The kinds that make no difference to an operator that only moves values. A large int32 may go through a float."""
+    if not operator(op).traits & Trait.MOVES or dtype is DType.INT32:
+        return ()
+    if dtype.is_float:
+        return "one_sign", "whole"
+    if op in _USING_THE_ZERO_POINT:
+        return "large", "small"
+    return "large", "small", "zero_point_low" if dtype is DType.UINT8 else "zero_point_high"
 
 
 def rows() -> Iterator[Row]:
     for op, entry in TABLE.items():
         for dtype in entry.dtypes:
-            # These kinds make no difference to an operator that only moves values.
-            same = ("one_sign", "whole") if dtype.is_float else ("large", "small")
-            needless = same if operator(op).traits & Trait.MOVES else ()
             for values in (*kinds_of_values(op, dtype), *special_kinds(op, dtype)):
-                if values not in needless:
+                if values not in _needless(op, dtype):
                     sizes = _LONG_SUMS[op] if values == "long_sums" else [{"shape": small_shape(op)}]
                     yield from ({"op": op, "dtype": dtype, "values": values, **row} for row in sizes)
     # Drivers have special code for these constant exponents.
