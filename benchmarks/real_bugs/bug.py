@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from benchmarks.real_bugs import models
+
 BUGS = {}
 """By name. Importing a module of bugs fills it."""
 QUANTIZED = ["uint8", "int8"]
@@ -26,11 +28,12 @@ class Bug:
     damage: Callable | str
     """Changes the operation's outputs, or is the name of an effect."""
     near: list
-    """The arguments of `models.build` for models on both sides of its boundary."""
+    """The arguments of `builder` for models on both sides of its boundary."""
     stage: str = "execute"
     probability: float = 1.0
     magnitude: float | None = None
     """For a bug of values, which no pattern can test: the magnitude from which they set it off."""
+    builder: Callable = models.build
 
     @property
     def group(self):

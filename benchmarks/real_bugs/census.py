@@ -53,7 +53,7 @@ def write_profile(path, **functions):
 
 
 def near_cases(bug):
-    return [models.build(f"{bug.name} {arguments}", **arguments) for arguments in bug.near]
+    return [bug.builder(f"{bug.name} {arguments}", **arguments) for arguments in bug.near]
 
 
 def take_census(cases, folder: Path):

@@ -1,7 +1,11 @@
 """Builds the small models that lie near a bug's boundary."""
 
+from functools import partial
+
 from harness.generate import layers
 from harness.generate.builder import QUANTIZED, Builder
+from harness.generate.sweep.graphs import operator_graph
+from harness.generate.sweep.table import small_shape
 from harness.graph.model import DType
 
 
@@ -19,6 +23,12 @@ def build(
     return g.case([last, result] if also_output else [last])
 
 
+def build_swept(label, op, dtype="float32", shape=None, **parameters):
+    """With the parameters of a `form` label."""
+    g = Builder(label)
+    return g.case(operator_graph(g, op, DType(dtype), shape or small_shape(op), **parameters))
+
+
 def _apply(g, op, x, **own):
     return _OPERATORS.get(op, _unary)(g, op, x, **own) if op else x
 
@@ -27,10 +37,10 @@ def _unary(g, op, x):
     return g.op(op, x, **({"beta": 1.0} if op == "SOFTMAX" else {}))
 
 
-def _binary(g, op, x, other=None, constant=False, repeated=False):
+def _binary(g, op, x, other=None, constant=False, repeated=False, activation="NONE"):
     y = x if repeated else g.input(other or x.shape, x.dtype, g.spans[x], constant=constant)
     if x.dtype in QUANTIZED and op != "PRELU":
-        return layers.arithmetic(g, op, x, y)
+        return layers.arithmetic(g, op, x, y, activation)
     return g.op(op, x, y)
 
 
@@ -71,8 +81,9 @@ def _reduce(g, op, x, axes=(-1,)):
     return layers.reduce(g, op, x, axes, keep_dims=True)
 
 
-def _concatenate(g, op, x, count=2, axis=-1, repeated=False):
-    others = [x if repeated else g.input(x.shape, x.dtype, quantization=x.quantization) for _ in range(count - 1)]
+def _concatenate(g, op, x, count=2, axis=-1, repeated=False, constant=False):
+    other = partial(g.input, x.shape, x.dtype, constant=constant, quantization=x.quantization)
+    others = [x if repeated else other() for _ in range(count - 1)]
     return layers.concatenate(g, [x, *others], axis)
 
 

@@ -16,6 +16,7 @@ from benchmarks.real_bugs.bug import (
     size,
     zeros,
 )
+from benchmarks.real_bugs.models import build_swept
 
 
 def _images(axis, *sizes, base=(1, 6, 7, 4)):
@@ -88,13 +89,13 @@ def large_hard_swish(op):
     return op.name == "HARD_SWISH" and size(op.inputs[0]) > 2**17
 
 
-@bug("", "size", shifted, [])
+@bug("", "size", shifted, grid("ARG_MAX", shape=[(2, 256), (2, 257), (257, 2)]), builder=build_swept)
 def long_search(op):
     """ARG_MAX along an axis of more than 256 elements, whose index is kept in a byte."""
     return op.name == "ARGMAX" and op.inputs[0].shape[op.inputs[1].values.item()] > 256
 
 
-@bug("", "size", zeros, [])
+@bug("", "size", zeros, grid("SPLIT", shape=(3, 20), count=[4, 5, 10]), builder=build_swept)
 def many_splits(op):
     """SPLIT into more than 4 parts."""
     return op.name == "SPLIT" and len(op.outputs) > 4
@@ -119,7 +120,14 @@ def ragged_filters(op):
     return op.name == "CONV_2D" and op.inputs[0].dtype == np.uint8 and op.outputs[0].shape[3] % 8 != 0
 
 
-@bug("", "values", nan_where(lambda op: op.inputs[0].values.max() > 88), [], magnitude=88)
+@bug(
+    "",
+    "values",
+    nan_where(lambda op: op.inputs[0].values.max() > 88),
+    grid("SOFTMAX", values=["plain", "large"]),
+    builder=build_swept,
+    magnitude=88,
+)
 def softmax_without_maximum(op):
     """Float SOFTMAX that does not subtract the maximum gives NaN beyond 88."""
     return op.name == "SOFTMAX" and is_float(op) and op.inputs[0].values.max(initial=0) > 88
@@ -129,13 +137,22 @@ def _through_float(op):
     op.outputs[0].values = op.outputs[0].values.astype(np.float32).astype(np.int64)
 
 
-@bug("", "values", _through_float, [], magnitude=2**24)
+@bug(
+    "",
+    "values",
+    _through_float,
+    grid("GATHER", dtype="int32", values=["plain", "large"]),
+    builder=build_swept,
+    magnitude=2**24,
+)
 def gather_through_float(op):
     """GATHER of int32 values goes through float32."""
     return op.name == "GATHER" and op.inputs[0].dtype == np.int32 and np.abs(op.outputs[0].values).max() > 2**24
 
 
-@bug("", "values", zeros, [], magnitude=2**15)
+@bug(
+    "", "values", zeros, grid("RESHAPE", dtype="int32", values=["plain", "large"]), builder=build_swept, magnitude=2**15
+)
 def narrow_reshape(op):
     """RESHAPE of int32 values past 16 bits."""
     return op.name == "RESHAPE" and op.inputs[0].dtype == np.int32 and np.abs(op.outputs[0].values).max() >= 2**15
@@ -145,19 +162,25 @@ def _at_least_zero(op):
     op.outputs[0].values = np.maximum(op.outputs[0].values, 0)
 
 
-@bug("", "values", _at_least_zero, [])
+@bug("", "values", _at_least_zero, grid("REDUCE_MAX", dtype=DTYPES), builder=build_swept)
 def maximum_starts_at_zero(op):
     """Float REDUCE_MAX starts from 0."""
     return op.name == "REDUCE_MAX" and is_float(op)
 
 
-@bug("", "values", inaccurate, [])
+@bug(
+    "",
+    "values",
+    inaccurate,
+    grid("AVERAGE_POOL_2D", dtype=QUANTIZED, values=["plain", "zero_point_high"]),
+    builder=build_swept,
+)
 def zero_point_at_the_top(op):
     """uint8 AVERAGE_POOL_2D with a zero point of 255."""
     return op.name == "AVERAGE_POOL_2D" and op.inputs[0].dtype == np.uint8 and op.inputs[0].zero_point == 255
 
 
-@bug("", "values", inaccurate, [])
+@bug("", "values", inaccurate, grid("ADD", dtype=QUANTIZED, values=["plain", "second_wider"]), builder=build_swept)
 def scales_far_apart(op):
     """Quantized ADD whose operands' scales differ more than 100 times."""
     if op.name != "ADD" or not is_quantized(op):
@@ -165,7 +188,7 @@ def scales_far_apart(op):
     return not 0.01 <= op.inputs[0].scale / op.inputs[1].scale <= 100
 
 
-@bug("", "values", inaccurate, [])
+@bug("", "values", inaccurate, grid("CONV_2D", dtype=QUANTIZED, values=["plain", "few_steps"]), builder=build_swept)
 def multiplier_above_one(op):
     """uint8 CONV_2D whose output scale is below the product of its input's and its weights'."""
     if op.name != "CONV_2D" or op.inputs[0].dtype != np.uint8:
@@ -185,13 +208,13 @@ def first_operand_of_lower_rank(op):
     return op.name == "SUB" and len(op.inputs[0].shape) < len(op.inputs[1].shape)
 
 
-@bug("", "form", shifted, [])
+@bug("", "form", shifted, grid("TRANSPOSE", then=["TRANSPOSE", "RELU"]), builder=build_swept)
 def transpose_twice(op):
     """TRANSPOSE after TRANSPOSE."""
     return op.name == "TRANSPOSE" and op.inputs[0].producer == "TRANSPOSE"
 
 
-@bug("", "form", zeros, [])
+@bug("", "form", zeros, grid("CONV_2D", readers=[2, 3]), builder=build_swept)
 def three_readers(op):
     """A CONV_2D whose result has more than 2 readers."""
     return op.name == "CONV_2D" and len(op.outputs[0].consumers) > 2
@@ -209,19 +232,19 @@ def pool_after_quantize(op):
     return op.name == "MAX_POOL_2D" and op.inputs[0].producer == "QUANTIZE"
 
 
-@bug("", "form", zeros, [])
+@bug("", "form", zeros, grid("CONCATENATION", count=[2, 3], constant=[False, True]))
 def constant_concatenated(op):
     """CONCATENATION with a constant operand, as a transformer's class token is."""
     return op.name == "CONCATENATION" and any(each.constant for each in op.inputs[:-1])
 
 
-@bug("", "form", zeros, [])
+@bug("", "form", zeros, grid("GREATER", readers=[0, 1]), builder=build_swept)
 def mask_inside(op):
     """A comparison whose result stays inside the model."""
     return op.name == "GREATER" and not op.outputs[0].model_output
 
 
-@bug("", "form", zeros, [])
+@bug("", "form", zeros, grid("UNIDIRECTIONAL_SEQUENCE_LSTM", first=[None, "RELU"]), builder=build_swept)
 def lstm_not_first(op):
     """A sequence LSTM that reads another operation's result."""
     return op.name == "UNIDIRECTIONAL_SEQUENCE_LSTM" and op.inputs[0].producer is not None
@@ -245,14 +268,20 @@ def batch_concatenation(op):
     return op.name == "CONCATENATION" and op.inputs[-1].values == 0
 
 
-@bug("", "parameters", shifted, [])
+@bug("", "parameters", shifted, grid("AVERAGE_POOL_2D", stride=[(2, 2), (1, 2), (2, 1)]), builder=build_swept)
 def unequal_strides(op):
     """AVERAGE_POOL_2D whose strides differ."""
     return op.name == "AVERAGE_POOL_2D" and op.inputs[2].values != op.inputs[3].values
 
 
-@bug("", "parameters", shifted, [])
-def half_pixel_shrinking(op):
+@bug(
+    "",
+    "parameters",
+    shifted,
+    grid("RESIZE_NEAREST_NEIGHBOR", sampling=["plain", "half_pixel_centers"]),
+    builder=build_swept,
+)
+def half_pixel_centres(op):
     """RESIZE_NEAREST_NEIGHBOR with half-pixel centres."""
     return op.name == "RESIZE_NEAREST_NEIGHBOR" and len(op.inputs) > 5 and bool(op.inputs[5].values)
 
@@ -263,7 +292,7 @@ def strided_pointwise(op):
     return op.name == "CONV_2D" and op.inputs[1].shape[1:3] == (1, 1) and max(scalars(op, 4, 6)) > 1
 
 
-@bug("", "parameters", inaccurate, [])
+@bug("", "parameters", inaccurate, grid("ADD", dtype=QUANTIZED, activation=["RELU", "RELU6"]))
 def fused_relu6(op):
     """int8 ADD with a fused RELU6."""
     return op.name == "ADD" and op.inputs[0].dtype == np.int8 and op.inputs[2].values == 3

@@ -126,8 +126,8 @@ class Oracle:
         made = self.workers.call(partial(_prepare_some, self.criteria, case, room), makers)
         if not isinstance(made, Failure):
             return made
-        if len(makers) == 1:
-            return [None]
+        if len(makers) == 1 or self.out_of_time:  # It may have hung, and would hang again in each half.
+            return [None] * len(makers)
         half = len(makers) // 2
         first = self.prepare(case, makers[:half], room // 2)
         return first if len(first) < half else first + self.prepare(case, makers[half:], room // 2)

@@ -27,6 +27,8 @@ DERIVED = (
     *("constant_weights", "square_dilation", "zero_point", "output_zero_point", "scale_ratio", "perm"),
     *("kernel_size", "fan_in", "flattens", "broadcast_axis", "negative_setting", "added_axes", "grows"),
     *("constant_batch", "longest_side", "longest_axis", "rows", "scale_spread", "multiplier"),
+    *("margin", "equal_margins", "repeats", "second_size", "constant_first", "rescales", "begin"),
+    "weights_zero_point",
     *OF_SUPPORT,
 )
 """The attributes that are not just options, plainest first."""
@@ -48,6 +50,8 @@ _DEFAULTS = {
     **dict.fromkeys(("batch_dims", "begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"), 0),
 }
 PADDING = ("MIRROR_PAD", "PAD", "PADV2")
+_WITH_SETTINGS = (*PADDING, "BATCH_TO_SPACE_ND", "SPACE_TO_BATCH_ND", "STRIDED_SLICE", "TILE", "TRANSPOSE")
+_ALONG_ROWS = ("L2_NORMALIZATION", "LOG_SOFTMAX", "SOFTMAX", "TOPK_V2")
 _ADDING_AN_AXIS = ("EXPAND_DIMS", "ONE_HOT", "PACK")
 _REORDERED = operators_with(Trait.REORDERED)
 _EIGHT_BIT = (DType.INT8, DType.UINT8)
@@ -63,6 +67,8 @@ def attributes(node: Node, wiring: Editor | None = None) -> dict[str, Value]:
     if operands:
         data = data_of(node)
         _describe_data(data, found)
+        if node.op in _ALONG_ROWS and data.shape:
+            found["rows"] = math.prod(data.shape[:-1])
         found.update(operands=len(operands), per_channel=False, hybrid=False, broadcast=False)
         if len(operands) > 1:
             _describe_operands(node, data, operands, found)
@@ -245,6 +251,8 @@ def _describe_scales(node: Node, operands: list[Tensor], found: dict[str, Value]
 def _describe_weights(op: str, data: Tensor, weights: Tensor, found: dict[str, Value]) -> None:
     if weights.size and weights.shape and op != "BATCH_MATMUL":
         found["fan_in"] = weights.size // weights.shape[-1 if op in ("DEPTHWISE_CONV_2D", "CONV_3D") else 0]
+    if weights.quantization and weights.quantization.zero_points:
+        found["weights_zero_point"] = weights.quantization.zero_points[0]
     if op == "FULLY_CONNECTED":
         found["flattens"] = data.shape[-1:] != weights.shape[-1:]
         found["rows"] = data.size // max([1, *weights.shape[-1:]])
@@ -298,7 +306,7 @@ def _describe_broadcast(operands: list[Tensor], computed: list[Tensor], found: d
     """What broadcasting does to the operands. `computed` are those that come at run time."""
     shapes = {tensor.shape for tensor in operands}
     columns = list(itertools.zip_longest(*map(reversed, shapes), fillvalue=1))[::-1]
-    found["broadcast"] = len(shapes) > 1
+    found["broadcast"], found["constant_first"] = len(shapes) > 1, operands[0].data is not None
     if computed:
         found["added_axes"] = len(columns) - min([len(tensor.shape) for tensor in computed])
         found["grows"] = len(shapes) > 1 and math.prod(map(max, columns)) > max(tensor.size for tensor in computed)
@@ -321,19 +329,33 @@ def _describe_operands(node: Node, data: Tensor, operands: list[Tensor], found: 
     if (Trait.BROADCASTS in traits or op == "BATCH_MATMUL") and all(map(has_rank, operands)):
         found["ranks"] = ranks = tuple(len(tensor.shape) for tensor in operands[:_MAX_LISTED])
         found["second_rank"], found["rank_difference"] = ranks[1], ranks[0] - ranks[1]
+        found["second_size"] = operands[1].size
     elif op == "GATHER" and has_rank(operands[1]):
-        found["second_rank"] = len(operands[1].shape)
+        found["second_rank"], found["second_size"] = len(operands[1].shape), operands[1].size
     if quantized:
         found["per_channel"] = any(t.quantization and len(t.quantization.scales) > 1 for t in quantized)
         found["hybrid"] = is_hybrid(node)
         _describe_scales(node, operands, found)
+        if op == "CONCATENATION":
+            found["rescales"] = len({tensor.quantization for tensor in (*operands, *node.outputs)}) > 1
     if Trait.BROADCASTS in traits and all(map(has_rank, operands)):
         _describe_broadcast(operands, computed, found)
     elif Trait.CONVOLUTION_2D in traits:
         height, width = (*operands[1].shape[1:3], 1, 1)[:2]
         found["kernel"] = _each_of((height, width))
         found.update(filter_height=height, filter_width=width, square_kernel=height == width)
-    elif op == "STRIDED_SLICE" and (strides := _numbers(operands[-1])):
-        found["stride"] = _each_of(strides)
-    elif op == "TRANSPOSE" and (order := _numbers(operands[1])):
-        found["perm"] = tuple(order)
+    elif op in _WITH_SETTINGS and (numbers := _numbers(operands[-1 if op == "STRIDED_SLICE" else 1])):
+        _describe_setting(op, numbers, found)
+    if op in ("SLICE", "STRIDED_SLICE") and (begins := _numbers(operands[1])):
+        found["begin"] = max(begins)
+
+
+def _describe_setting(op: str, numbers: list[int], found: dict[str, Value]) -> None:
+    if op in PADDING:
+        found["margin"], found["equal_margins"] = max(numbers), numbers[::2] == numbers[1::2]
+    elif op == "TRANSPOSE":
+        found["perm"] = tuple(numbers)
+    elif op == "TILE":
+        found["repeats"] = max(numbers)
+    else:
+        found["stride" if op == "STRIDED_SLICE" else "block_size"] = _each_of(numbers)

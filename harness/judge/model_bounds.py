@@ -140,7 +140,7 @@ def _rows(columns: Sequence[Sequence[Bounds]]) -> list[list[Bounds]]:
 def _output_bounds(case: Case, whole: Propagation, values: Values, criteria: Criteria) -> Iterator[list[Bounds]]:
     """The nodes that stay on the device's CPU run on TFLite's optimized kernels, so their result is right too."""
     optimized: Values = {}
-    if reference.trusted_kernels(case.model)[0] is not Kernels.OPTIMIZED:
+    if Kernels.OPTIMIZED in reference.trusted_kernels(case.model)[1:]:
         with suppress(Unrunnable):
             optimized = by_tensor(case.graph.outputs, Reference(case, Kernels.OPTIMIZED).run(reference.inputs_of(case)))
     for tensor in case.graph.outputs:

@@ -25,6 +25,7 @@ _PLAIN_KERNELS_MAX_PRODUCTS = 20_000_000
 _QUICK_MAX_PRODUCTS = 100_000
 """For float models, whose kernels differ only by rounding, and where a step more or less does not matter."""
 _CLOSE = 1e-4
+_DEPTHWISE_BUFFER = 4832
 _WEIGHTED = operators_with(Trait.WEIGHTED)
 
 
@@ -44,6 +45,8 @@ def trusted_kernels(model: Model, quick: bool = False) -> list[Kernels]:
     """The kernels to take as the reference, best first."""
     if any(map(_breaks_plain_kernel, model.nodes())):
         return [Kernels.OPTIMIZED]
+    if any(map(_hangs_optimized_kernel, model.nodes())):
+        return [Kernels.PLAIN]
     quick = quick or not _is_quantized(model)
     if _products(model) > (_QUICK_MAX_PRODUCTS if quick else _PLAIN_KERNELS_MAX_PRODUCTS):
         return [Kernels.OPTIMIZED, Kernels.PLAIN]
@@ -58,6 +61,12 @@ def _breaks_plain_kernel(node: Node) -> bool:
     if node.op == "SOFTMAX" and node.operands and (quantization := node.operands[0].quantization):
         return node.options.get("beta", 1) * quantization.scales[0] <= 2**-26  # It aborts. Untrained models get here.
     return node.op == "LOCAL_RESPONSE_NORMALIZATION"  # Its window is one element short.
+
+
+def _hangs_optimized_kernel(node: Node) -> bool:
+    """The float depthwise kernel never ends if one pixel's channels do not fit in its buffer."""
+    weights = node.input(1) if node.op == "DEPTHWISE_CONV_2D" else None
+    return weights is not None and weights.dtype is DType.FLOAT32 and weights.shape[-1:] > (_DEPTHWISE_BUFFER,)
 
 
 def _products(model: Model) -> int:

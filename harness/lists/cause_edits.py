@@ -24,9 +24,9 @@ STEADY_ATTEMPTS = 200
 """A flaky cause is over when this many attempts at cases that hold it show no sign of it."""
 _MAX_NARROWER = 2
 _BY_CHANCE = (
-    *("longest_axis", "longest_side", "size", "batch", "rows", "height", "width", "channels"),
+    *("longest_axis", "longest_side", "size", "batch", "rows", "second_size", "height", "width", "channels"),
     *("output_size", "output_height", "output_width", "output_channels"),
-    *("zero_point", "output_zero_point", "scale_ratio", "scale_spread", "multiplier"),
+    *("zero_point", "output_zero_point", "weights_zero_point", "scale_ratio", "scale_spread", "multiplier"),
     *("kernel", "kernel_size", "filter_height", "filter_width"),
 )
 

@@ -17,6 +17,7 @@ from harness.analysis.results import Finding
 from harness.analysis.stored import stored_analysis, update_analysis
 from harness.cases.case import Case, Recipe
 from harness.errors import InputError
+from harness.execute.candidates import Source, subgraph
 from harness.execute.executor import Executor
 from harness.execute.folder import Run
 from harness.execute.oracle import Observation, Oracle, Symptom
@@ -26,7 +27,7 @@ from harness.judge.outcome import Outcome, Result
 from harness.judge.prepared import Criteria
 from harness.lists.verdict import is_flake
 from harness.reduce.blame import blame_findings
-from harness.reduce.failures import stored_recipe
+from harness.reduce.failures import stored_recipe, wrong_part
 from harness.reduce.generalizing import is_connected, known_examples, merged, pattern_of, widened
 from harness.reduce.isolation import isolate
 from harness.reduce.probing import Probe, value_attributes
@@ -205,7 +206,9 @@ def _with_such_values(run: Run, oracle: Oracle, comparison: Comparison, cause: F
     failing, _ = comparison.occurrences(parse_pattern(cause.pattern))
     for case in failing.keys() & comparison.open_parts.keys():
         result = comparison.results[case]
-        values = None if oracle.out_of_time else _in_worker(run, oracle, result, _values_of)
+        values = (
+            None if oracle.out_of_time else _in_worker(run, oracle, result, partial(_values_of, result, cause.pattern))
+        )
         if values and accepts(rule, Example([values] * (rule[0].node + 1), True)):
             yield result.case
 
@@ -222,6 +225,9 @@ def _load(recipe: Recipe) -> Case:
     return recipe.load()
 
 
-def _values_of(recipe: Recipe) -> dict[str, Value]:
+def _values_of(result: Result, pattern: str, recipe: Recipe) -> dict[str, Value]:
+    """Those of the case's wrong part, if it has one."""
     case = recipe.load()
+    if part := wrong_part(result, case, pattern):
+        case = subgraph(part, Source(case))
     return value_attributes(case, [array for row in reference.outputs(case) for array in row]) | {"own_values": True}

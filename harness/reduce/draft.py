@@ -53,7 +53,7 @@ class Draft:
         tensor.shape, tensor.shape_signature, tensor.dtype = arrays[0].shape, None, dtype_of(arrays[0])
         if tensor.data is not None:
             tensor.data = arrays[0].tobytes()
-        elif not tensor.variable:
+        elif not tensor.variable or tensor in self.feeds:
             self.feeds[tensor] = [arrays[index % len(arrays)] for index in range(self._invocations)]
 
     def add(self, like: Tensor, arrays: list[Array], constant: bool = False) -> Tensor:

@@ -63,6 +63,7 @@ class Edit(Enum):
     BIAS = auto()
     PER_CHANNEL = auto()
     ZERO_POINT = auto()
+    WEIGHTS_ZERO_POINT = auto()
     OUTPUT_ZERO_POINT = auto()
     OUTPUT_SCALE = auto()  # A factor.
     SECOND_SCALE = auto()  # A factor for the second operand's.
@@ -193,11 +194,18 @@ def _of_settings(node: Node) -> _Found:
         even = [(ratio, ratio) for ratio in (2, 1.5, 0.5, 1, 2.5, 3, 4)]
         yield Edit.RATIO, None, Range(None, (*even, (2, 3), (2, 1), (1, 2), (2, 1.5), (0.5, 2), (2, 0.5)))
         yield Edit.SETTING, (1, (0, 1)), Range(None, tuple(numbers))
+    if node.op in ("SLICE", "STRIDED_SLICE") and (begins := node.operands[1].values) is not None and begins.max() > 1:
+        yield Edit.SETTING, (1, (int(begins.argmax()),)), Range(int(begins.max()), most=int(begins.max()))
     if node.op.startswith("RESIZE_") or node.op in ("TILE", "TOPK_V2"):
         yield from ((Edit.SETTING, (1, (index,)), Range(number)) for index, number in enumerate(numbers))
     elif node.op in PADDING:
         for axis in range(len(numbers) // 2):
             yield Edit.SETTING, (1, (2 * axis, 2 * axis + 1)), Range(None, (0, 1))
+        yield Edit.SETTING, (1, tuple(range(0, len(numbers), 2))), Range(None, (0,))
+        if any(numbers):
+            yield Edit.SETTING, (1, tuple(np.flatnonzero(numbers).tolist())), Range(max(numbers))
+    elif node.op.endswith("_ND") and "SPACE" in node.op and numbers:
+        yield Edit.SETTING, (1, tuple(range(len(numbers)))), Range(max(numbers))
     elif node.op == "STRIDED_SLICE" and numbers:
         yield Edit.NEGATIVE_BOUNDS, None, Range(None, (False, True))
         yield Edit.SETTING, (3, tuple(range(len(numbers)))), Range(None, (1, 2, 3))
@@ -229,6 +237,13 @@ def _of_scales(node: Node, leaves: set[int]) -> _Found:
     data, output = data_of(node), node.outputs[0]
     if is_quantized(data) and node.inputs.index(data) in leaves:
         yield Edit.ZERO_POINT, None, Range(_zero_point(data), (0, 128, 255, 100))
+    if (
+        Trait.WEIGHTED in operator(node.op).traits
+        and 1 in leaves
+        and data.dtype is DType.UINT8
+        and is_quantized(node.operands[1])
+    ):
+        yield Edit.WEIGHTS_ZERO_POINT, None, Range(_zero_point(node.operands[1]), (0, 128, 255, 100))
     if is_quantized(output) and not prescribed(node) and not operator(node.op).traits & (Trait.MOVES | Trait.SELECTS):
         yield Edit.OUTPUT_ZERO_POINT, None, Range(_zero_point(output), (0, 128, 255, 100))
         scales = [tensor.quantization.scales[0] for tensor in (data, output) if tensor.quantization]

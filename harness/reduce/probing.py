@@ -120,7 +120,7 @@ class Probe:
         return rule
 
     def is_exact(self, rule: Rule) -> bool:
-        """Whether the rule is settled, hardly a passing variant meets it, and each of its conditions is needed.
+        """Whether the rule is settled, hardly a passing variant meets it, and variants without any one condition pass.
 
         Some variants may fail without meeting it, since a driver can have two faults in one operator.
         """
@@ -131,7 +131,7 @@ class Probe:
         for test in rule:
             rest = tuple(other for other in rule if other != test)
             outside = [each.failed for each in examples if accepts(rest, each) and not test.accepts(each)]
-            if sum(outside) > len(outside) / 3:
+            if not outside or sum(outside) > len(outside) / 3:
                 return False
         return self.settled and len(inside) > 2 and inside.count(False) <= 0.05 * len(inside)
 
@@ -235,19 +235,25 @@ class Probe:
         if self._attempts[test, low, high] > _TRIES_AT_A_GAP:
             return []
         pairs = [self._between(test, a, b, low, high) for a, b in itertools.product(inside[:40], outside[:40])]
-        finest = max(pairs, key=lambda found: found[0])[1]
-        return finest or self._concentrated(test, inside[0], [low, high])
+        by_knob: dict[Knob | None, list[Variant]] = {}
+        for _, knob, variants in sorted((each for each in pairs if each[2]), key=lambda each: -each[0]):
+            by_knob.setdefault(knob, variants)
+        # The finest knob may set the attribute over only a part of its range, so each try at a gap takes the next.
+        choices = list(by_knob.values()) or [self._concentrated(test, inside[0], [low, high])]
+        return choices[(self._attempts[test, low, high] - 1) % len(choices)]
 
-    def _between(self, test: Test, a: Variant, b: Variant, low: float, high: float) -> tuple[float, list[Variant]]:
-        """For two variants that differ in one number: how finely it sets the attribute, and new variants in the gap."""
+    def _between(
+        self, test: Test, a: Variant, b: Variant, low: float, high: float
+    ) -> tuple[float, Knob | None, list[Variant]]:
+        """For two variants that differ in one number: how finely it sets the attribute, its knob, and new variants."""
         knobs = {knob for knob, _ in a ^ b if knob in self._knobs and self._value(a, knob) != self._value(b, knob)}
         if len(knobs) != 1:
-            return 0, []
+            return 0, None, []
         (knob,) = knobs
         x, y = self._value(a, knob), self._value(b, knob)
         at_x, at_y = _level(test, self._example(a)), _level(test, self._example(b))
         if not all(type(each) in (int, float) for each in (x, y)) or not 0 < abs(at_x - at_y) < math.inf:
-            return 0, []
+            return 0, None, []
         slope = (y - x) / (at_y - at_x)
         points = [x + (target - at_x) * slope for target in _targets(low, high, 2 if self._costly else _POINTS)]
         if isinstance(x, float):
@@ -255,10 +261,10 @@ class Probe:
             points += [x + (y - x) * share for share in (0.02, 0.1, 0.33, 0.67)]
             points = points if abs(x - y) > (_FINE - 1) * min(x, y) else []
         else:
-            points = list(map(round, points))
+            points = list(map(round, points)) if abs(slope) * (high - low) > 1 else []  # Or one step spans the gap.
         variants = [turned(a, {knob: point}) for point in points if min(x, y) < point < max(x, y)]
         variants = [variant for variant in variants if variant not in self.seen]
-        return (abs(slope) + 1e-9 / abs(x - y) if variants else 0), variants
+        return abs(slope) + 1e-9 / abs(x - y), knob, variants
 
     def _concentrated(self, test: Test, start: Variant, targets: list[float]) -> list[Variant]:
         """For an attribute that is a product of sizes: one size gets it all, so that it can take any value."""

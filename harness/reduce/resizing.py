@@ -86,6 +86,23 @@ def follow_data(draft: Draft, node: Node, original: Node) -> None:
         node.options.pop("new_shape", None)
 
 
+def fit_blocks(draft: Draft, node: Node) -> None:
+    """Rounds up the sizes that a block must divide."""
+    shape, block = data_of(node).shape, node.options.get("block_size", 1)
+    units, margins = {}, np.zeros((len(shape), 2), int)
+    if node.op == "DEPTH_TO_SPACE":
+        units = {3: block * block}
+    elif node.op == "SPACE_TO_DEPTH":
+        units = {1: block, 2: block}
+    elif node.op == "BATCH_TO_SPACE_ND":
+        units = {0: int(draft.values(node.operands[1])[0].prod())}
+    elif node.op == "SPACE_TO_BATCH_ND":
+        units = dict(enumerate(draft.values(node.operands[1])[0].tolist(), 1))
+        margins[1 : 1 + len(units)] = draft.values(node.operands[2])[0]
+    padded = np.add(shape, margins.sum(axis=1)).tolist()
+    set_sizes(draft, node, {(0, axis): shape[axis] + -padded[axis] % unit for axis, unit in units.items()})
+
+
 def _make_room_for_window(draft: Draft, node: Node) -> None:
     described, shape = attributes(node), node.operands[0].shape
     for axis, side in ((1, "height"), (2, "width")):

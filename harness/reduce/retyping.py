@@ -56,6 +56,16 @@ def set_per_channel(draft: Draft, node: Node, per_channel: bool) -> None:
     )
 
 
+def set_weights_zero_point(draft: Draft, node: Node, point: int) -> None:
+    """For uint8 weights. They keep their real values, as far as those fit."""
+    weights = node.operands[1]
+    if weights.dtype is not DType.UINT8 or not weights.quantization:
+        raise InputError("only uint8 weights have a zero point")
+    _store(
+        draft, weights, real_values(draft, weights), DType.UINT8, replace(weights.quantization, zero_points=(point,))
+    )
+
+
 def rescale_bias(node: Node) -> None:
     """A quantized bias must have the product of the scales of the data and the weights."""
     bias, data, weights = bias_of(node), data_of(node).quantization, node.operands[1].quantization

@@ -13,7 +13,10 @@ from harness.graph.patterns import Condition, Relation, Value
 OF_VALUES = ("output_magnitude", "input_magnitude", "input_maximum", "output_minimum", "own_values")
 """Attributes that describe the values in a case. No pattern can test them."""
 
-_SIZES = ("channels", "output_channels", "height", "width", "batch", "size", "axis_size", "kernel")
+_SIZES = (
+    *("channels", "output_channels", "height", "width", "batch", "size", "axis_size"),
+    *("kernel", "filter_height", "filter_width"),
+)
 _PRODUCTS = ("size", "output_size", "weights_size", "fan_in", "kernel_size", "longest_side", "longest_axis")
 """Drivers have upper limits on these. Any other condition on one most likely stands for conditions on its factors."""
 _FIRST = ("dtype", "quantized", "stride", "kernel", "dilation", "broadcast", "activation", "per_channel", "rank")
@@ -75,7 +78,7 @@ def _search(examples: Sequence[Example], anchor: Example, left_out: Sequence[str
         for probed in (True, False)
         for failed in (False, True)
     )
-    candidates = _candidates(examples, anchor, passing, run_passing)
+    candidates = _candidates(examples, anchor, passing, run_passing, run_failing)
     candidates = [each for each in candidates if each.test.condition.attribute not in left_out]
 
     def accepted_by(chosen: frozenset[int]) -> int:
@@ -115,7 +118,9 @@ def _written_place(name: str) -> int:
     return -1 if name == "quantized" else DERIVED.index(name) if name in DERIVED else len(DERIVED)
 
 
-def _candidates(examples: Sequence[Example], anchor: Example, passing: int, run_passing: int) -> list[_Candidate]:
+def _candidates(
+    examples: Sequence[Example], anchor: Example, passing: int, run_passing: int, run_failing: int
+) -> list[_Candidate]:
     """The tests that `anchor` meets and some passing example does not. Of those that agree, only the plainest."""
     plainest: dict[int, _Candidate] = {}
     for node, attributes in enumerate(anchor.nodes):
@@ -129,8 +134,11 @@ def _candidates(examples: Sequence[Example], anchor: Example, passing: int, run_
                     holders[value] |= 1 << index
                     if example.failed and example.probed:
                         failed[value] = None
-            for condition, cost in _conditions(name, own, list(failed), list(holders)):
+            passed = [value for value, bits in holders.items() if bits & (passing | run_passing)]
+            for condition, cost in _conditions(name, own, list(failed), passed):
                 accepted = sum(bits for value, bits in holders.items() if condition.accepts(value))
+                if name == "output_minimum":  # It has no bound to fit, so the run's failures are taken to meet it.
+                    accepted |= run_failing
                 cost += 0.003 * _PLACES.get(name, len(_PLACES))
                 # The run's cases have no attributes of values, so those would rule them all out for nothing.
                 useful = (passing if name in OF_VALUES else passing | run_passing) & ~accepted
@@ -144,10 +152,10 @@ def _members(values: Sequence[Value]) -> list[Value]:
     return sorted(set(members), key=lambda member: (isinstance(member, str), isinstance(member, tuple), member))
 
 
-def _conditions(name: str, own: Value, failed: list[Value], seen: list[Value]) -> Iterator[tuple[Condition, float]]:
+def _conditions(name: str, own: Value, failed: list[Value], passed: list[Value]) -> Iterator[tuple[Condition, float]]:
     """Conditions on one attribute, each with its cost. Bounds lie on values that failed."""
     failing = _members(failed)
-    only_passing = [value for value in _members(seen) if value not in failing]
+    only_passing = [value for value in _members(passed) if value not in failing]
     if name == "own_values":
         yield Condition(name, Relation.IS, (True,)), 2.5
         return

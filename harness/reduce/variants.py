@@ -11,7 +11,7 @@ import numpy as np
 from harness.cases.case import Case
 from harness.errors import InputError
 from harness.execute.candidates import Source
-from harness.graph.attributes import data_of
+from harness.graph.attributes import attributes, data_of
 from harness.graph.model import DType, Node, Tensor
 from harness.graph.operators import Role, operator
 from harness.reduce import resizing, retyping
@@ -90,6 +90,7 @@ def _change_shapes(draft: Draft, node: Node, original: Node, edits: _Edits) -> N
         values = draft.values(node.operands[position])[0].copy()
         values.flat[list(elements)] = value
         draft.store(node.operands[position], [values])
+    resizing.fit_blocks(draft, node)
     for _, order in edits[Edit.ORDER]:
         draft.store(node.operands[1], [np.array(order, np.int32)])
     _change_broadcast(draft, node, edits[Edit.BROADCAST])
@@ -105,6 +106,8 @@ def _change_shapes(draft: Draft, node: Node, original: Node, edits: _Edits) -> N
         resizing.add_last_axis(draft, node)
     for _, rank in edits[Edit.RANK]:
         resizing.set_rank(draft, node, rank)
+    if attributes(node).get("margin") == 0 != attributes(original).get("margin"):
+        raise InputError("it no longer pads")
 
 
 def _change_operands(draft: Draft, node: Node, edits: _Edits) -> None:
@@ -179,6 +182,8 @@ def _change_scales(draft: Draft, node: Node, original: Node, edits: _Edits, shar
     for _, point in edits[Edit.ZERO_POINT]:
         for tensor in [t for t in node.operands if draft.is_leaf(t) and t.quantization == data.quantization]:
             _requantize(tensor, zero_point=point)
+    for _, point in edits[Edit.WEIGHTS_ZERO_POINT]:
+        retyping.set_weights_zero_point(draft, node, point)
     for _, factor in edits[Edit.SECOND_SCALE]:
         _requantize(node.operands[1], factor)
     if shares_scale and not weighted:
@@ -206,7 +211,9 @@ def _requantize(tensor: Tensor, factor: float = 1.0, zero_point: int | None = No
 
 
 def _add_neighbours(draft: Draft, knobs: dict[Knob, Any]) -> None:
-    graph, op = draft.graph, knobs.get(Knob(Edit.NEIGHBOUR), NEIGHBOURS[0])
+    graph = draft.graph
+    # A neighbour with one of the model's own operators could have the same fault.
+    op = knobs.get(Knob(Edit.NEIGHBOUR)) or min(NEIGHBOURS, key=[node.op for node in graph.nodes].count)
     if replacement := knobs.get(Knob(Edit.REPLACED)):
         result = graph.nodes[-1].outputs[0]
         graph.nodes = [_copying(draft, replacement, draft.add(result, draft.values(result)))]

@@ -35,3 +35,10 @@ def test_samples_do_not_run_on_xnnpack_where_it_is_wrong(monkeypatch):
     np.testing.assert_allclose(reference.sample_outputs(case), expected, atol=1e-6)
     monkeypatch.setattr(reference.Reference, "run", wrong_on_xnnpack)
     np.testing.assert_array_equal(reference.sample_outputs(case), expected)
+
+
+@pytest.mark.parametrize(("channels", "best"), [(4832, "OPTIMIZED"), (4833, "PLAIN")])
+def test_a_float_depthwise_convolution_runs_on_kernels_that_end(channels, best):
+    case = build(f"boundary/boundary_dtype=tf.float32,op='DEPTHWISE_CONV_2D',shape=[1,3,3,{channels}]")
+    assert reference.trusted_kernels(case.model)[0].name == best
+    assert reference.outputs(case)[0][0].shape == (1, 3, 3, channels)

@@ -108,6 +108,73 @@ def test_a_fault_of_masked_rows_is_not_taken_for_one_of_sizes(tmp_path):
     assert not finding.when.keys() & {"size", "height", "width"}
 
 
+def boundary(op, shape, **settings):
+    more = "".join(f",{key}={value}" for key, value in settings.items())
+    return f"boundary/boundary_dtype=tf.float32,op='{op}',shape={shape}{more}".replace(" ", "")
+
+
+SECOND = "op.inputs[1].values"
+SCALES = "op.inputs[0].scale, op.inputs[1].scale"
+
+
+@pytest.mark.parametrize(
+    ("label", "condition", "pattern"),
+    [
+        (boundary("SPLIT", [2, 18], count=9), "len(op.outputs) > 4", "SPLIT[num_splits>=5]"),
+        (boundary("TOPK_V2", [2, 275], count=69), f"{SECOND} > 64", "TOPK_V2[output_channels>=65]"),
+        (boundary("SPACE_TO_DEPTH", [1, 16, 24, 2], block=8), f"{SECOND} > 4", "SPACE_TO_DEPTH[block_size>=5]"),
+        (
+            boundary("SPACE_TO_BATCH_ND", [1, 16, 24, 2], block=8),
+            f"{SECOND}.max() > 4",
+            "SPACE_TO_BATCH_ND[block_size>=5]",
+        ),
+        (boundary("PAD", [1, 4, 5, 2], margin=17), f"{SECOND}.max() > 7", "PAD[margin>=8]"),
+        (boundary("TILE", [2, 3], count=40), f"{SECOND}.max() > 16", "TILE[repeats>=17]"),
+        (boundary("GATHER", [9, 2], count=99), "op.inputs[2].values.size > 40", "GATHER[second_size>=41]"),
+        (boundary("SLICE", [400], margin=300), f"{SECOND}.max() > 255", "SLICE[begin>=256]"),
+        (boundary("SOFTMAX", [6, 9, 5]), "x.size > 32 * x.shape[-1]", "SOFTMAX[rows>=33]"),
+        (
+            "values/values_dtype=tf.uint8,op='FULLY_CONNECTED',shape=[18,8],values='weights_high'",
+            "op.inputs[1].zero_point == 255",
+            "FULLY_CONNECTED[weights_zero_point=255]",
+        ),
+        (boundary("FULLY_CONNECTED", [50, 5]), "len(y) > 32", "FULLY_CONNECTED[rows>=33]"),
+        (boundary("NEG", [1, 72, 72, 16]), "x.size > 2**16", "NEG[size>=65537]"),
+        (
+            boundary("UNIDIRECTIONAL_SEQUENCE_LSTM", [2, 4, 3], filters=20),
+            "y.shape[-1] > 12",
+            "UNIDIRECTIONAL_SEQUENCE_LSTM[output_channels>=13]",
+        ),
+        (
+            "values/values_dtype=tf.int8,op='ADD',shape=[1,5,6,8],values='second_wider'",
+            f"op.inputs[0].scale and max({SCALES}) >= 99.9 * min({SCALES})",
+            "ADD[scale_spread>=100.0]",
+        ),
+        (
+            "form/form_dtype=tf.float32,op='ADD',shape=[1,5,6,8],then='RESHAPE'",
+            "op.name == 'RESHAPE' and op.outputs[0].model_output and op.inputs[0].producer",
+            "RESHAPE[model_input=false,model_output=true]",
+        ),
+    ],
+    ids=lambda value: value.partition("[")[0] if value.split("[")[0].isupper() else "",
+)
+def test_a_limit_on_a_setting_is_found_at_its_true_boundary(tmp_path, label, condition, pattern):
+    (finding,) = findings_of(tmp_path, f"op.name[:4] == '{pattern[:4].strip('[')}' and ({condition})", label)
+    assert (finding.pattern, finding.confirmed) == (pattern, True)
+
+
+def test_a_maximum_that_starts_at_zero_is_not_taken_for_a_limit_on_sizes(tmp_path):
+    (finding,) = findings_of(tmp_path, "op.name == 'REDUCE_MAX' and y.min() < 0", boundary("REDUCE_MAX", [40, 3]))
+    assert finding.values == "results below zero" and finding.when.keys() <= {"dtype"}
+
+
+def test_a_condition_that_no_variant_can_test_is_not_confirmed(tmp_path):
+    """No variant of an SVDF has other cells, so only the passing case speaks for the condition."""
+    (tmp_path / "labels.txt").write_text("\n".join(boundary("SVDF", [2, 5], filters=n) for n in (4, 20)))
+    findings = findings_of(tmp_path, "op.name == 'SVDF' and y.shape[-1] > 12", tmp_path / "labels.txt")
+    assert findings and not any(finding.confirmed and finding.when for finding in findings)
+
+
 def test_a_flake_is_called_one_with_its_rate(home, tmp_path):
     model, device = save(tmp_path / "m.tflite", "a=LOGISTIC(x)"), f"virtual:{home / 'profile.toml'}"
     (finding,) = stored_findings(api.run(model, device=device, out=tmp_path / "run", policy=api.Policy(repeat=30)))

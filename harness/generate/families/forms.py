@@ -75,8 +75,8 @@ def _ranks(op: str, dtype: DType) -> Iterator[Row]:
             continue
         if op == "TRANSPOSE":
             orders = list(itertools.permutations(range(rank)))
-            # The two 8-bit types take turns with the 24 orders of rank 4.
-            own = orders[QUANTIZED.index(dtype) :: 2] if rank == 4 and dtype in QUANTIZED else orders
+            # The two 8-bit types take turns with the orders of rank 3 and 4.
+            own = orders[QUANTIZED.index(dtype) :: 2] if rank > 2 and dtype in QUANTIZED else orders
             yield from ({"shape": shape, "axes": axes} for axes in own)
         elif op == "SQUEEZE":
             yield from ({"shape": with_size(shape, axis, 1), "axis": axis} for axis in range(rank))

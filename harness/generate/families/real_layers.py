@@ -54,6 +54,10 @@ def _resize(op: str, size: int, sampling: Sampling) -> Step:
     return lambda g, x: layers.resize(g, op, x, (size, size), sampling)
 
 
+def _pad(before: int, after: int) -> Step:
+    return lambda g, x: layers.pad(g, x, ((0, 0), (before, after), (before, after), (0, 0)))
+
+
 def _reshape(*shape: int) -> Step:
     return lambda g, x: layers.reshape(g, x, shape)
 
@@ -191,6 +195,7 @@ LAYERS = {
     ),
     "mobilenet_v2_mean": Layer((1, 7, 7, 1280), _GLOBAL_MEAN),
     "mobilenet_v2_pad": Layer((1, 112, 112, 96), _op("PAD")),
+    "mobilenet_v2_reduction": Layer((1, 14, 14, 576), _chain(_pad(0, 1), _depthwise(3, 2, "RELU6", "VALID"))),
     "mobilenet_v3_depthwise": Layer((1, 7, 7, 576), _chain(_depthwise(5), _op("HARD_SWISH"))),
     "mobilenet_v3_hard_swish": Layer((1, 112, 112, 16), _op("HARD_SWISH")),
     "pix2pix_tanh": Layer((1, 256, 256, 3), _op("TANH")),
@@ -211,6 +216,7 @@ LAYERS = {
     "vit_mlp": Layer((197, 192), _dense(768)),
     "vit_patches": Layer((1, 224, 224, 3), _conv(192, 16, 16, padding="VALID")),
     "wav2vec_stem": Layer((1, 1, 4000, 1), _op("CONV_2D", filters=512, window=(1, 10), stride=(1, 5), padding="VALID")),
+    "yolo_downsample": Layer((1, 26, 26, 64), _chain(_pad(1, 0), _conv(128, 3, 2, padding="VALID"))),
     "yolo_focus": Layer((1, 320, 320, 3), _op("STRIDED_SLICE", axis=1, step=2)),
     "yolo_head": Layer((1, 13, 13, 512), _conv(255)),
     "yolo_leaky_relu": Layer((1, 104, 104, 64), _op("LEAKY_RELU")),
@@ -223,9 +229,9 @@ LAYERS = {
 
 # In float32 these would add 130 MB to what the suite pushes. Their labels still build.
 _LISTED_IN_8_BITS = """
-    deeplab_argmax deeplab_softmax efficientnet_swish inception_v1_block mobilenet_v1_classifier mobilenet_v1_depthwise
-    mobilenet_v2_pad resnet_add resnet_block resnet_classifier resnet_pool style_mirror_pad vit_attention yolo_focus
-    yolo_leaky_relu yolo_reshape yolo_tiny_conv
+    deeplab_argmax deeplab_softmax efficientnet_swish fsrcnn_prelu inception_v1_block mobilenet_v1_classifier
+    mobilenet_v1_depthwise mobilenet_v2_pad pix2pix_tanh resnet_add resnet_block resnet_classifier resnet_pool
+    style_mirror_pad vit_attention yolo_focus yolo_leaky_relu yolo_reshape yolo_tiny_conv
 """.split()
 
 
