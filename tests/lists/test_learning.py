@@ -2,9 +2,11 @@ import random
 
 import pytest
 
+from harness.graph.operators import OPERATORS
 from harness.graph.patterns import parse_pattern
 from harness.lists.case_graph import accepts
 from harness.lists.learning import MAIN_TYPES, Placements, joined, learn_rules
+from harness.lists.rule_edits import _lines
 
 
 def node(op, **attributes):
@@ -69,3 +71,11 @@ def test_one_operator_that_is_taken_past_a_limit_neither_hides_nor_splits_the_li
     nodes = [node(op, dtype="int8", longest_axis=size) for op in (*ops, "PACK") for size in (9, 4501, 20001, 70001)]
     rule = "|".join(ops) + "[longest_axis>=16385]"
     assert learn(nodes, rule) == [rule]
+
+
+def test_a_rule_of_many_operators_is_split_into_lines_that_cover_the_same():
+    ops = sorted(OPERATORS)[:40]
+    lines = _lines(parse_pattern(f"{op}[rank>=5]").nodes[0] for op in ops)
+    assert [len(line.ops) for line in lines] == [16, 16, 8]
+    assert sorted(op for line in lines for op in line.ops) == ops
+    assert all(str(line).endswith("[rank>=5]") for line in lines)
