@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -15,7 +16,6 @@ from harness.analysis.results import Analysis, Blame, Finding, Unexplained
 from harness.analysis.study import Baseline, tabulate
 from harness.cases.case import Recipe
 from harness.execute.folder import Run
-from harness.execute.selection import run_recipes
 from harness.graph.outline import OUTLINES
 from harness.judge.outcome import Outcome, Result, Verdict
 
@@ -62,7 +62,7 @@ class Mining:
 
     @classmethod
     def of(cls, run: Run, known: bool = False) -> Mining:
-        return cls(run.results(), lambda: run_recipes(run), run.path / OUTLINES, known)
+        return cls(run.results(), partial(_recipes, run), run.path / OUTLINES, known)
 
     def analysis(self, earlier: Sequence[Finding] = (), table_length: int | None = None) -> Analysis:
         """Probing and blame need the device, so they come from `earlier` findings. `table_length` adds the tables."""
@@ -84,6 +84,12 @@ class Mining:
                 tables.append(replace(table, target=target, outcome=outcome))
         findings.sort(key=lambda finding: finding.rank)
         return replace(self._totals, findings=findings, unexplained=unexplained, tables=tables)
+
+
+def _recipes(run: Run) -> Iterable[Recipe]:
+    from harness.execute.selection import run_recipes  # It loads every family, and most runs have saved all outlines.
+
+    return run_recipes(run)
 
 
 def _earlier_blame(finding: Finding, earlier: Sequence[Finding]) -> Blame | None:
