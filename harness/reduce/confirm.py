@@ -40,6 +40,7 @@ _TRIES = 2
 """A lead is left as it is after this many of its cases gave no cause."""
 _TINY = 4
 """A fault may not show in fewer elements than this."""
+_AMPLE = 1000
 
 
 def confirm_causes(
@@ -163,7 +164,7 @@ def _find_cause(run: Run, oracle: Oracle, comparison: Comparison, number: int) -
         needed = pattern_of(graph, probe.needed(rule))
         return Finding.of(needed, target=result.target, outcome=result.outcome, lead=True, probes=len(probe.examples))
     of_values = tuple(test for test in rule if test.condition.attribute in OF_VALUES)
-    pattern = widened(comparison, probe, graph, rule, steady=not isolated.flake and not of_values)
+    pattern = widened(comparison, probe, graph, rule, not isolated.flake and not of_values, _elements_to_show(result))
     if not pattern:
         return None
     cause = Finding.of(pattern, target=result.target, outcome=result.outcome, flake=isolated.flake)
@@ -179,13 +180,16 @@ def _fails_like(result: Result, seen: Observation) -> bool | None:
     judgement = seen.attempt.judgement
     if seen.symptom == Symptom.of(result):
         return len(judgement.cpu_nodes) <= len(result.cpu_nodes) or None
-    tiny = min(tensor.size for tensor in seen.case.graph.outputs) < _TINY
-    blind = result.outcome is Outcome.MISMATCH and (judgement.weak or (tiny and not _is_tiny(result)))
+    too_small = min(tensor.size for tensor in seen.case.graph.outputs) < _elements_to_show(result)
+    blind = result.outcome is Outcome.MISMATCH and (judgement.weak or too_small)
     return False if judgement.outcome is Outcome.PASS and not blind else None
 
 
-def _is_tiny(result: Result) -> bool:
-    return bool(result.worst and result.worst.total < _TINY)
+def _elements_to_show(result: Result) -> float:
+    """How many elements an output needs for this fault to show. A small error in a few of them comes by chance."""
+    if not result.worst or result.worst.total < _TINY:
+        return 0 if result.worst else _TINY
+    return min(_TINY * result.worst.total / max(result.worst.wrong, 1), _AMPLE) if result.within_cts else _TINY
 
 
 def _values_text(test: Test) -> str:

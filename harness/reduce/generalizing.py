@@ -59,13 +59,18 @@ def known_examples(comparison: Comparison, pattern: Pattern, with_passing: bool)
     return examples
 
 
-def widened(comparison: Comparison, probe: Probe, graph: Graph, rule: Rule, steady: bool) -> Pattern | None:
+def widened(
+    comparison: Comparison, probe: Probe, graph: Graph, rule: Rule, steady: bool, least: float
+) -> Pattern | None:
     """The rule's pattern, with the other operators that share it. None if the run's passing cases contradict it.
 
     A failure is `steady` unless it depends on chance or on values, so that cases which hold it may well pass.
+    So may those whose output has fewer than `least` elements.
     """
     pattern = pattern_of(graph, rule)
-    failing, passing = comparison.occurrences(pattern)
+    large = Test(len(graph.nodes) - 1, Condition("output_size", Relation.AT_LEAST, (least,)))
+    failing, _ = comparison.occurrences(pattern)
+    _, passing = comparison.occurrences(pattern_of(graph, (*rule, large)))
     # A result that is no output shows only through its readers, which may hide the fault.
     stray = 1 if _NO_OUTPUT in pattern.nodes[-1].conditions else _STRAY
     if steady and len(passing) > max(1, stray * (len(failing) + len(probe.examples) / 4)):

@@ -117,23 +117,24 @@ class Probe:
             self.settled = not self.run(narrowing) and not self.run(self._checks(rule, examined))
             if self.settled:
                 break
-        return rule
+        # A condition that only the run's cases suggest, and that no variant could test, is left to mining.
+        return tuple(test for test in rule if self._outside(rule, test))
 
     def is_exact(self, rule: Rule) -> bool:
-        """Whether the rule is settled, hardly a passing variant meets it, and variants without any one condition pass.
+        """Whether the rule is settled, hardly a passing variant meets it, and each of its conditions is needed.
 
         Some variants may fail without meeting it, since a driver can have two faults in one operator.
         """
         if len(rule) >= MAX_CONDITIONS:
             return False  # So many conditions fit any examples.
-        examples = self.examples
-        inside = [example.failed for example in examples if accepts(rule, example)]
-        for test in rule:
-            rest = tuple(other for other in rule if other != test)
-            outside = [each.failed for each in examples if accepts(rest, each) and not test.accepts(each)]
-            if not outside or sum(outside) > len(outside) / 3:
-                return False
-        return self.settled and len(inside) > 2 and inside.count(False) <= 0.05 * len(inside)
+        inside = [example.failed for example in self.examples if accepts(rule, example)]
+        needed = all(3 * sum(outside) <= len(outside) for outside in map(partial(self._outside, rule), rule))
+        return self.settled and needed and len(inside) > 2 and inside.count(False) <= 0.05 * len(inside)
+
+    def _outside(self, rule: Rule, test: Test) -> list[bool]:
+        """Whether each variant failed that only this test rules out."""
+        rest = tuple(other for other in rule if other != test)
+        return [each.failed for each in self.examples if accepts(rest, each) and not test.accepts(each)]
 
     def needed(self, rule: Rule) -> Rule:
         """The conditions that every failing variant meets."""

@@ -19,7 +19,7 @@ from harness.reduce.probing import Probe
 from harness.workers.pool import Workers
 from tests.graphs import wire
 from tests.reduce.planted import save
-from tests.support import cli
+from tests.support import cli, profile
 
 DEFECTS = """
 def strike(op):
@@ -173,6 +173,14 @@ def test_a_condition_that_no_variant_can_test_is_not_confirmed(tmp_path):
     (tmp_path / "labels.txt").write_text("\n".join(boundary("SVDF", [2, 5], filters=n) for n in (4, 20)))
     findings = findings_of(tmp_path, "op.name == 'SVDF' and y.shape[-1] > 12", tmp_path / "labels.txt")
     assert findings and not any(finding.confirmed and finding.when for finding in findings)
+
+
+def test_a_small_error_in_a_few_elements_is_not_taken_for_a_limit_on_sizes(tmp_path):
+    label = "boundary/boundary_dtype=tf.int8,op='AVERAGE_POOL_2D',shape=[1,7,9,8],window=[2,2]"
+    device = profile(tmp_path, {"ops": ["AVERAGE_POOL_2D"], "effect": "inexact", "amount": 2})
+    (finding,) = stored_findings(api.run(label, device=device, out=tmp_path / "run"))
+    assert (finding.ops, finding.confirmed) == (("AVERAGE_POOL_2D",), True)
+    assert finding.when.keys() <= {"quantized", "dtype"}
 
 
 def test_a_flake_is_called_one_with_its_rate(home, tmp_path):
