@@ -41,6 +41,7 @@ _TRIES = 2
 _TINY = 4
 """A fault may not show in fewer elements than this."""
 _AMPLE = 1000
+"""A pass in this many elements counts, however few were wrong in the failure."""
 
 
 def confirm_causes(

@@ -194,8 +194,9 @@ def _of_settings(node: Node) -> _Found:
         even = [(ratio, ratio) for ratio in (2, 1.5, 0.5, 1, 2.5, 3, 4)]
         yield Edit.RATIO, None, Range(None, (*even, (2, 3), (2, 1), (1, 2), (2, 1.5), (0.5, 2), (2, 0.5)))
         yield Edit.SETTING, (1, (0, 1)), Range(None, tuple(numbers))
-    if node.op in ("SLICE", "STRIDED_SLICE") and (begins := node.operands[1].values) is not None and begins.max() > 1:
-        yield Edit.SETTING, (1, (int(begins.argmax()),)), Range(int(begins.max()), most=int(begins.max()))
+    begins = node.operands[1].values if node.op in ("SLICE", "STRIDED_SLICE") else None
+    if begins is not None and (begin := int(begins.max(initial=0))) > 1:
+        yield Edit.SETTING, (1, (int(begins.argmax()),)), Range(begin, most=begin)
     if node.op.startswith("RESIZE_") or node.op in ("TILE", "TOPK_V2"):
         yield from ((Edit.SETTING, (1, (index,)), Range(number)) for index, number in enumerate(numbers))
     elif node.op in PADDING:
@@ -234,22 +235,18 @@ def _of_operands(node: Node, leaves: set[int]) -> _Found:
 
 def _of_scales(node: Node, leaves: set[int]) -> _Found:
     """Zero points count from the lowest value of the type."""
-    data, output = data_of(node), node.outputs[0]
+    data, output, traits = data_of(node), node.outputs[0], operator(node.op).traits
     if is_quantized(data) and node.inputs.index(data) in leaves:
         yield Edit.ZERO_POINT, None, Range(_zero_point(data), (0, 128, 255, 100))
-    if (
-        Trait.WEIGHTED in operator(node.op).traits
-        and 1 in leaves
-        and data.dtype is DType.UINT8
-        and is_quantized(node.operands[1])
-    ):
-        yield Edit.WEIGHTS_ZERO_POINT, None, Range(_zero_point(node.operands[1]), (0, 128, 255, 100))
-    if is_quantized(output) and not prescribed(node) and not operator(node.op).traits & (Trait.MOVES | Trait.SELECTS):
+    second = node.input(1) if 1 in leaves else None
+    if second and is_quantized(second) and second.dtype is DType.UINT8 and Trait.WEIGHTED in traits:
+        yield Edit.WEIGHTS_ZERO_POINT, None, Range(_zero_point(second), (0, 128, 255, 100))
+    if is_quantized(output) and not prescribed(node) and not traits & (Trait.MOVES | Trait.SELECTS):
         yield Edit.OUTPUT_ZERO_POINT, None, Range(_zero_point(output), (0, 128, 255, 100))
         scales = [tensor.quantization.scales[0] for tensor in (data, output) if tensor.quantization]
         yield Edit.OUTPUT_SCALE, None, Range(1.0, (0.5, 2.0, scales[0] / scales[-1]))
-        if Trait.BROADCASTS in operator(node.op).traits and 1 in leaves and (second := node.operands[1].quantization):
-            yield Edit.SECOND_SCALE, None, Range(1.0, (0.25, 4.0, scales[0] / second.scales[0]))
+        if second and (steps := second.quantization) and steps.scales[0] and Trait.BROADCASTS in traits:
+            yield Edit.SECOND_SCALE, None, Range(1.0, (0.25, 4.0, scales[0] / steps.scales[0]))
 
 
 def _zero_point(tensor: Tensor) -> int:
