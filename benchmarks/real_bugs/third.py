@@ -1,4 +1,4 @@
-"""Model-written bugs of the same kinds as the reported ones, to check that the suite was not fitted to those alone."""
+"""Model-written bugs of the same kinds as the reported ones."""
 
 import numpy as np
 
@@ -17,10 +17,11 @@ from benchmarks.real_bugs.bug import (
     zeros,
 )
 from benchmarks.real_bugs.models import build_swept
+from harness.generate.shapes import with_size
 
 
-def _images(axis, *sizes, base=(1, 6, 7, 4)):
-    return [(*base[:axis], each, *base[axis + 1 :]) for each in sizes]
+def _images(axis, *sizes):
+    return [with_size((1, 6, 7, 4), axis, each) for each in sizes]
 
 
 @bug("", "size", zeros, grid("CONV_2D", dtype=DTYPES, shape=_images(3, 512, 513, 600)))

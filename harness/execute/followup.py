@@ -88,10 +88,13 @@ class FollowUps:
     def right_on(self, prepared: Prepared, toggled: Toggled, culprit: NodeRef | None) -> tuple[str, ...]:
         """The options with which a failing model is accelerated and right. Its culprit goes first, alone."""
 
+        @cache
+        def alone(criteria: Criteria) -> Prepared | None:
+            return prepare_case(prepared.cuts[culprit.index].case, criteria, self._workers) if culprit else None
+
         def is_right(backend: Backend) -> bool:
             is_toggled = backend.fp16 != self._backend.fp16
-            criteria = self._toggled_criteria if is_toggled else self._criteria
-            node = prepare_case(prepared.cuts[culprit.index].case, criteria, self._workers) if culprit else None
+            node = alone(self._toggled_criteria if is_toggled else self._criteria)
             if node and self._executor.attempt(node, backend).judgement.outcome is Outcome.MISMATCH:
                 return False
             model = toggled() if is_toggled else prepared

@@ -11,7 +11,7 @@ import numpy as np
 from harness.cases.case import Case
 from harness.errors import InputError
 from harness.execute.candidates import Source
-from harness.graph.attributes import attributes, data_of
+from harness.graph.attributes import PADDING, attributes, data_of
 from harness.graph.model import DType, Node, Tensor
 from harness.graph.operators import Role, operator
 from harness.reduce import resizing, retyping
@@ -106,8 +106,8 @@ def _change_shapes(draft: Draft, node: Node, original: Node, edits: _Edits) -> N
         resizing.add_last_axis(draft, node)
     for _, rank in edits[Edit.RANK]:
         resizing.set_rank(draft, node, rank)
-    if attributes(node).get("margin") == 0 != attributes(original).get("margin"):
-        raise InputError("it no longer pads")
+    if node.op in PADDING and attributes(node).get("margin") == 0 and attributes(original).get("margin") != 0:
+        raise InputError("the edits leave nothing to pad")
 
 
 def _change_operands(draft: Draft, node: Node, edits: _Edits) -> None:

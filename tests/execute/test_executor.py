@@ -12,6 +12,7 @@ from harness.judge.outcome import Outcome
 from harness.judge.prepare import prepare, prepare_recipe
 from harness.judge.prepared import Criteria, Cuts, Prepared, Trial
 from harness.options import Backend, Delegate
+from tests.support import profile
 
 
 class Declining:
@@ -43,10 +44,9 @@ def test_the_devices_own_cpu_can_pass_a_model_whole_and_node_by_node():
 
 @pytest.mark.parametrize(("wrong", "compiled", "culprit"), [("SUB", 2, None), ("TANH", 3, 1), ("CONV_2D", 3, 0)])
 def test_a_familys_node_runs_alone_unless_the_whole_shows_it_right(tmp_path, monkeypatch, wrong, compiled, culprit):
-    (tmp_path / "p.toml").write_text(f"[[defect]]\nops = ['{wrong}']\neffect = 'scale'\namount = 1.5\n")
     (recipe,) = api.select(api.Selection.of(["fused/fused_dtype=tf.int8,first='conv',shape=[2,6,5,16],then='tanh'"]))
     (prepared,) = prepare_recipe([Criteria()], recipe).values()
-    with open_device(f"virtual:{tmp_path / 'p.toml'}") as device:
+    with open_device(profile(tmp_path, {"ops": [wrong], "effect": "scale", "amount": 1.5})) as device:
         sent, execute = [], device.execute
         monkeypatch.setattr(device, "execute", lambda cases, backend: sent.extend(cases) or execute(cases, backend))
         judgement = executor.Executor(device, 0).attempt(prepared, Backend(accelerator="virtual-npu")).judgement

@@ -227,7 +227,7 @@ LAYERS = {
 }
 
 
-# In float32 these would add 130 MB to what the suite pushes. Their labels still build.
+# In float32 these would add 110 MB to what the suite pushes. Their labels still build.
 _LISTED_IN_8_BITS = """
     deeplab_argmax deeplab_softmax efficientnet_swish fsrcnn_prelu inception_v1_block mobilenet_v1_classifier
     mobilenet_v1_depthwise mobilenet_v2_pad pix2pix_tanh resnet_add resnet_block resnet_classifier resnet_pool
