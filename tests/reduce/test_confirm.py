@@ -175,6 +175,12 @@ def test_a_condition_that_no_variant_can_test_is_not_confirmed(tmp_path):
     assert findings and not any(finding.confirmed and finding.when for finding in findings)
 
 
+def test_without_its_untested_condition_a_cause_that_several_cases_contradict_is_not_confirmed(tmp_path):
+    (tmp_path / "labels.txt").write_text("\n".join(boundary("SVDF", [2, 5], filters=n) for n in (3, 4, 6, 20)))
+    findings = findings_of(tmp_path, "op.name == 'SVDF' and y.shape[-1] > 12", tmp_path / "labels.txt")
+    assert not any(finding.confirmed for finding in findings)
+
+
 def test_a_small_error_in_a_few_elements_is_not_taken_for_a_limit_on_sizes(tmp_path):
     label = "boundary/boundary_dtype=tf.int8,op='AVERAGE_POOL_2D',shape=[1,7,9,8],window=[2,2]"
     device = profile(tmp_path, {"ops": ["AVERAGE_POOL_2D"], "effect": "inexact", "amount": 2})
